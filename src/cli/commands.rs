@@ -1,0 +1,55 @@
+//! The commands and their help.
+
+use std::path::PathBuf;
+
+use clap::{Arg, Command, value_parser};
+
+use super::flags;
+
+const EXAMPLES: &str = "\
+Examples:
+  tail -F app.jsonl | streamsort reorder -k .timestamp --range 5s
+  streamsort run -c pipeline.toml";
+
+pub(super) fn all() -> Command {
+    let config = file("config", "The configuration, in TOML").short('c').required(true);
+    Command::new("streamsort")
+        .version(env!("CARGO_PKG_VERSION"))
+        .about(format!("{}.\n\n{EXAMPLES}", env!("CARGO_PKG_DESCRIPTION")))
+        .subcommand_required(true)
+        .arg_required_else_help(true)
+        .subcommand(short(
+            "reorder",
+            "Put a nearly ordered stream back in order",
+            &[
+                "reorder -k .timestamp --range 5s app.jsonl",
+                "reorder -k .seq --max-events 100 --group-by .device --late-to late.jsonl",
+            ],
+        ))
+        .subcommand(
+            Command::new("run").about("Run the pipeline in a configuration file").arg(config.clone()).args(ends()),
+        )
+        .subcommand(Command::new("validate").about("Check a configuration file, and read no input").arg(config))
+}
+
+fn short(name: &'static str, about: &'static str, examples: &[&str]) -> Command {
+    let examples: String = examples.iter().map(|example| format!("\n  streamsort {example}")).collect();
+    Command::new(name).about(about).before_help(format!("Examples:{examples}")).args(flags::of(name)).args(ends())
+}
+
+pub(super) fn file(name: &'static str, help: &'static str) -> Arg {
+    Arg::new(name).long(name).value_name("FILE").value_parser(value_parser!(PathBuf)).help(help)
+}
+
+fn ends() -> [Arg; 3] {
+    let inputs = Arg::new("inputs")
+        .value_name("INPUT")
+        .num_args(0..)
+        .action(clap::ArgAction::Append)
+        .value_parser(value_parser!(PathBuf));
+    [
+        inputs.help("Files to read; none, or -, is standard input"),
+        file("output", "Write events here; the file is replaced only on success, and may be an input").short('o'),
+        file("report", "Write the run's counts here, as JSON"),
+    ]
+}

@@ -1,0 +1,72 @@
+//! Warnings and errors, on standard error.
+
+use std::fmt::{self, Write as _};
+use std::io::{self, IsTerminal, Write as _};
+
+use tracing::field::{Field, Visit};
+use tracing::{Event, Level, Subscriber};
+use tracing_subscriber::filter::Targets;
+use tracing_subscriber::layer::{Context, Layer, SubscriberExt};
+
+use crate::error::Error;
+
+/// Stands for a line break of our own, since any other is a user's text and gets escaped.
+const BREAK: char = '\u{2028}';
+
+/// An error whose line breaks are ours, if it has any.
+pub(super) struct Lines<'a>(pub &'a Error);
+
+impl fmt::Display for Lines<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.0 {
+            Error::Config(error) => f.write_str(&error.to_string().replace('\n', &BREAK.to_string())),
+            other => other.fmt(f),
+        }
+    }
+}
+
+pub(super) fn install() {
+    let printer = Printer {
+        has_colour: io::stderr().is_terminal() && std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty()),
+    };
+    let ours = Targets::new().with_target(env!("CARGO_CRATE_NAME"), Level::INFO);
+    let _ = tracing::subscriber::set_global_default(tracing_subscriber::registry().with(ours).with(printer));
+}
+
+struct Printer {
+    has_colour: bool,
+}
+
+impl<S: Subscriber> Layer<S> for Printer {
+    fn on_event(&self, event: &Event<'_>, _: Context<'_, S>) {
+        let level = *event.metadata().level();
+        let (label, colour) = match level {
+            Level::ERROR => ("error", 31),
+            Level::WARN => ("warning", 33),
+            _ => ("streamsort", 32),
+        };
+        let mut line = if self.has_colour { format!("\x1b[1;{colour}m{label}:\x1b[0m ") } else { format!("{label}: ") };
+        let mut message = Message::default();
+        event.record(&mut message);
+        for c in message.0.chars() {
+            match c {
+                BREAK if level == Level::ERROR => line.push('\n'),
+                _ if c.is_control() || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}') => {
+                    line.extend(c.escape_default())
+                }
+                _ => line.push(c),
+            }
+        }
+        line.push('\n');
+        let _ = io::stderr().write_all(line.as_bytes());
+    }
+}
+
+#[derive(Default)]
+struct Message(String);
+
+impl Visit for Message {
+    fn record_debug(&mut self, _: &Field, value: &dyn fmt::Debug) {
+        let _ = write!(self.0, "{value:?}");
+    }
+}

@@ -1,0 +1,125 @@
+//! Joins a configuration to its files, and runs it.
+
+use std::path::{Path, PathBuf};
+use std::sync::atomic::Ordering::Relaxed;
+
+use clap::ArgMatches;
+
+use super::{signals, usage};
+use crate::config::{Config, Environment, FileSource, SinkKind, Source, Stage};
+use crate::error::{Error, Result};
+use crate::host::file::{FileSink, Files, Identity, InputPath, Replacement};
+use crate::operator::Port;
+use crate::pipeline::{self, Pipeline, Report, Sink, Stop};
+use crate::transform::chain_of;
+
+/// The files that the command line names.
+struct Ends {
+    inputs: Vec<PathBuf>,
+    output: Option<PathBuf>,
+    report: Option<PathBuf>,
+}
+
+pub(super) fn run(config: Config, arguments: &ArgMatches, environment: Environment) -> Result<()> {
+    let ends = Ends {
+        inputs: arguments.get_many("inputs").into_iter().flatten().cloned().collect(),
+        output: arguments.get_one::<PathBuf>("output").filter(|path| *path != "-").cloned(),
+        report: arguments.get_one("report").cloned(),
+    };
+    let runtime =
+        tokio::runtime::Builder::new_multi_thread().enable_all().build().map_err(Error::io("start the runtime"))?;
+    let outcome = match &config.source {
+        Source::File(source) => runtime.block_on(run_files(&config, source, &ends, environment)),
+    };
+    // Nothing that is still running matters, and a reader may be waiting on a quiet pipe.
+    std::mem::forget(runtime);
+    outcome
+}
+
+async fn run_files(config: &Config, source: &FileSource, ends: &Ends, mut environment: Environment) -> Result<()> {
+    let inputs = InputPath::find_all(if ends.inputs.is_empty() { &source.paths } else { &ends.inputs })?;
+    environment.live = inputs.iter().any(InputPath::is_live);
+    check_overlap(config, ends, &inputs)?;
+    let transform = Box::new(chain_of(&config.stages, &environment)?);
+    if let Some(path) = &ends.report {
+        write_report(path, "")?;
+    }
+    let (sinks, replacement) = open_sinks(config, ends, environment.live)?;
+    let (mut files, stop) = (Files::new(inputs, source), Stop::default());
+    let drains = environment.live && !config.stages.iter().any(Stage::is_blocking);
+    if drains {
+        files.end_on(stop.clone())?;
+    }
+    signals::watch(drains.then(|| stop.clone()), replacement.as_ref().map(Replacement::draft_path))?;
+
+    let (tally, mut report) = (files.tally.clone(), Report::default());
+    let outcome =
+        pipeline::run(Pipeline { source: Box::new(files), transform, sinks }, &environment, &mut report).await;
+    report.add_oversized(tally.oversized.load(Relaxed));
+    let reported =
+        ends.report.as_ref().map_or(Ok(()), |path| write_report(path, &format!("{}\n", serde_json::json!(report))));
+    outcome.and(reported)?;
+    match report.total_failure() {
+        Some(message) if !stop.is_requested() => Err(Error::Failed(message)),
+        _ => replacement.map_or(Ok(()), Replacement::commit),
+    }
+}
+
+fn write_report(path: &Path, text: &str) -> Result<()> {
+    std::fs::write(path, text).map_err(Error::io(format!("write {}", path.display())))
+}
+
+/// Refuses outputs that would destroy an input, or each other.
+fn check_overlap(config: &Config, ends: &Ends, inputs: &[InputPath]) -> Result<()> {
+    let identity = |path: &Path| Identity::of(&path.metadata().ok()?);
+    let is_input = |output: Option<Identity>| {
+        output.is_some() && inputs.iter().any(|input| Identity::of(&input.metadata) == output)
+    };
+    let files =
+        config.sinks.iter().filter_map(|sink| if let SinkKind::File(path) = &sink.kind { Some(path) } else { None });
+    let mut earlier: Vec<&PathBuf> = ends.output.iter().collect();
+    for path in files.chain(&ends.report) {
+        let is_same = |other: &&PathBuf| match identity(path) {
+            None => !path.exists() && std::path::absolute(path).ok() == std::path::absolute(other).ok(),
+            known => known == identity(other),
+        };
+        if is_input(identity(path)) {
+            return Err(usage(format!(
+                "{} is an input too, and writing it would destroy it; only -o may name an input",
+                path.display()
+            )));
+        } else if earlier.iter().any(is_same) {
+            return Err(usage(format!("two outputs write to {}; give each its own file", path.display())));
+        }
+        earlier.push(path);
+    }
+    let writes_stdout = config
+        .sinks
+        .iter()
+        .any(|sink| sink.kind == SinkKind::Stdout && (sink.input != Port::Main || ends.output.is_none()));
+    if writes_stdout && is_input(FileSink::stdout()?.identity()) {
+        return Err(usage("standard output is one of the inputs; to replace a file, name it with -o".to_owned()));
+    }
+    Ok(())
+}
+
+type Sinks = Vec<(Port, Box<dyn Sink>)>;
+
+/// `-o` takes the main output, in place of standard output.
+fn open_sinks(config: &Config, ends: &Ends, is_live: bool) -> Result<(Sinks, Option<Replacement>)> {
+    let (mut sinks, mut replacement) = (Sinks::new(), None);
+    if let Some(path) = &ends.output {
+        let sink;
+        (sink, replacement) = Replacement::begin(path)?;
+        sinks.push((Port::Main, Box::new(sink)));
+    }
+    for sink in &config.sinks {
+        let opened: Box<dyn Sink> = match &sink.kind {
+            SinkKind::Stdout if sink.input == Port::Main && ends.output.is_some() => continue,
+            SinkKind::Stdout => Box::new(FileSink::stdout()?),
+            SinkKind::File(path) => Box::new(FileSink::open(path, is_live)?),
+        };
+        sinks.push((sink.input, opened));
+    }
+    Ok((sinks, replacement))
+}

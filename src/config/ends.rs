@@ -1,0 +1,75 @@
+//! The two ends of a pipeline: `[source]` and `[[sinks]]`.
+
+use std::path::PathBuf;
+
+use super::node::Node;
+use super::options::{SINKS, SOURCES};
+use super::read;
+use super::table::{Faults, Table};
+use crate::operator::Port;
+
+const MAX_EVENT_SIZE: usize = 16 << 20;
+
+#[derive(Clone, Debug)]
+pub(crate) enum Source {
+    File(FileSource),
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct FileSource {
+    /// Empty, or `-`, for standard input.
+    pub paths: Vec<PathBuf>,
+    pub max_event_size: usize,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct Sink {
+    pub input: Port,
+    pub kind: SinkKind,
+    pub line: usize,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) enum SinkKind {
+    Stdout,
+    File(PathBuf),
+}
+
+impl Default for Source {
+    fn default() -> Source {
+        Source::File(FileSource { paths: Vec::new(), max_event_size: MAX_EVENT_SIZE })
+    }
+}
+
+impl Source {
+    pub(super) fn read(node: &Node, faults: &Faults) -> Option<Source> {
+        let (_, table) = Table::typed(node, "source", SOURCES, Some("file"), faults)?;
+        let max_event_size = table.get("max_event_size", |node| match read::size(node)? {
+            size @ 1..=0x4000_0000 => Ok(size as usize),
+            _ => Err("it must be above 0, and 1G at most".to_owned()),
+        });
+        let paths = table.get("paths", |node| node.items().iter().map(read::file).collect()).unwrap_or_default();
+        Some(Source::File(FileSource { paths, max_event_size: max_event_size.unwrap_or(MAX_EVENT_SIZE) }))
+    }
+
+    /// Whether its events are journaled.
+    pub fn is_durable(&self) -> bool {
+        !matches!(self, Source::File(_))
+    }
+}
+
+impl Sink {
+    pub(super) fn read(node: &Node, faults: &Faults) -> Option<Sink> {
+        let (kind, table) = Table::typed(node, "sink", SINKS, None, faults)?;
+        let input = match table.word("input") {
+            Some("late") => Port::Late,
+            Some("errors") => Port::Errors,
+            _ => Port::Main,
+        };
+        let kind = match kind {
+            "file" => SinkKind::File(table.require("path", "\"sorted.jsonl\"", read::file)?),
+            _ => SinkKind::Stdout,
+        };
+        Some(Sink { input, kind, line: node.line })
+    }
+}

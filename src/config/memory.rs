@@ -1,0 +1,79 @@
+//! A transform's memory budget.
+
+use super::read;
+use super::table::Table;
+
+const LEAST: u64 = 128 << 10;
+const MOST: u64 = 16 << 30;
+/// What a share of memory yields at least, if the container has twice that.
+const FLOOR: u64 = 100 << 20;
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Budget {
+    Bytes(u64),
+    Percent(f64),
+}
+
+impl Budget {
+    pub(super) fn read(table: &Table<'_>) -> Budget {
+        let percent = table.get("memory_percent", |node| match read::number(node).map(|number| number.as_f64()) {
+            Ok(percent) if percent > 0.0 && percent <= 100.0 => Ok(percent),
+            _ => Err(format!("{node} is not a number above 0 and up to 100")),
+        });
+        let Some(asked @ 1..) = table.get("memory_limit", read::size) else {
+            return Budget::Percent(percent.unwrap_or(10.0));
+        };
+        if !(LEAST..=MOST).contains(&asked) {
+            let used = if asked < LEAST { "128K" } else { "16G" };
+            tracing::warn!("memory_limit is {asked} bytes, which is outside 128K to 16G, so {used} is used");
+        }
+        Budget::Bytes(asked.clamp(LEAST, MOST))
+    }
+
+    pub fn bytes(self) -> usize {
+        let bytes = match self {
+            Budget::Bytes(bytes) => bytes,
+            Budget::Percent(percent) => share(percent, machine_memory()),
+        };
+        bytes.try_into().unwrap_or(usize::MAX / 2)
+    }
+}
+
+fn share(percent: f64, (machine, container): (u64, Option<u64>)) -> u64 {
+    let floor = container.map_or(FLOOR, |limit| FLOOR.min(limit / 2));
+    ((container.unwrap_or(machine) as f64 * percent / 100.0) as u64).max(floor)
+}
+
+/// The machine's memory, and the container's limit if there is one.
+#[cfg(not(target_family = "wasm"))]
+fn machine_memory() -> (u64, Option<u64>) {
+    use sysinfo::{MemoryRefreshKind, ProcessRefreshKind, ProcessesToUpdate, System};
+
+    let Ok(mut system) = System::new() else { return (0, None) };
+    system.refresh_memory_specifics(MemoryRefreshKind::nothing().with_ram());
+    let own = sysinfo::Pid::from_u32(std::process::id());
+    system.refresh_processes_specifics(ProcessesToUpdate::Some(&[own]), false, ProcessRefreshKind::nothing());
+    let limits =
+        system.process(own).and_then(sysinfo::Process::cgroup_limits).into_iter().chain(system.cgroup_limits());
+    let machine = system.total_memory();
+    (machine, limits.map(|limits| limits.total_memory).filter(|limit| (1..machine).contains(limit)).min())
+}
+
+#[cfg(target_family = "wasm")]
+fn machine_memory() -> (u64, Option<u64>) {
+    (0, None)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_share_has_a_floor_that_a_small_container_lowers() {
+        const M: u64 = 1 << 20;
+        assert_eq!(share(10.0, (20_000 * M, None)), 2000 * M);
+        assert_eq!(share(10.0, (500 * M, None)), 100 * M);
+        assert_eq!(share(10.0, (20_000 * M, Some(4000 * M))), 400 * M);
+        assert_eq!(share(10.0, (20_000 * M, Some(128 * M))), 64 * M);
+    }
+}

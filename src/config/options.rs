@@ -1,0 +1,174 @@
+//! Every option, once. The reader's checks and the flags of the short commands come from here.
+
+/// What an option's value looks like.
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Shape {
+    Switch,
+    Count,
+    Number,
+    Size,
+    Duration,
+    /// A duration, or `"off"`.
+    Timeout,
+    /// A duration between times, or a number between numbers.
+    Distance,
+    Text,
+    Vrl,
+    File,
+    Files,
+    Path,
+    Paths,
+    Choice(&'static [&'static str]),
+    /// A list of paths and tables of [`KEY`].
+    Keys,
+    /// A table whose `type` picks one of these.
+    Typed(&'static [Kind]),
+    TypedList(&'static [Kind]),
+}
+
+#[derive(Debug)]
+pub(crate) struct Setting {
+    pub name: &'static str,
+    pub shape: Shape,
+    /// In words. Empty if there is none.
+    pub default: &'static str,
+    pub help: &'static str,
+}
+
+/// One `type` of transform, source, sink or window.
+#[derive(Debug)]
+pub(crate) struct Kind {
+    pub name: &'static str,
+    pub help: &'static str,
+    pub settings: &'static [&'static [Setting]],
+}
+
+pub(crate) const fn option(name: &'static str, shape: Shape, default: &'static str, help: &'static str) -> Setting {
+    Setting { name, shape, default, help }
+}
+
+use Shape::*;
+
+pub(crate) const TYPE: &[Setting] = &[option("type", Text, "", "Which kind this is")];
+
+pub(crate) const TOP: &[Setting] = &[
+    option("source", Typed(SOURCES), "the files on the command line, else standard input", "Where events come from"),
+    option("transforms", TypedList(TRANSFORMS), "", "What is done to them, in turn"),
+    option("sinks", TypedList(SINKS), "standard output", "Where they go"),
+];
+
+pub(crate) const SOURCES: &[Kind] =
+    &[Kind { name: "file", help: "Reads files or standard input", settings: &[TYPE, FILE_SOURCE, SOURCE] }];
+
+pub(crate) const SOURCE: &[Setting] = &[option("max_event_size", Size, "16M", "The largest event that is taken")];
+
+pub(crate) const FILE_SOURCE: &[Setting] =
+    &[option("paths", Files, "standard input", "Files to read, one after another; - is standard input")];
+
+pub(crate) const SINKS: &[Kind] = &[
+    Kind { name: "stdout", help: "Writes lines to standard output", settings: &[TYPE, SINK] },
+    Kind {
+        name: "file",
+        help: "Writes lines to a file",
+        settings: &[TYPE, SINK, &[option("path", File, "", "The file to write")]],
+    },
+];
+
+pub(crate) const SINK: &[Setting] =
+    &[option("input", Choice(&["main", "late", "errors"]), "main", "Which output it takes")];
+
+pub(crate) const TRANSFORMS: &[Kind] = &[
+    Kind {
+        name: "reorder",
+        help: "Puts a nearly ordered stream back in order",
+        settings: &[TYPE, KEYS, REORDER, FORWARDING, MEMORY, NAME],
+    },
+    Kind {
+        name: "select",
+        help: "Keeps some fields of each event",
+        settings: &[TYPE, SELECT, &[FORWARD_ERRORS], NAME],
+    },
+    Kind { name: "remap", help: "Runs a VRL program on each event", settings: &[TYPE, REMAP, &[FORWARD_ERRORS], NAME] },
+];
+
+const NAME: &[Setting] = &[option("name", Text, "its type", "The transform's name in messages and metrics")];
+
+const KEYS: &[Setting] = &[
+    option("sort_paths", Keys, "", "The keys, most significant first"),
+    option(
+        "order",
+        Choice(&["ascending", "descending"]),
+        "ascending; descending in top_k",
+        "The direction of keys that have none of their own",
+    ),
+    option("nulls_last", Switch, "false", "Make null the greatest value rather than the least"),
+    option("lenient_paths", Switch, "true", "Read a missing key as null rather than as an error"),
+    option("when", Vrl, "", "A VRL condition; events that fail it are passed on at once, or left out of top_k"),
+];
+
+pub(crate) const KEY: &[Setting] = &[
+    option("path", Path, "", "The field to read"),
+    option("vrl", Vrl, "", "A VRL expression, in place of a path"),
+    option("order", Choice(&["global", "ascending", "descending"]), "global", "This key's direction"),
+    option("type", Choice(&["auto", "string", "number", "timestamp"]), "auto", "How values are compared"),
+    option(
+        "nulls",
+        Choice(&["first", "last", "error"]),
+        "as nulls_last says",
+        "Where nulls go in the output, whatever the direction",
+    ),
+    option("unit", Choice(&["s", "ms", "us", "ns"]), "by size", "The unit of epoch numbers"),
+    option("format", Text, "", "A strftime pattern for times, such as %d/%m/%Y %H:%M"),
+    option("timezone", Text, "UTC", "The zone of times that have no offset, such as Europe/Vienna"),
+];
+
+const ERROR_FATES: Shape = Choice(&["forward", "route", "drop", "fail"]);
+const FORWARD_ERRORS: Setting =
+    option("on_error", ERROR_FATES, "forward", "What becomes of an event that cannot be read");
+
+const FORWARDING: &[Setting] = &[
+    FORWARD_ERRORS,
+    option("on_late", Choice(&["forward", "route", "drop"]), "forward", "What becomes of a late event"),
+];
+
+const MEMORY: &[Setting] = &[
+    option("memory_limit", Size, "", "The memory budget, from 128K to 16G; it wins over memory_percent"),
+    option("memory_percent", Number, "10", "The budget as a share of the container's or machine's memory"),
+];
+
+const GROUP_BY: Setting = option("group_by", Paths, "", "Treat each value of these paths apart");
+const MAX_FUTURE: Setting = option("max_future", Timeout, "1h", "How far ahead of the clock a time may be");
+
+const REORDER: &[Setting] = &[
+    option("range", Distance, "", "Release an event once the first key has moved this far past it: 5s, or a number"),
+    option("max_events", Count, "", "Hold at most this many events in each group"),
+    option(
+        "max_hold",
+        Timeout,
+        "twice a duration range and 2s at least, else 30s",
+        "Hold an event at most this long by the clock",
+    ),
+    GROUP_BY,
+    MAX_FUTURE,
+    option("expire_after", Timeout, "10m", "Forget a group that has been empty this long"),
+];
+
+const SELECT: &[Setting] = &[option("paths", Paths, "", "The fields to keep, in order")];
+const REMAP: &[Setting] = &[option("source", Vrl, "", "The VRL program")];
+
+/// Where an option belongs, in words, for one that was put in the wrong table.
+pub(crate) fn home_of(name: &str) -> Option<String> {
+    let has = |settings: &[Setting]| settings.iter().any(|setting| setting.name == name);
+    let among = |kinds: &[Kind], what: &str| {
+        let names: Vec<&str> =
+            kinds.iter().filter(|kind| kind.settings.iter().copied().any(has)).map(|kind| kind.name).collect();
+        (!names.is_empty()).then(|| format!("in {what} of type {}", names.join(" or ")))
+    };
+    among(TRANSFORMS, "[[transforms]]")
+        .or_else(|| {
+            has(KEY).then(|| format!("in a key's table: sort_paths = [{{ path = \".timestamp\", {name} = ... }}]"))
+        })
+        .or_else(|| among(SOURCES, "a [source]"))
+        .or_else(|| among(SINKS, "[[sinks]]"))
+        .or_else(|| has(TOP).then(|| "at the top of the file, above the first table".to_owned()))
+}

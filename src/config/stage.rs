@@ -1,0 +1,104 @@
+//! One `[[transforms]]` table.
+
+use super::memory::Budget;
+use super::node::Node;
+use super::options::TRANSFORMS;
+use super::table::{Faults, Table};
+use super::{Context, keys, read, reorder};
+use crate::operator::rewrite::Rewrite;
+use crate::operator::{self, Fields, OnError, OnLate, Policy};
+
+/// A transform's checked settings.
+#[derive(Clone, Debug)]
+pub(crate) struct Stage {
+    pub name: String,
+    pub kind: &'static str,
+    pub policy: Policy,
+    pub budget: Budget,
+    pub operation: Operation,
+    /// As it was written.
+    pub node: Node,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) enum Operation {
+    Reorder(Box<Fields>, operator::reorder::Settings),
+    Rewrite(Rewrite),
+}
+
+impl Stage {
+    /// Whether it gives nothing before the end of its input.
+    pub fn is_blocking(&self) -> bool {
+        false
+    }
+}
+
+/// Reads the list of transforms, and gives each a name of its own.
+pub(super) fn read_all(nodes: &[Node], context: Context<'_>, faults: &Faults) -> Vec<Stage> {
+    let mut stages: Vec<Stage> = Vec::new();
+    for (position, node) in (1..).zip(nodes) {
+        let Some(mut stage) = read_one(node, context, faults) else { continue };
+        match (stages.iter().any(|earlier| earlier.name == stage.name), node.member("name")) {
+            (true, Some(name)) => {
+                faults.add(name.line, "name", format!("an earlier transform is called {name} too; choose another"))
+            }
+            (true, None) => stage.name = format!("{}_{position}", stage.kind),
+            (false, _) => {}
+        }
+        stages.push(stage);
+    }
+    stages
+}
+
+fn read_one(node: &Node, context: Context<'_>, faults: &Faults) -> Option<Stage> {
+    let (kind, table) = Table::typed(node, "transform", TRANSFORMS, None, faults)?;
+    let name = table.get("name", read::text).unwrap_or_else(|| kind.to_owned());
+    let policy = policy(kind, &table, context);
+    let operation = match kind {
+        "select" => {
+            Operation::Rewrite(Rewrite::Select(table.require("paths", "[\".timestamp\", \".message\"]", kept_paths)?))
+        }
+        "remap" => Operation::Rewrite(Rewrite::Remap(
+            table.require("source", "'del(.debug)'", |node| keys::program(node, context))?,
+        )),
+        _ => {
+            let (fields, settings) = reorder::read(&table, context);
+            Operation::Reorder(Box::new(fields), settings)
+        }
+    };
+    let budget = if matches!(operation, Operation::Rewrite(_)) { Budget::Bytes(1 << 30) } else { Budget::read(&table) };
+    Some(Stage { name, kind, policy, budget, operation, node: node.clone() })
+}
+
+fn kept_paths(node: &Node) -> read::Read<Vec<crate::event::Path>> {
+    let paths = read::paths(node)?;
+    match paths.iter().find(|path| path.metadata) {
+        Some(path) => {
+            Err(format!("{path} is metadata, which select leaves as it is; to copy it into the event, use remap"))
+        }
+        None if paths.is_empty() => Err("it is empty; name the fields to keep".to_owned()),
+        None => Ok(paths),
+    }
+}
+
+fn policy(kind: &str, table: &Table<'_>, context: Context<'_>) -> Policy {
+    let usual = if kind == "top_k" { "drop" } else { "forward" };
+    let on_error = match table.word("on_error").unwrap_or(usual) {
+        "route" => OnError::Route,
+        "drop" => OnError::Drop,
+        "fail" => OnError::Fail,
+        _ => OnError::Forward,
+    };
+    if on_error == OnError::Fail && context.durable {
+        table.refuse(
+            "on_error",
+            "with a journal, \"fail\" would stop on the same event at every restart; use \"route\"",
+        );
+    }
+    let on_late = match table.word("on_late").unwrap_or(usual) {
+        "route" => OnLate::Route,
+        "drop" => OnLate::Drop,
+        _ => OnLate::Forward,
+    };
+    Policy { on_error, on_late, forwards_bypassed: !matches!(kind, "top_k" | "remap") }
+}

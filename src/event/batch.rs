@@ -1,0 +1,133 @@
+//! Events side by side in one block of memory.
+
+use std::any::Any;
+use std::sync::Arc;
+
+use super::{Encoding, Event, Inputs, Origin};
+
+/// The usual size of a batch: it stays in a core's cache from reading to parsing, and one size lets the allocator reuse blocks.
+pub(crate) const BLOCK_SIZE: usize = 256 << 10;
+
+/// Where one event lies in its block.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Span {
+    pub start: u32,
+    pub len: u32,
+    pub origin: Origin,
+}
+
+/// A run of events, in order. A batch holds less than 4 GiB.
+#[derive(Debug, Default)]
+pub struct Batch {
+    pub(crate) data: Vec<u8>,
+    pub(crate) spans: Vec<Span>,
+    pub(crate) inputs: Option<Arc<Inputs>>,
+    /// False if `data` is exactly the events' text, each with its line end, so that a sink can write it as it is.
+    scattered: bool,
+    /// What a transform worked out ahead of time, on another thread.
+    pub(crate) prepared: Option<Box<dyn Any + Send + Sync>>,
+}
+
+impl Batch {
+    /// A batch with no events.
+    pub fn new() -> Batch {
+        Batch::default()
+    }
+
+    pub(crate) fn with_capacity(events: usize, bytes: usize) -> Batch {
+        Batch { data: Vec::with_capacity(bytes), spans: Vec::with_capacity(events), ..Batch::default() }
+    }
+
+    /// A batch of the events that `spans` mark in `data`, which is not copied.
+    pub(crate) fn from_spans(data: Vec<u8>, spans: Vec<Span>, inputs: Option<Arc<Inputs>>) -> Batch {
+        Batch { data, spans, inputs, scattered: true, prepared: None }
+    }
+
+    /// The number of events.
+    pub fn len(&self) -> usize {
+        self.spans.len()
+    }
+
+    /// Whether there are no events.
+    pub fn is_empty(&self) -> bool {
+        self.spans.is_empty()
+    }
+
+    /// The events, in order.
+    pub fn iter(&self) -> impl ExactSizeIterator<Item = Event<'_>> {
+        (0..self.len()).map(|index| self.event(index))
+    }
+
+    /// Appends an event given as one line of JSON, without its line end. The transform that reads it checks it.
+    pub fn push_json(&mut self, json: impl AsRef<[u8]>) {
+        self.push(Event { bytes: json.as_ref(), origin: Origin::default(), inputs: None });
+    }
+
+    /// Appends a copy of an event.
+    #[inline]
+    pub fn push(&mut self, event: Event<'_>) {
+        if self.data.capacity() - self.data.len() <= event.bytes.len() {
+            self.grow(event.bytes.len() + 1);
+        }
+        if self.inputs.is_none() {
+            self.inputs = event.inputs.cloned();
+        }
+        self.prepared = None;
+        self.scattered |= event.origin.encoding() != Encoding::Json;
+        self.spans.push(Span { start: self.data.len() as u32, len: event.bytes.len() as u32, origin: event.origin });
+        self.data.extend_from_slice(event.bytes);
+        self.data.push(b'\n');
+    }
+
+    /// Goes straight to a whole block once the batch is not tiny, which saves the copies of doubling.
+    #[cold]
+    fn grow(&mut self, more: usize) {
+        let needed = self.data.len() + more;
+        if (4096..BLOCK_SIZE).contains(&needed) {
+            self.data.reserve_exact(BLOCK_SIZE - self.data.len());
+        } else {
+            self.data.reserve(more);
+        }
+    }
+
+    #[inline]
+    pub(crate) fn event(&self, index: usize) -> Event<'_> {
+        let span = self.spans[index];
+        let bytes = &self.data[span.start as usize..][..span.len as usize];
+        Event { bytes, origin: span.origin, inputs: self.inputs.as_ref() }
+    }
+
+    /// Whether the batch is as large as one should be. It leaves room, so that the last event seldom outgrows the block.
+    #[inline]
+    pub(crate) fn is_full(&self) -> bool {
+        self.data.len() >= BLOCK_SIZE - BLOCK_SIZE / 16
+    }
+
+    /// The events as lines of text, if they lie in memory like that already.
+    pub(crate) fn as_lines(&self) -> Option<&[u8]> {
+        (!self.scattered).then_some(&self.data)
+    }
+
+    /// The memory that the batch keeps alive.
+    pub(crate) fn footprint(&self) -> usize {
+        self.data.capacity() + self.spans.capacity() * size_of::<Span>()
+    }
+
+    /// Gives back memory that is far more than the events need. It copies, since an allocator need not shrink in place.
+    pub(crate) fn tighten(&mut self) {
+        if self.data.len() < self.data.capacity() / 4 * 3 {
+            self.data = self.data.clone();
+        }
+        if self.spans.len() < self.spans.capacity() / 4 * 3 {
+            self.spans = self.spans.clone();
+        }
+    }
+}
+
+impl<'a> FromIterator<Event<'a>> for Batch {
+    fn from_iter<I: IntoIterator<Item = Event<'a>>>(events: I) -> Batch {
+        let mut batch = Batch::new();
+        events.into_iter().for_each(|event| batch.push(event));
+        batch
+    }
+}

@@ -1,0 +1,14 @@
+//! JSON events: checked and read in one pass, and edited as text, so that numbers and strings keep their spelling.
+
+mod edit;
+mod scan;
+mod text;
+mod walk;
+
+pub(crate) use edit::{Placement, select, set};
+pub(crate) use scan::{MAX_DEPTH, is_valid, pick};
+pub(crate) use text::{compact, unescape, write_plain, write_string};
+pub(crate) use walk::{elements, members};
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,244 @@
+//! Checks JSON text and picks fields from it, in one pass and with no tree.
+//!
+//! It follows RFC 8259, except that the bytes inside a string need not be UTF-8.
+
+use wide::u8x16;
+
+use super::{unescape, walk};
+use crate::event::selector::Node;
+use crate::event::{Code, Field, Problem, Selector, excerpt};
+
+pub(crate) const MAX_DEPTH: usize = 128;
+
+/// The offset after what was read, or else of the byte that is wrong.
+type Step = Result<usize, usize>;
+
+/// Checks `text`, and sets each of `fields` to what the selector's path of the same index names.
+#[inline]
+pub(crate) fn pick<'a>(text: &'a [u8], selector: &Selector, fields: &mut [Field<'a>]) -> Result<(), Problem> {
+    fields.fill_with(Field::default);
+    let mut scanner = Scanner { text, fields, last_escape: 0, too_deep: false };
+    scanner.document(Some(&selector.root)).map_err(|at| explain(text, at, scanner.too_deep))
+}
+
+pub(crate) fn is_valid(text: &[u8]) -> bool {
+    Scanner { text, fields: &mut [], last_escape: 0, too_deep: false }.document(None).is_ok()
+}
+
+/// Where the value that starts at `at` ends, in text that is known to be valid.
+pub(super) fn value_end(text: &[u8], at: usize) -> Option<usize> {
+    Scanner { text, fields: &mut [], last_escape: 0, too_deep: false }.value(at, 0, None).ok()
+}
+
+#[inline]
+pub(super) fn skip_space(text: &[u8], mut at: usize) -> usize {
+    while let Some(b' ' | b'\t' | b'\r' | b'\n') = text.get(at) {
+        at += 1;
+    }
+    at
+}
+
+struct Scanner<'a, 'f> {
+    text: &'a [u8],
+    fields: &'f mut [Field<'a>],
+    /// The offset of the latest backslash, which tells whether a string needs unescaping.
+    last_escape: usize,
+    too_deep: bool,
+}
+
+impl Scanner<'_, '_> {
+    #[inline]
+    fn document(&mut self, root: Option<&Node>) -> Result<(), usize> {
+        let end = self.wanted(skip_space(self.text, 0), 0, root)?;
+        let end = skip_space(self.text, end);
+        if end == self.text.len() { Ok(()) } else { Err(end) }
+    }
+
+    #[inline(always)]
+    fn byte(&self, at: usize) -> u8 {
+        self.text.get(at).copied().unwrap_or(0)
+    }
+
+    /// The offset of `byte`, which must come next but for white space.
+    #[inline(always)]
+    fn expect(&self, at: usize, byte: u8) -> Step {
+        if self.byte(at) == byte {
+            return Ok(at);
+        }
+        let at = skip_space(self.text, at);
+        if self.byte(at) == byte { Ok(at) } else { Err(at) }
+    }
+
+    /// Reads a value, and keeps it if a path names it.
+    #[inline(always)]
+    fn wanted(&mut self, start: usize, depth: usize, node: Option<&Node>) -> Step {
+        let Some(node) = node else { return self.value(start, depth, None) };
+        if depth > 0 {
+            node.below.iter().for_each(|&slot| self.fields[slot] = Field::Missing);
+        }
+        let end = self.value(start, depth, Some(node))?;
+        let value = &self.text[start..end];
+        if let Some(slot) = node.slot {
+            self.fields[slot] = Field::from_json(value, self.last_escape > start);
+        }
+        for (slot, rest) in &node.indexed {
+            self.fields[*slot] = walk::find(value, rest).map_or(Field::Missing, |found| Field::from_json(found, true));
+        }
+        Ok(end)
+    }
+
+    #[inline(always)]
+    fn value(&mut self, at: usize, depth: usize, node: Option<&Node>) -> Step {
+        match self.byte(at) {
+            b'"' => self.string(at + 1),
+            b'-' | b'0'..=b'9' => self.number(at),
+            b'{' => self.object(at, depth + 1, node),
+            b'[' => self.array(at, depth + 1),
+            b't' => self.word(at, b"true"),
+            b'f' => self.word(at, b"false"),
+            b'n' => self.word(at, b"null"),
+            _ => Err(at),
+        }
+    }
+
+    fn enter(&mut self, open: usize, depth: usize) -> Step {
+        if depth > MAX_DEPTH {
+            self.too_deep = true;
+            return Err(open);
+        }
+        Ok(skip_space(self.text, open + 1))
+    }
+
+    fn object(&mut self, open: usize, depth: usize, node: Option<&Node>) -> Step {
+        let mut at = self.enter(open, depth)?;
+        if self.byte(at) == b'}' {
+            return Ok(at + 1);
+        }
+        loop {
+            let quote = self.expect(at, b'"')?;
+            at = self.string(quote + 1)?;
+            let child = node.and_then(|node| {
+                let name = &self.text[quote + 1..at - 1];
+                if self.last_escape > quote { node.child(&unescape(name)) } else { node.child(name) }
+            });
+            at = self.expect(at, b':')? + 1;
+            if self.byte(at) <= b' ' {
+                at = skip_space(self.text, at);
+            }
+            at = self.wanted(at, depth, child)?;
+            match self.expect(at, b',') {
+                Ok(comma) => at = comma + 1,
+                Err(other) => return self.expect(other, b'}').map(|close| close + 1),
+            }
+        }
+    }
+
+    fn array(&mut self, open: usize, depth: usize) -> Step {
+        let mut at = self.enter(open, depth)?;
+        if self.byte(at) == b']' {
+            return Ok(at + 1);
+        }
+        loop {
+            at = self.value(at, depth, None)?;
+            match self.expect(at, b',') {
+                Ok(comma) => at = skip_space(self.text, comma + 1),
+                Err(other) => return self.expect(other, b']').map(|close| close + 1),
+            }
+        }
+    }
+
+    /// Reads from just inside the opening quote.
+    #[inline(always)]
+    fn string(&mut self, mut at: usize) -> Step {
+        loop {
+            at = next_special(self.text, at);
+            match self.byte(at) {
+                b'"' => return Ok(at + 1),
+                b'\\' => {
+                    self.last_escape = at;
+                    at = self.escape(at + 1)?;
+                }
+                _ => return Err(at),
+            }
+        }
+    }
+
+    #[inline(always)]
+    fn escape(&self, at: usize) -> Step {
+        match self.byte(at) {
+            b'"' | b'\\' | b'/' | b'b' | b'f' | b'n' | b'r' | b't' => Ok(at + 1),
+            b'u' => (at + 1..at + 5).find(|&digit| !self.byte(digit).is_ascii_hexdigit()).map_or(Ok(at + 5), Err),
+            _ => Err(at),
+        }
+    }
+
+    #[inline(always)]
+    fn number(&self, mut at: usize) -> Step {
+        at += usize::from(self.byte(at) == b'-');
+        at = if self.byte(at) == b'0' { at + 1 } else { self.digits(at)? };
+        if self.byte(at) == b'.' {
+            at = self.digits(at + 1)?;
+        }
+        if self.byte(at) | 0x20 == b'e' {
+            at += 1 + usize::from(matches!(self.byte(at + 1), b'+' | b'-'));
+            at = self.digits(at)?;
+        }
+        Ok(at)
+    }
+
+    #[inline(always)]
+    fn digits(&self, start: usize) -> Step {
+        let end = next_where(self.text, start, |bytes| !at_most(bytes - u8x16::splat(b'0'), 9));
+        if end > start { Ok(end) } else { Err(start) }
+    }
+
+    fn word(&self, at: usize, word: &[u8]) -> Step {
+        if self.text[at..].starts_with(word) { Ok(at + word.len()) } else { Err(at) }
+    }
+}
+
+#[inline(always)]
+fn at_most(bytes: u8x16, limit: u8) -> u8x16 {
+    bytes.min(u8x16::splat(limit)).simd_eq(bytes)
+}
+
+/// The first quote, backslash or control character from `at` on.
+#[inline(always)]
+fn next_special(text: &[u8], at: usize) -> usize {
+    next_where(text, at, |bytes| {
+        bytes.simd_eq(u8x16::splat(b'"')) | bytes.simd_eq(u8x16::splat(b'\\')) | at_most(bytes, 0x1f)
+    })
+}
+
+/// The first offset from `at` on whose byte passes `test`, or the text's length. `test` must pass a zero.
+#[inline(always)]
+fn next_where(text: &[u8], mut at: usize, test: impl Fn(u8x16) -> u8x16) -> usize {
+    while let Some(chunk) = text.get(at..).and_then(<[u8]>::first_chunk::<16>) {
+        let found = test(u8x16::from_array(*chunk)).to_bitmask();
+        if found != 0 {
+            return at + found.trailing_zeros() as usize;
+        }
+        at += 16;
+    }
+    let left = text.len().saturating_sub(at);
+    let found = match text.last_chunk::<16>() {
+        Some(chunk) => (test(u8x16::from_array(*chunk)).to_bitmask() | 1 << 16) >> (16 - left),
+        None => test(u8x16::from_array(std::array::from_fn(|index| text.get(at + index).copied().unwrap_or(0))))
+            .to_bitmask(),
+    };
+    at + found.trailing_zeros() as usize
+}
+
+#[cold]
+fn explain(text: &[u8], at: usize, too_deep: bool) -> Problem {
+    let message = if too_deep {
+        format!("the JSON nests more than {MAX_DEPTH} deep, which is the limit")
+    } else if at >= text.len() {
+        format!("the JSON is cut short after {} bytes; each event must be whole, on one line", text.len())
+    } else if text.trim_ascii_start().starts_with(b"{") {
+        format!("the line is not valid JSON from byte {}: {}", at + 1, excerpt(&text[at..]))
+    } else {
+        format!("the line is not JSON: {}", excerpt(text))
+    };
+    Problem::new(Code::InvalidJson, message)
+}

@@ -1,0 +1,90 @@
+use proptest::prelude::*;
+use proptest::test_runner::RngSeed;
+use serde_json::{Value, json};
+
+use super::*;
+use crate::event::{Field, Path, Selector};
+
+fn value() -> impl Strategy<Value = Value> {
+    let leaf = prop_oneof![
+        Just(Value::Null),
+        any::<bool>().prop_map(Value::from),
+        any::<i64>().prop_map(Value::from),
+        (-999..999).prop_map(|eighths| Value::from(f64::from(eighths) / 8.0)),
+        "[a\"\\\\\n é{}:,]{0,24}".prop_map(Value::from),
+    ];
+    leaf.prop_recursive(3, 24, 4, |inner| {
+        prop_oneof![
+            prop::collection::vec(inner.clone(), 0..3).prop_map(Value::from),
+            prop::collection::vec(("[abc]", inner), 0..5)
+                .prop_map(|members| Value::Object(members.into_iter().collect())),
+        ]
+    })
+}
+
+/// Documents, some with a byte changed or removed. All are read with one selector, one after another, as in a batch.
+fn documents() -> impl Strategy<Value = Vec<Vec<u8>>> {
+    let damage = prop::option::of((
+        any::<prop::sample::Index>(),
+        prop::option::of(prop::sample::select(&b" \"\\{}[]:,01.e-a\x01"[..])),
+    ));
+    (value(), any::<bool>(), prop::collection::vec(damage, 1..24)).prop_map(|(value, is_pretty, damages)| {
+        let text = if is_pretty { format!("{value:#}") } else { value.to_string() };
+        let damaged = damages.into_iter().map(|damage| {
+            let mut text = text.clone().replace('é', "e").into_bytes();
+            if let Some((at, byte)) = damage {
+                let at = at.index(text.len());
+                text.splice(at..=at, byte);
+            }
+            text
+        });
+        damaged.collect()
+    })
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig { cases: 400, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..ProptestConfig::default() })]
+
+    #[test]
+    fn checks_and_picks_as_a_full_parser_does(documents in documents()) {
+        let paths = [(".a", "/a"), (".b.c", "/b/c"), (".b", "/b"), (".c[1].a", "/c/1/a")];
+        let selector = Selector::new(paths.map(|(path, _)| Path::parse(path).unwrap()));
+        let mut fields = vec![Field::Missing; paths.len()];
+        for text in &documents {
+            let is_json = serde_json::from_slice::<serde::de::IgnoredAny>(text).is_ok();
+            prop_assert_eq!(pick(text, &selector, &mut fields).is_ok(), is_json, "{}", text.escape_ascii());
+            let Ok(tree) = serde_json::from_slice::<Value>(text) else { continue };
+            for (field, (_, pointer)) in fields.iter().zip(paths) {
+                let mut written = Vec::new();
+                field.write_json(&mut written);
+                let found = (*field != Field::Missing).then(|| serde_json::from_slice::<Value>(&written).unwrap());
+                prop_assert_eq!(found.as_ref(), tree.pointer(pointer), "{}", text.escape_ascii());
+            }
+        }
+    }
+}
+
+#[test]
+fn nesting_stops_at_the_limit() {
+    let nested = |depth: usize| format!("{}{}", "[".repeat(depth), "]".repeat(depth));
+    assert!(is_valid(nested(128).as_bytes()));
+    assert!(!is_valid(nested(129).as_bytes()));
+    assert!(!is_valid(nested(1_000_000).as_bytes()));
+}
+
+#[test]
+fn strings_need_not_be_utf8() {
+    assert!(is_valid(b"{\"a\":\"\xff\xfe\"}"));
+}
+
+#[test]
+fn a_field_is_set_last_and_the_rest_keeps_its_spelling() {
+    let with = |json: &str, path: &str| {
+        let mut out = Vec::new();
+        set(json.as_bytes(), &Path::parse(path).unwrap().segments, b"7", Placement::Last, &mut out);
+        String::from_utf8(out).unwrap()
+    };
+    assert_eq!(with(r#"{ "x": 1, "n": 1.50, "s": "\u00e9 " }"#, ".x"), r#"{"n":1.50,"s":"\u00e9 ","x":7}"#);
+    assert_eq!(with(r#"{"a":{"b":1},"c":2}"#, ".a.x"), r#"{"a":{"b":1,"x":7},"c":2}"#);
+    assert_eq!(with("[1]", ".x"), json!({"message": [1], "x": 7}).to_string());
+}

@@ -1,0 +1,171 @@
+//! An event is the bytes it came with. This module reads fields from them, and edits them when asked, for each encoding.
+
+mod batch;
+pub(crate) mod calendar;
+mod field;
+mod inputs;
+pub(crate) mod json;
+mod number;
+mod path;
+mod problem;
+pub(crate) mod record;
+mod selector;
+#[cfg(feature = "vrl")]
+pub(crate) mod value;
+
+use std::borrow::Cow;
+use std::sync::Arc;
+
+pub use batch::Batch;
+pub(crate) use batch::{BLOCK_SIZE, Span};
+pub(crate) use field::Field;
+pub(crate) use inputs::{InputFile, Inputs};
+pub(crate) use json::Placement;
+pub(crate) use number::Number;
+pub(crate) use path::{Path, Segment};
+pub(crate) use problem::{Code, Problem, excerpt};
+pub(crate) use selector::Selector;
+
+use record::Record;
+
+/// How an event's bytes are to be read. The numbers are stored in snapshots.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Encoding {
+    Json = 0,
+    /// A JSON value with a key, a time and an offset beside it.
+    Record = 1,
+}
+
+/// An event's encoding, file and line, in one word that travels with it, also to disk.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) struct Origin(pub u64);
+
+impl Origin {
+    pub const MAX_FILES: usize = 1 << 20;
+    const LINE: u64 = (1 << 40) - 1;
+
+    /// Lines count from 1; 0 is an event that has none.
+    pub fn new(encoding: Encoding, file: usize, line: u64) -> Origin {
+        Origin((encoding as u64) << 60 | ((file % Self::MAX_FILES) as u64) << 40 | line & Self::LINE)
+    }
+
+    pub fn encoding(self) -> Encoding {
+        match self.0 >> 60 {
+            1 => Encoding::Record,
+            _ => Encoding::Json,
+        }
+    }
+
+    pub fn file(self) -> usize {
+        (self.0 >> 40) as usize % Self::MAX_FILES
+    }
+
+    pub fn line(self) -> u64 {
+        self.0 & Self::LINE
+    }
+
+    pub fn encoded_as(self, encoding: Encoding) -> Origin {
+        Origin::new(encoding, self.file(), self.line())
+    }
+}
+
+/// One event, borrowed from a [`Batch`].
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Event<'a> {
+    pub(crate) bytes: &'a [u8],
+    pub(crate) origin: Origin,
+    pub(crate) inputs: Option<&'a Arc<Inputs>>,
+}
+
+impl<'a> Event<'a> {
+    /// The event as a file sink writes it, without the line end. A JSON event keeps the bytes it came with.
+    pub fn text(&self) -> Cow<'a, [u8]> {
+        match self.origin.encoding() {
+            Encoding::Json | Encoding::Record => self.json(),
+        }
+    }
+
+    /// The event's fields as JSON text. For a line that came in as JSON this is that line, whether it is valid or not.
+    pub fn json(&self) -> Cow<'a, [u8]> {
+        match self.origin.encoding() {
+            Encoding::Json => Cow::Borrowed(self.bytes),
+            Encoding::Record => Cow::Borrowed(Record::read(self.bytes).value),
+        }
+    }
+
+    pub(crate) fn file(&self) -> Option<&'a InputFile> {
+        self.inputs?.files.get(self.origin.file())
+    }
+
+    /// Where the event came from, for a message: `app.log, line 12`.
+    pub(crate) fn place(&self) -> String {
+        match (self.file(), self.origin.line()) {
+            (Some(file), 0) => file.name.clone(),
+            (Some(file), line) => format!("{}, line {line}", file.name),
+            (None, 0) => "an event".to_owned(),
+            (None, line) => format!("event {line}"),
+        }
+    }
+
+    /// Checks the whole event, and sets each of `fields` to what the selector's path of the same index names.
+    #[inline]
+    pub(crate) fn pick(&self, selector: &Selector, fields: &mut [Field<'a>]) -> Result<(), Problem> {
+        match self.origin.encoding() {
+            Encoding::Json => json::pick(self.bytes, selector, fields)?,
+            Encoding::Record => Record::read(self.bytes).pick(selector, fields)?,
+        }
+        if let (Some(slot), Some(file)) = (selector.file_slot, self.file()) {
+            fields[slot] = Field::Text(file.name.as_bytes().into());
+        }
+        Ok(())
+    }
+
+    /// What one path names. For many events or paths, use [`Event::pick`].
+    pub(crate) fn field(&self, path: &Path) -> Result<Field<'a>, Problem> {
+        let mut fields = [Field::Missing];
+        self.pick(&Selector::new([path.clone()]), &mut fields)?;
+        let [field] = fields;
+        Ok(field)
+    }
+
+    /// Replaces `out` with this event, which must have been checked, with `path` set to `value`.
+    pub(crate) fn with_field<'o>(
+        &self,
+        path: &Path,
+        value: &Field<'_>,
+        placement: Placement,
+        out: &'o mut Vec<u8>,
+    ) -> Event<'o>
+    where
+        'a: 'o,
+    {
+        let mut text = Vec::new();
+        value.write_json(&mut text);
+        self.rewritten(out, |event, out| json::set(event, &path.segments, &text, placement, out))
+    }
+
+    /// Replaces `out` with the parts of this event, which must have been checked, that `paths` name.
+    pub(crate) fn selected<'o>(&self, paths: &[Path], out: &'o mut Vec<u8>) -> Event<'o>
+    where
+        'a: 'o,
+    {
+        self.rewritten(out, |event, out| json::select(event, paths, out))
+    }
+
+    /// Replaces `out` with an event whose JSON is what `edit` makes of this one's. A record keeps its key and time.
+    pub(crate) fn rewritten<'o>(&self, out: &'o mut Vec<u8>, edit: impl FnOnce(&[u8], &mut Vec<u8>)) -> Event<'o>
+    where
+        'a: 'o,
+    {
+        out.clear();
+        let encoding = match self.origin.encoding() {
+            Encoding::Record => {
+                Record { value: &[], ..Record::read(self.bytes) }.write(out);
+                Encoding::Record
+            }
+            Encoding::Json => Encoding::Json,
+        };
+        edit(&self.json(), out);
+        Event { bytes: out, origin: self.origin.encoded_as(encoding), inputs: self.inputs }
+    }
+}

@@ -1,0 +1,84 @@
+//! Why one event cannot be placed.
+
+/// The `code` of an error record.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Code {
+    InvalidJson,
+    MissingPath,
+    NullKey,
+    UnsortableKey,
+    BadNumber,
+    BadTimestamp,
+    FutureTimestamp,
+    BadLifetime,
+    Outlier,
+    #[cfg_attr(not(feature = "vrl"), expect(dead_code))]
+    VrlFailed,
+}
+
+impl Code {
+    pub fn name(self) -> &'static str {
+        match self {
+            Code::InvalidJson => "invalid_json",
+            Code::MissingPath => "missing_path",
+            Code::NullKey => "null_key",
+            Code::UnsortableKey => "unsortable_key",
+            Code::BadNumber => "bad_number",
+            Code::BadTimestamp => "bad_timestamp",
+            Code::FutureTimestamp => "future_timestamp",
+            Code::BadLifetime => "bad_lifetime",
+            Code::Outlier => "outlier",
+            Code::VrlFailed => "vrl_failed",
+        }
+    }
+
+    pub fn category(self) -> &'static str {
+        match self {
+            Code::InvalidJson => "input",
+            Code::VrlFailed => "vrl",
+            _ => "key",
+        }
+    }
+}
+
+/// Boxed, so that results in the hot loops stay one word.
+#[derive(Debug)]
+pub(crate) struct Problem(Box<Details>);
+
+#[derive(Debug)]
+pub(crate) struct Details {
+    pub code: Code,
+    /// The cause and the fix. The place is added by whoever reports it.
+    pub message: String,
+    pub path: Option<String>,
+}
+
+impl Problem {
+    #[cold]
+    pub fn new(code: Code, message: String) -> Problem {
+        Problem(Box::new(Details { code, message, path: None }))
+    }
+
+    #[cold]
+    pub fn at(code: Code, path: &str, message: String) -> Problem {
+        Problem(Box::new(Details { code, message, path: Some(path.to_owned()) }))
+    }
+}
+
+impl std::ops::Deref for Problem {
+    type Target = Details;
+
+    fn deref(&self) -> &Details {
+        &self.0
+    }
+}
+
+/// Enough of a user's text to recognise it in a message.
+pub(crate) fn excerpt(text: &[u8]) -> String {
+    const LONGEST: usize = 80;
+    let start = String::from_utf8_lossy(&text[..text.len().min(4 * LONGEST + 4)]);
+    match start.char_indices().nth(LONGEST) {
+        Some((end, _)) => format!("{}…", &start[..end]),
+        None => start.into_owned(),
+    }
+}

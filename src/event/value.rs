@@ -1,0 +1,93 @@
+//! Events and fields as VRL values, and back.
+
+use chrono::DateTime;
+use vrl::value::{ObjectMap, Value};
+
+use super::record::Record;
+use super::{Encoding, Event, Field, Number, json};
+
+use crate::now::{Nanos, SECOND};
+
+pub(crate) fn from_field(field: &Field<'_>) -> Value {
+    match field {
+        Field::Missing | Field::Null => Value::Null,
+        Field::Bool(value) => Value::Boolean(*value),
+        Field::Int(value) => Value::Integer(*value),
+        Field::Float(value) => from_float(*value),
+        Field::Number(text) => match Number::parse(text) {
+            Some(Number::Int(value)) => i64::try_from(value).map_or_else(|_| from_float(value as f64), Value::Integer),
+            Some(Number::Float(value)) => from_float(value),
+            None => Value::Null,
+        },
+        Field::Text(text) => Value::from(&text[..]),
+        Field::Time(time) => DateTime::from_timestamp(time.div_euclid(SECOND) as i64, time.rem_euclid(SECOND) as u32)
+            .map_or(Value::Null, Value::Timestamp),
+        Field::Nested(text) if text.starts_with(b"[") => Value::Array(json::elements(text).map(from_json).collect()),
+        Field::Nested(text) => {
+            let members = json::members(text)
+                .map(|member| (String::from_utf8_lossy(&member.name).as_ref().into(), from_json(member.value)));
+            Value::Object(members.collect())
+        }
+    }
+}
+
+fn from_float(value: f64) -> Value {
+    vrl::prelude::NotNan::new(value).map_or(Value::Null, Value::Float)
+}
+
+fn from_json(text: &[u8]) -> Value {
+    from_field(&Field::from_json(text.trim_ascii(), true))
+}
+
+pub(crate) fn to_field(value: &Value) -> Field<'_> {
+    match value {
+        Value::Null => Field::Null,
+        Value::Boolean(value) => Field::Bool(*value),
+        Value::Integer(value) => Field::Int(*value),
+        Value::Float(value) => Field::Float(value.into_inner()),
+        Value::Bytes(bytes) => Field::Text(bytes[..].into()),
+        Value::String(text) => Field::Text(text.as_bytes()[..].into()),
+        Value::Regex(regex) => Field::Text(regex.as_str().as_bytes().into()),
+        Value::Timestamp(time) => {
+            Field::Time(Nanos::from(time.timestamp()) * SECOND + Nanos::from(time.timestamp_subsec_nanos()))
+        }
+        Value::Object(_) | Value::Array(_) => {
+            let mut text = Vec::new();
+            json::write_plain(value, &mut text);
+            Field::Nested(text.into())
+        }
+    }
+}
+
+/// An event as a VRL program sees it.
+#[derive(Debug)]
+pub(crate) struct Tree {
+    /// `.`
+    pub value: Value,
+    /// `%`
+    pub metadata: Value,
+}
+
+impl<'a> Event<'a> {
+    /// The whole event, which must have been checked.
+    pub(crate) fn to_tree(self) -> Tree {
+        let mut metadata = ObjectMap::new();
+        if let Some(file) = self.file() {
+            metadata.insert("file".into(), file.name.as_str().into());
+        }
+        if self.origin.encoding() == Encoding::Record {
+            let record = Record::read(self.bytes);
+            metadata
+                .extend(["key", "timestamp", "offset"].map(|name| (name.into(), from_field(&record.metadata(name)))));
+        }
+        Tree { value: from_json(&self.json()), metadata: Value::Object(metadata) }
+    }
+
+    /// Replaces `out` with the event that a program made of this one. JSON has no place for metadata.
+    pub(crate) fn with_tree<'o>(&self, value: &Value, _metadata: &Value, out: &'o mut Vec<u8>) -> Event<'o>
+    where
+        'a: 'o,
+    {
+        self.rewritten(out, |_, out| json::write_plain(value, out))
+    }
+}

@@ -1,0 +1,128 @@
+//! One input, as bytes: a regular file, or a stream that a signal can end.
+
+use std::fs::{File, Metadata};
+use std::io::{self, PipeReader};
+use std::os::fd::AsFd;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use rustix::event::{PollFd, PollFlags, poll};
+use rustix::fs::{Mode, OFlags};
+use rustix::io::{Errno, retry_on_intr};
+
+use crate::error::{Error, Result};
+use crate::event::InputFile;
+use crate::now::since_epoch;
+
+/// Tells whether two names are of one regular file.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Identity(u64, u64);
+
+impl Identity {
+    pub fn of(metadata: &Metadata) -> Option<Identity> {
+        metadata.is_file().then(|| Identity(metadata.dev(), metadata.ino()))
+    }
+}
+
+/// An input that is known to exist. It is opened when its turn comes, so any number can be named.
+#[derive(Clone, Debug)]
+pub(crate) struct InputPath {
+    /// `None` is standard input.
+    path: Option<PathBuf>,
+    pub name: String,
+    pub metadata: Metadata,
+}
+
+fn stdin() -> io::Result<File> {
+    io::stdin().as_fd().try_clone_to_owned().map(File::from)
+}
+
+impl InputPath {
+    /// No paths at all mean standard input, as `-` does.
+    pub fn find_all(paths: &[PathBuf]) -> Result<Vec<InputPath>> {
+        match paths {
+            [] => Ok(vec![InputPath::find(Path::new("-"))?]),
+            _ => paths.iter().map(|path| InputPath::find(path)).collect(),
+        }
+    }
+
+    fn find(path: &Path) -> Result<InputPath> {
+        let path = (path != "-").then(|| path.to_owned());
+        let name = path.as_ref().map_or("standard input".to_owned(), |path| path.display().to_string());
+        let metadata =
+            path.as_ref().map_or_else(|| stdin()?.metadata(), std::fs::metadata).and_then(|metadata| match &path {
+                _ if metadata.is_dir() => Err(io::ErrorKind::IsADirectory.into()),
+                Some(path) if metadata.is_file() => File::open(path).map(|_| metadata),
+                _ => Ok(metadata),
+            });
+        Ok(InputPath { metadata: metadata.map_err(Error::io(format!("read {name}")))?, path, name })
+    }
+
+    pub fn is_live(&self) -> bool {
+        !self.metadata.is_file()
+    }
+
+    pub fn describe(&self) -> InputFile {
+        InputFile {
+            name: self.name.clone(),
+            modified: self.metadata.modified().ok().filter(|_| !self.is_live()).map(since_epoch),
+        }
+    }
+
+    /// The input ends early once `stop` can be read.
+    pub(super) fn open(&self, stop: Option<Arc<PipeReader>>) -> io::Result<Input> {
+        let file = match &self.path {
+            // Opening a named pipe would otherwise wait for its writer, deaf to signals.
+            Some(path) => {
+                rustix::fs::open(path, OFlags::RDONLY | OFlags::NONBLOCK | OFlags::CLOEXEC, Mode::empty())?.into()
+            }
+            None => stdin()?,
+        };
+        if self.is_live() {
+            super::sink::widen_pipe(&file);
+        }
+        Ok(Input { file, is_live: self.is_live(), stop, left_at_stop: None })
+    }
+}
+
+pub(super) struct Input {
+    file: File,
+    is_live: bool,
+    stop: Option<Arc<PipeReader>>,
+    /// What a writer had already put in the pipe when the stop came. It is still read, so that it is not lost.
+    left_at_stop: Option<u64>,
+}
+
+impl Input {
+    /// Appends what there is, as far as `block` has room. It waits only if there is nothing. 0 is the end.
+    pub fn fill(&mut self, block: &mut Vec<u8>) -> io::Result<usize> {
+        loop {
+            self.wait()?;
+            if self.left_at_stop == Some(0) {
+                return Ok(0);
+            }
+            match rustix::io::read(&self.file, rustix::buffer::spare_capacity(block)) {
+                Err(Errno::INTR | Errno::AGAIN) => {}
+                Err(error) => return Err(error.into()),
+                Ok(read) => {
+                    self.left_at_stop = self.left_at_stop.map(|left| left.saturating_sub(read as u64));
+                    return Ok(read);
+                }
+            }
+        }
+    }
+
+    fn wait(&mut self) -> io::Result<()> {
+        if self.left_at_stop.is_none() && (self.is_live || self.stop.is_some()) {
+            let mut watched = vec![PollFd::new(&self.file, PollFlags::IN)];
+            watched.extend(self.stop.as_ref().map(|stop| PollFd::new(stop, PollFlags::IN)));
+            retry_on_intr(|| poll(&mut watched, None))?;
+            if watched.get(1).is_some_and(|stop| !stop.revents().is_empty()) {
+                self.left_at_stop =
+                    Some(if self.is_live { rustix::io::ioctl_fionread(&self.file).unwrap_or(0) } else { 0 });
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,12 @@
+//! Files and pipes.
+
+mod input;
+mod lines;
+mod replace;
+mod sink;
+mod source;
+
+pub(crate) use input::{Identity, InputPath};
+pub(crate) use replace::Replacement;
+pub(crate) use sink::{FileSink, is_closed_stdout};
+pub(crate) use source::Files;

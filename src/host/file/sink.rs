@@ -1,0 +1,94 @@
+//! The `stdout` and `file` sinks.
+
+use std::fs::File;
+use std::io::{self, Write};
+use std::os::fd::AsFd;
+use std::path::Path;
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use rustix::event::{PollFd, PollFlags, poll};
+
+use super::Identity;
+use crate::error::{Error, Result};
+use crate::event::Batch;
+use crate::pipeline::Sink;
+
+const STDOUT: &str = "standard output";
+
+/// Whether the error is only that the reader of standard output has had enough, as `head` does.
+pub(crate) fn is_closed_stdout(error: &Error) -> bool {
+    matches!(error, Error::Io { doing, source } if source.kind() == io::ErrorKind::BrokenPipe && doing.ends_with(STDOUT))
+}
+
+/// A pipe that holds a few blocks lets both ends work at once. Anything that is no pipe refuses, which is fine.
+pub(super) fn widen_pipe(file: &File) {
+    #[cfg(target_os = "linux")]
+    let _ = rustix::pipe::fcntl_setpipe_size(file, 1 << 20);
+    #[cfg(not(target_os = "linux"))]
+    let _ = file;
+}
+
+pub(crate) struct FileSink {
+    file: File,
+    name: String,
+    lines: Vec<u8>,
+}
+
+impl FileSink {
+    pub fn new(file: File, name: &str) -> FileSink {
+        widen_pipe(&file);
+        FileSink { file, name: name.to_owned(), lines: Vec::new() }
+    }
+
+    pub fn stdout() -> Result<FileSink> {
+        let own = io::stdout().as_fd().try_clone_to_owned().map_err(Error::io(format!("write {STDOUT}")))?;
+        Ok(FileSink::new(own.into(), STDOUT))
+    }
+
+    /// A run over regular files can be repeated, so it starts its files afresh. A stream's are appended to.
+    pub fn open(path: &Path, appends: bool) -> Result<FileSink> {
+        let name = path.display().to_string();
+        let file = File::options().create(true).write(true).append(appends).truncate(!appends).open(path);
+        Ok(FileSink::new(file.map_err(Error::io(format!("write {name}")))?, &name))
+    }
+
+    pub fn identity(&self) -> Option<Identity> {
+        Identity::of(&self.file.metadata().ok()?)
+    }
+
+    fn write_lines(&mut self, batch: &Batch) -> io::Result<()> {
+        let mut left = match batch.as_lines() {
+            Some(lines) => lines,
+            None => {
+                self.lines.clear();
+                for event in batch.iter() {
+                    self.lines.extend_from_slice(&event.text());
+                    self.lines.push(b'\n');
+                }
+                &self.lines
+            }
+        };
+        // Two sinks may share standard output, and their lines must not mix.
+        let _turn = (self.name == STDOUT).then(|| io::stdout().lock());
+        while !left.is_empty() {
+            match self.file.write(left) {
+                Ok(0) => return Err(io::ErrorKind::WriteZero.into()),
+                Ok(written) => left = &left[written..],
+                // Whoever started us may have made the pipe non-blocking.
+                Err(error) if matches!(error.kind(), io::ErrorKind::WouldBlock | io::ErrorKind::Interrupted) => {
+                    let _ = poll(&mut [PollFd::new(&self.file, PollFlags::OUT)], None);
+                }
+                Err(error) => return Err(error),
+            }
+        }
+        Ok(())
+    }
+}
+
+#[async_trait]
+impl Sink for FileSink {
+    async fn write(&mut self, batch: Arc<Batch>) -> Result<()> {
+        self.write_lines(&batch).map_err(|source| Error::Io { doing: format!("write {}", self.name), source })
+    }
+}

@@ -1,0 +1,3 @@
+//! Adapters that bring events in and take them out.
+
+pub(crate) mod file;

@@ -1,0 +1,75 @@
+//! The name of a group: bytes that are equal exactly if the values are.
+
+use super::{Value, encode, prefix};
+use crate::event::{Field, Number, json};
+
+const ARRAY: u8 = 0x50;
+const OBJECT: u8 = 0x60;
+const END: u8 = 0x01;
+
+#[inline]
+pub(crate) fn write(field: &Field<'_>, out: &mut Vec<u8>) {
+    match field {
+        Field::Text(text) => encode::write_text(text, out),
+        Field::Nested(text) => write_nested(text, out),
+        _ => encode::write(&Value::plain(field).unwrap_or(Value::Null), out),
+    }
+}
+
+fn write_nested(text: &[u8], out: &mut Vec<u8>) {
+    if text.starts_with(b"[") {
+        out.push(ARRAY);
+        json::elements(text).for_each(|element| write(&Field::from_json(element, true), out));
+    } else {
+        let mut members: Vec<_> = json::members(text).collect();
+        // Of a repeated name, the last counts.
+        members.reverse();
+        members.sort_by(|a, b| a.name.cmp(&b.name));
+        members.dedup_by(|a, b| a.name == b.name);
+        out.push(OBJECT);
+        for member in members {
+            encode::write_text(&member.name, out);
+            write(&Field::from_json(member.value, true), out);
+        }
+    }
+    out.push(END);
+}
+
+/// Writes the first value of a name as JSON, and returns the rest of the name.
+pub(crate) fn read_json<'a>(name: &'a [u8], out: &mut Vec<u8>) -> &'a [u8] {
+    let Some((&tag, body)) = name.split_first() else { return name };
+    let (field, rest) = match tag {
+        ARRAY | OBJECT => return read_nested(tag == OBJECT, body, out),
+        encode::NUMBER => {
+            let number: Number = encode::read_number(prefix(name));
+            number.write_json(out);
+            return name.get(encode::NUMBER_LEN..).unwrap_or_default();
+        }
+        encode::TIME => {
+            (Field::Time(encode::read_time(prefix(name))), name.get(encode::TIME_LEN..).unwrap_or_default())
+        }
+        encode::TEXT => {
+            let (text, rest) = encode::read_text(body);
+            (Field::Text(text.into()), rest)
+        }
+        encode::FALSE | encode::TRUE => (Field::Bool(tag == encode::TRUE), body),
+        _ => (Field::Null, body),
+    };
+    field.write_json(out);
+    rest
+}
+
+fn read_nested<'a>(is_object: bool, mut rest: &'a [u8], out: &mut Vec<u8>) -> &'a [u8] {
+    out.push(if is_object { b'{' } else { b'[' });
+    while rest.first().is_some_and(|tag| *tag != END) {
+        if is_object {
+            rest = read_json(rest, out);
+            out.push(b':');
+        }
+        rest = read_json(rest, out);
+        out.push(b',');
+    }
+    out.pop_if(|last| *last == b',');
+    out.push(if is_object { b'}' } else { b']' });
+    rest.get(1..).unwrap_or_default()
+}

@@ -1,0 +1,240 @@
+//! One key: where its value comes from, how it is typed, and where it sorts.
+
+use super::time::{Dating, TimeReader};
+use super::{Program, encode};
+use crate::event::calendar::{INSTANTS, rfc3339};
+use crate::event::{Code, Field, Number, Path, Problem};
+use crate::now::{Nanos, spell};
+
+#[derive(Clone, Debug)]
+pub(crate) enum KeySource {
+    Path(Path),
+    Vrl(Program),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum KeyType {
+    Auto,
+    String,
+    Number,
+    /// A number that must be whole.
+    Counter,
+    /// A number, or else an ISO time: what has a least and a greatest.
+    Quantity,
+    Timestamp,
+}
+
+/// Where nulls go in the output, whatever the direction.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Nulls {
+    First,
+    Last,
+    Error,
+}
+
+/// A key's value, with its type settled.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) enum Value<'a> {
+    Null,
+    Bool(bool),
+    Number(Number),
+    Time(Nanos),
+    Text(std::borrow::Cow<'a, [u8]>),
+}
+
+impl<'a> Value<'a> {
+    /// The field taken for what it is, or `None` for an array or an object.
+    #[inline]
+    pub(super) fn plain(field: &'a Field<'_>) -> Option<Value<'a>> {
+        Some(match field {
+            Field::Missing | Field::Null => Value::Null,
+            Field::Bool(value) => Value::Bool(*value),
+            Field::Number(text) => Value::Number(Number::parse(text)?),
+            Field::Int(value) => Value::Number(Number::Int((*value).into())),
+            Field::Float(value) if value.is_nan() => Value::Null,
+            Field::Float(value) => Value::Number(Number::Float(*value)),
+            Field::Text(text) => Value::Text(text[..].into()),
+            Field::Time(time) => Value::Time(*time),
+            Field::Nested(_) => return None,
+        })
+    }
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct Key {
+    pub source: KeySource,
+    /// The path or the expression, for messages.
+    pub label: String,
+    pub kind: KeyType,
+    pub descending: bool,
+    pub nulls: Nulls,
+    /// Whether a missing path is null, or else an error.
+    pub lenient: bool,
+    pub time: TimeReader,
+    /// How far ahead of the clock a time may be.
+    pub max_future: Option<Nanos>,
+}
+
+impl Key {
+    /// An ascending, lenient key.
+    pub fn new(source: KeySource, kind: KeyType) -> Key {
+        let label = match &source {
+            KeySource::Path(path) => path.to_string(),
+            KeySource::Vrl(program) => program.source().trim().to_owned(),
+        };
+        Key {
+            source,
+            label,
+            kind,
+            descending: false,
+            nulls: Nulls::First,
+            lenient: true,
+            time: TimeReader::default(),
+            max_future: None,
+        }
+    }
+
+    pub fn path(&self) -> Option<&Path> {
+        match &self.source {
+            KeySource::Path(path) => Some(path),
+            KeySource::Vrl(_) => None,
+        }
+    }
+
+    /// Types a field. `wall` is the machine's clock.
+    #[inline(always)]
+    pub fn read<'a>(&self, field: &'a Field<'_>, dating: Dating<'_>, wall: Nanos) -> Result<Value<'a>, Problem> {
+        let value = match (self.kind, field) {
+            (_, Field::Missing) if !self.lenient => None,
+            (_, Field::Missing | Field::Null) => Some(Value::Null),
+            (_, Field::Float(value)) if value.is_nan() => Some(Value::Null),
+            (KeyType::Auto, Field::Text(text)) => {
+                Some(self.time.iso_instant(text).map_or(Value::Text(text[..].into()), Value::Time))
+            }
+            (KeyType::Auto, _) => Value::plain(field),
+            (KeyType::String, _) => as_text(field),
+            (KeyType::Number, _) => as_number(field),
+            (KeyType::Counter, _) => {
+                as_number(field).filter(|value| !matches!(value, Value::Number(n) if n.as_f64().fract() != 0.0))
+            }
+            (KeyType::Quantity, Field::Text(text)) => {
+                self.time.iso_instant(text).map(Value::Time).or_else(|| as_number(field))
+            }
+            (KeyType::Quantity, Field::Time(time)) => Some(Value::Time(*time)),
+            (KeyType::Quantity, _) => as_number(field),
+            (KeyType::Timestamp, _) => self.as_time(field, dating).map(Value::Time),
+        };
+        match value {
+            None => Err(self.unreadable(field)),
+            Some(Value::Null) if self.nulls == Nulls::Error => Err(self.null(field)),
+            Some(Value::Time(time)) if self.max_future.is_some_and(|limit| time - wall > limit) => {
+                Err(self.future(time, wall))
+            }
+            Some(value) => Ok(value),
+        }
+    }
+
+    #[inline(always)]
+    pub fn write(&self, value: &Value<'_>, out: &mut Vec<u8>) {
+        if matches!(value, Value::Null) {
+            return out.push(if self.nulls == Nulls::Last { encode::NULL_LAST } else { encode::NULL_FIRST });
+        }
+        let start = out.len();
+        encode::write(value, out);
+        if self.descending {
+            out[start..].iter_mut().for_each(|byte| *byte = !*byte);
+        }
+    }
+
+    #[inline(always)]
+    fn as_time(&self, field: &Field<'_>, dating: Dating<'_>) -> Option<Nanos> {
+        match field {
+            Field::Text(text) => self.time.text(text, dating),
+            Field::Number(text) => self.time.number(text, dating),
+            Field::Int(value) => self.time.number(value.to_string().as_bytes(), dating),
+            Field::Float(value) => self.time.number(value.to_string().as_bytes(), dating),
+            Field::Time(time) => Some(*time).filter(|time| INSTANTS.contains(time)),
+            _ => None,
+        }
+    }
+
+    #[cold]
+    fn unreadable(&self, field: &Field<'_>) -> Problem {
+        let (label, found) = (&self.label, field.describe());
+        let (code, message) = match (self.kind, field, &self.time.format) {
+            (_, Field::Missing, _) => {
+                (Code::MissingPath, format!("the event has no {label}; set lenient_paths = true to read that as null"))
+            }
+            (KeyType::Number | KeyType::Quantity, ..) => {
+                (Code::BadNumber, format!("{label} is {found}, which is not a number"))
+            }
+            (KeyType::Counter, ..) => {
+                (Code::BadNumber, format!("{label} is {found}, but a sequence needs a whole number"))
+            }
+            (KeyType::Timestamp, _, Some(format)) => {
+                (Code::BadTimestamp, format!("{label} is {found}, which is not a time in the format {format:?}"))
+            }
+            (KeyType::Timestamp, Field::Number(_) | Field::Int(_) | Field::Float(_), None) => (
+                Code::BadTimestamp,
+                format!("{label} is {found}, which is no time in the years 1 to 9999; check the key's unit"),
+            ),
+            (KeyType::Timestamp, _, None) => (
+                Code::BadTimestamp,
+                format!(
+                    "{label} is {found}, which cannot be read as a time; give the key a format, such as \"%d/%m/%Y %H:%M\""
+                ),
+            ),
+            _ => (
+                Code::UnsortableKey,
+                format!("{label} is {found}, and arrays and objects have no order; name a value inside it"),
+            ),
+        };
+        Problem::at(code, label, message)
+    }
+
+    #[cold]
+    fn null(&self, field: &Field<'_>) -> Problem {
+        let state = if matches!(field, Field::Missing) { "missing" } else { "null" };
+        Problem::at(
+            Code::NullKey,
+            &self.label,
+            format!("{} is {state}, and the event cannot be placed without it", self.label),
+        )
+    }
+
+    #[cold]
+    fn future(&self, time: Nanos, wall: Nanos) -> Problem {
+        let message = format!(
+            "{} is {}, more than max_future ({}) ahead of this machine's clock ({}); if it is a local time, set the key's timezone",
+            self.label,
+            rfc3339(time),
+            spell(self.max_future.unwrap_or(0)),
+            rfc3339(wall - wall.rem_euclid(crate::now::SECOND)),
+        );
+        Problem::at(Code::FutureTimestamp, &self.label, message)
+    }
+}
+
+/// Numbers and booleans compare as they are spelled.
+fn as_text<'a>(field: &'a Field<'_>) -> Option<Value<'a>> {
+    Some(Value::Text(match field {
+        Field::Text(text) => text[..].into(),
+        Field::Nested(_) => return None,
+        Field::Time(time) => rfc3339(*time).into_bytes().into(),
+        _ => {
+            let mut text = Vec::new();
+            field.write_json(&mut text);
+            text.into()
+        }
+    }))
+}
+
+#[inline(always)]
+fn as_number<'a>(field: &'a Field<'_>) -> Option<Value<'a>> {
+    match field {
+        Field::Number(_) | Field::Int(_) | Field::Float(_) => Value::plain(field),
+        Field::Text(text) if text.trim_ascii().eq_ignore_ascii_case(b"nan") => Some(Value::Null),
+        Field::Text(text) => Number::parse(text.trim_ascii()).map(Value::Number),
+        _ => None,
+    }
+}

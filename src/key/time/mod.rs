@@ -1,0 +1,156 @@
+//! Reads times, exactly to the nanosecond.
+
+mod epoch;
+mod iso;
+mod years;
+
+use jiff::civil;
+use jiff::fmt::rfc2822;
+use jiff::fmt::strtime::BrokenDownTime;
+use jiff::tz::{AmbiguousOffset, TimeZone};
+
+pub(crate) use epoch::Unit;
+pub(crate) use years::{Dating, Years};
+
+use crate::event::Event;
+use crate::event::calendar::{self, DAY_SECONDS};
+use crate::now::{Nanos, SECOND};
+
+/// A reading of a wall clock.
+#[derive(Clone, Copy, Debug)]
+struct Reading {
+    /// Since the epoch, as if the clock showed UTC.
+    seconds: i64,
+    nanos: u32,
+    /// Seconds east of UTC, if the text gave them.
+    offset: Option<i32>,
+}
+
+/// How one key's times are written.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct TimeReader {
+    pub unit: Option<Unit>,
+    /// A strftime pattern.
+    pub format: Option<String>,
+    /// `None` is UTC.
+    pub zone: Option<TimeZone>,
+}
+
+const COMMON_LOG_FORMATS: [&str; 2] = ["%d/%b/%Y:%H:%M:%S%.f %z", "%d/%b/%Y:%H:%M:%S%.f"];
+
+impl TimeReader {
+    /// An ISO date with a time of day: what an `auto` key takes for an instant.
+    #[inline]
+    pub fn iso_instant(&self, text: &[u8]) -> Option<Nanos> {
+        self.place(iso::date_and_time(text)?)
+    }
+
+    /// Any spelling that a `timestamp` key takes.
+    #[inline]
+    pub fn text(&self, text: &[u8], dating: Dating<'_>) -> Option<Nanos> {
+        match &self.format {
+            Some(format) => self.formatted(format, text.trim_ascii(), dating),
+            None => self.iso_instant(text).or_else(|| self.other_spelling(text.trim_ascii(), dating)),
+        }
+    }
+
+    /// A number as JSON spells it.
+    #[inline]
+    pub fn number(&self, text: &[u8], dating: Dating<'_>) -> Option<Nanos> {
+        match &self.format {
+            Some(format) => self.formatted(format, text, dating),
+            None => epoch::parse(text, self.unit),
+        }
+    }
+
+    fn other_spelling(&self, text: &[u8], dating: Dating<'_>) -> Option<Nanos> {
+        if let Some(time) = epoch::parse(text, self.unit) {
+            return Some(time);
+        }
+        if let Some(reading) = iso::any(text) {
+            return self.place(reading);
+        }
+        let bare = text.strip_prefix(b"[").and_then(|text| text.strip_suffix(b"]")).unwrap_or(text);
+        match COMMON_LOG_FORMATS.iter().find_map(|format| BrokenDownTime::parse(format, bare).ok()) {
+            Some(parts) => self.assemble(parts, dating),
+            None => rfc2822::DateTimeParser::new()
+                .relaxed_weekday(true)
+                .parse_timestamp(text)
+                .ok()
+                .map(|time| time.as_nanosecond()),
+        }
+    }
+
+    fn formatted(&self, format: &str, text: &[u8], dating: Dating<'_>) -> Option<Nanos> {
+        self.assemble(BrokenDownTime::parse(format, text).ok()?, dating)
+    }
+
+    fn assemble(&self, mut parts: BrokenDownTime, dating: Dating<'_>) -> Option<Nanos> {
+        if let Some(time) = parts.timestamp() {
+            return Some(time.as_nanosecond() + Nanos::from(parts.subsec_nanosecond().unwrap_or(0)));
+        }
+        if parts.year().is_some() || parts.iso_week_year().is_some() {
+            return self.dated(&parts);
+        }
+        // The weekday would rule out all years but one in seven, though it was never meant to pick the year.
+        parts.set_weekday(None);
+        dating.choose(|year| {
+            parts.set_year(Some(year)).ok()?;
+            self.dated(&parts)
+        })
+    }
+
+    fn dated(&self, parts: &BrokenDownTime) -> Option<Nanos> {
+        let local = parts.to_datetime().ok()?;
+        let days = calendar::days(local.year().try_into().ok()?, local.month() as u32, local.day() as u32)?;
+        let seconds = days * DAY_SECONDS
+            + i64::from(local.hour()) * 3600
+            + i64::from(local.minute()) * 60
+            + i64::from(local.second());
+        let offset = match (parts.offset(), parts.iana_time_zone()) {
+            (Some(offset), _) => Some(offset.seconds()),
+            (None, Some(name)) => Some(offset_in(&TimeZone::get(name).ok()?, seconds)?),
+            (None, None) => None,
+        };
+        self.place(Reading { seconds, nanos: local.subsec_nanosecond() as u32, offset })
+    }
+
+    #[inline]
+    fn place(&self, reading: Reading) -> Option<Nanos> {
+        let offset = match (reading.offset, &self.zone) {
+            (Some(offset), _) => offset,
+            (None, Some(zone)) => offset_in(zone, reading.seconds)?,
+            (None, None) => 0,
+        };
+        Some(Nanos::from(reading.seconds - i64::from(offset)) * SECOND + Nanos::from(reading.nanos))
+    }
+}
+
+/// A repeated or skipped local hour takes the offset in force before the change.
+fn offset_in(zone: &TimeZone, local_seconds: i64) -> Option<i32> {
+    let local =
+        civil::date(1970, 1, 1).at(0, 0, 0, 0).checked_add(jiff::SignedDuration::from_secs(local_seconds)).ok()?;
+    match zone.to_ambiguous_timestamp(local).offset() {
+        AmbiguousOffset::Unambiguous { offset }
+        | AmbiguousOffset::Gap { before: offset, .. }
+        | AmbiguousOffset::Fold { before: offset, .. } => Some(offset.seconds()),
+    }
+}
+
+/// Says why a strftime pattern can never give an instant, by writing a time with it and reading that back.
+pub(crate) fn check_format(format: &str) -> Result<(), String> {
+    let sample = TimeZone::get("Etc/UTC")
+        .and_then(|zone| zone.to_zoned_datetime(civil::date(2024, 11, 25).at(13, 14, 15, 123_000_000)));
+    let parts = sample
+        .and_then(|sample| jiff::fmt::strtime::format(format, &sample))
+        .and_then(|text| BrokenDownTime::parse(format, text))
+        .map_err(|error| error.to_string())?;
+    let mut years = Years::default();
+    match TimeReader::default().assemble(parts, years.dating(&Event::default(), 1_750_000_000 * SECOND)) {
+        Some(_) => Ok(()),
+        None => Err("it does not give a date, or gives part of a time without the hour".to_owned()),
+    }
+}
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,83 @@
+use super::*;
+use crate::event::calendar::rfc3339;
+
+/// 2025-01-01T12:00:00Z.
+const WALL: Nanos = 1_735_732_800 * SECOND;
+
+fn read_all(reader: &TimeReader, texts: &[&str]) -> Vec<Option<String>> {
+    let mut years = Years::default();
+    texts.iter().map(|text| reader.text(text.as_bytes(), years.dating(&Event::default(), WALL)).map(rfc3339)).collect()
+}
+
+fn read(text: &str) -> Option<String> {
+    read_all(&TimeReader::default(), &[text]).remove(0)
+}
+
+#[test]
+fn spellings_of_one_instant() {
+    for text in [
+        "2024-03-05T10:00:00Z",
+        "2024-03-05t10:00z",
+        "2024-03-05 11:00:00+01:00",
+        "2024-03-05T11:00:00,000+0100",
+        "2024-03-05T05:00-05",
+        " 2024-03-05 10:00:00 UTC ",
+        "2024-03-05 11:00:00 +0100 CET",
+        "20240305T100000Z",
+        "Tue, 05 Mar 2024 10:00:00 GMT",
+        "[05/Mar/2024:11:00:00 +0100]",
+        "1709632800",
+        "1709632800000",
+        "1709632800000000",
+        "1709632800000000000",
+        "1.7096328e9",
+    ] {
+        assert_eq!(read(text).as_deref(), Some("2024-03-05T10:00:00Z"), "{text}");
+    }
+}
+
+#[test]
+fn nanoseconds_are_exact_in_the_first_and_last_years() {
+    for text in ["0001-01-01T00:00:00.000000001Z", "9999-12-31T23:59:59.999999999Z"] {
+        assert_eq!(read(text).as_deref(), Some(text));
+    }
+    assert_eq!(read("1700000000.500000009").as_deref(), Some("2023-11-14T22:13:20.500000009Z"));
+    assert_eq!(read("-0.5").as_deref(), Some("1969-12-31T23:59:59.500Z"));
+}
+
+#[test]
+fn what_is_ambiguous_or_impossible_is_refused() {
+    for text in [
+        "",
+        "03/04/2024",
+        "2024-02-30",
+        "2024-03-05T25:00Z",
+        "2024-03-05T10:00:00 CET",
+        "2024-03-05T10:00:00.",
+        "1e30",
+        "now",
+    ] {
+        assert_eq!(read(text), None, "{text}");
+    }
+}
+
+#[test]
+fn a_repeated_or_skipped_hour_takes_the_earlier_offset() {
+    let vienna = TimeReader { zone: TimeZone::get("Europe/Vienna").ok(), ..TimeReader::default() };
+    let times = read_all(&vienna, &["2024-10-27 02:30", "2024-03-31 02:30"]);
+    assert_eq!(times, [Some("2024-10-27T00:30:00Z".into()), Some("2024-03-31T01:30:00Z".into())]);
+}
+
+#[test]
+fn times_with_no_year_cross_a_new_year() {
+    let syslog = TimeReader { format: Some("%b %e %H:%M:%S".into()), ..TimeReader::default() };
+    let years: Vec<String> =
+        read_all(&syslog, &["Dec 31 23:59:59", "Jan  1 00:00:01", "Dec 31 23:59:58"]).into_iter().flatten().collect();
+    assert_eq!(years, ["2024-12-31T23:59:59Z", "2025-01-01T00:00:01Z", "2024-12-31T23:59:58Z"]);
+}
+
+#[test]
+fn a_format_must_give_a_date() {
+    assert!(["%d.%m.%Y", "%s", "%b %e %T", "%Y-%m-%dT%H:%M:%S%.f%z"].iter().all(|format| check_format(format).is_ok()));
+    assert!(["%H:%M", "YYYY-MM-DD", "%Y-%m-%d %"].iter().all(|format| check_format(format).is_err()));
+}

@@ -1,0 +1,70 @@
+//! What a transform has done, and what it holds.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use serde::Serialize;
+
+/// One transform's counters and gauges. Always, `received = placed + bypassed + late + errors`.
+#[derive(Clone, Debug, Default, PartialEq, Serialize)]
+#[non_exhaustive]
+pub struct Counts {
+    /// The transform's `name`, or else its type.
+    pub name: String,
+    /// The transform's type.
+    #[serde(rename = "type")]
+    pub kind: &'static str,
+    /// Events that came in.
+    pub received: u64,
+    /// Events that were ordered, ranked or rewritten.
+    pub placed: u64,
+    /// Events that failed `when`, or that `remap` aborted.
+    pub bypassed: u64,
+    /// Events that came too late for their place.
+    pub late: u64,
+    /// Events that could not be read.
+    pub errors: u64,
+    /// `errors`, by code.
+    pub error_codes: BTreeMap<&'static str, u64>,
+    /// Events sent on to the next transform or the main output.
+    pub emitted: u64,
+    /// Late and bad events that `drop` discarded.
+    pub dropped: u64,
+    /// Events released early to stay within the memory budget.
+    pub forced_releases: u64,
+    /// Empty groups forgotten after `expire_after` or at the memory budget.
+    pub groups_forgotten: u64,
+    /// Sorted runs written to disk.
+    pub spilled_runs: u64,
+    /// Passes that merged runs.
+    pub merge_passes: u64,
+    /// Events held now, in memory or on disk.
+    pub held_events: u64,
+    /// Memory in use now, as the budget counts it.
+    pub held_bytes: u64,
+    /// Groups known now.
+    pub groups: u64,
+    #[serde(skip)]
+    pub(crate) held_times: HeldTimes,
+    /// Where and why the first error arose.
+    #[serde(skip)]
+    pub(crate) first_error: Option<String>,
+}
+
+/// How long released events had waited.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(crate) struct HeldTimes {
+    /// Bucket `i` counts waits under 4^i ms that fit no earlier one. The last has no bound.
+    pub buckets: [u64; 13],
+    pub total_millis: u64,
+}
+
+impl HeldTimes {
+    #[inline]
+    pub fn record(&mut self, waited: Duration, events: u64) {
+        let millis = waited.as_secs() * 1000 + u64::from(waited.subsec_millis());
+        let bucket = (u64::BITS - millis.leading_zeros()).div_ceil(2) as usize;
+        self.buckets[bucket.min(self.buckets.len() - 1)] += events;
+        self.total_millis = self.total_millis.saturating_add(millis.saturating_mul(events));
+    }
+}

@@ -1,0 +1,224 @@
+//! The extractor of every operator that has keys.
+
+use super::extract::Skip;
+use super::hints::{self, Watched};
+use super::{Extract, Extracted};
+use crate::event::calendar::rfc3339;
+use crate::event::{Batch, Code, Event, Field, Path, Problem, Selector};
+use crate::key::time::Years;
+use crate::key::{Column, Expression, Key, KeySource, KeyType, Program, Value, encode, group};
+use crate::now::Nanos;
+
+/// What to read from each event.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Fields {
+    pub keys: Vec<Key>,
+    pub group_by: Vec<Path>,
+    /// `watermark_by` or `aggregate_by`.
+    pub label_by: Vec<Path>,
+    pub when: Option<Program>,
+    /// A window's `time_path`.
+    pub time: Option<Key>,
+    /// A snapshot window's `end_path`.
+    pub end: Option<Key>,
+    pub amounts: Vec<Key>,
+}
+
+enum Place {
+    Slot(usize),
+    Computed(Expression),
+}
+
+struct Bound {
+    key: Key,
+    place: Place,
+}
+
+pub(crate) struct FieldReader {
+    selector: Selector,
+    keys: Vec<Bound>,
+    group_slots: Vec<usize>,
+    label_slots: Vec<usize>,
+    when: Option<Expression>,
+    time: Option<Bound>,
+    end: Option<Bound>,
+    amounts: Vec<Bound>,
+    /// The slots below this are of configured paths. The rest are only read by VRL.
+    configured: usize,
+}
+
+/// One event, with its fields picked.
+struct Subject<'a, 'f> {
+    event: Event<'a>,
+    fields: &'f [Field<'a>],
+    wall: Nanos,
+}
+
+impl Bound {
+    #[inline(always)]
+    fn read<T>(
+        &self,
+        subject: &Subject<'_, '_>,
+        years: &mut Years,
+        then: impl FnOnce(&Field<'_>, Value<'_>) -> T,
+    ) -> Result<T, Problem> {
+        let dating = years.dating(&subject.event, subject.wall);
+        match &self.place {
+            Place::Slot(slot) => {
+                let field = &subject.fields[*slot];
+                Ok(then(field, self.key.read(field, dating, subject.wall)?))
+            }
+            Place::Computed(expression) => expression.evaluate(subject.event, subject.fields, subject.wall, |field| {
+                Ok(then(field, self.key.read(field, dating, subject.wall)?))
+            }),
+        }
+    }
+
+    #[inline(always)]
+    fn time(&self, subject: &Subject<'_, '_>, years: &mut Years) -> Result<Nanos, Problem> {
+        self.read(subject, years, |_, value| if let Value::Time(time) = value { time } else { 0 })
+    }
+}
+
+impl FieldReader {
+    pub fn new(fields: &Fields) -> FieldReader {
+        let all_keys = fields.keys.iter().chain(&fields.time).chain(&fields.end).chain(&fields.amounts);
+        let paths = all_keys.filter_map(Key::path).chain(&fields.group_by).chain(&fields.label_by);
+        let mut selector = Selector::new(paths.cloned());
+        let configured = selector.paths.len();
+        let mut bind = |key: &Key| Bound {
+            key: key.clone(),
+            place: match &key.source {
+                KeySource::Path(path) => Place::Slot(selector.add(path)),
+                KeySource::Vrl(program) => Place::Computed(program.bind(&mut selector)),
+            },
+        };
+        FieldReader {
+            keys: fields.keys.iter().map(&mut bind).collect(),
+            time: fields.time.as_ref().map(&mut bind),
+            end: fields.end.as_ref().map(&mut bind),
+            amounts: fields.amounts.iter().map(&mut bind).collect(),
+            group_slots: fields.group_by.iter().map(|path| selector.add(path)).collect(),
+            label_slots: fields.label_by.iter().map(|path| selector.add(path)).collect(),
+            when: fields.when.as_ref().map(|program| program.bind(&mut selector)),
+            configured,
+            selector,
+        }
+    }
+
+    /// Appends one event's values to the columns. `Ok(false)` if it fails `when`.
+    #[inline(always)]
+    fn read(&self, subject: &Subject<'_, '_>, years: &mut Years, out: &mut Extracted) -> Result<bool, Problem> {
+        for (seen, field) in out.seen.iter_mut().zip(subject.fields) {
+            *seen |= if matches!(field, Field::Missing) { 0 } else { hints::PRESENT };
+        }
+        if let Some(when) = &self.when
+            && !when.evaluate(subject.event, subject.fields, subject.wall, |field| self.truth(field))?
+        {
+            return Ok(false);
+        }
+        for bound in &self.keys {
+            bound.read(subject, years, |_, value| {
+                if let (KeyType::Auto, Place::Slot(slot)) = (bound.key.kind, &bound.place) {
+                    hints::note_kind(&value, &mut out.seen[*slot]);
+                }
+                bound.key.write(&value, &mut out.keys.bytes);
+            })?;
+        }
+        if let Some(time) = &self.time {
+            let start = time.time(subject, years)?;
+            out.times.push(start);
+            if let Some(end) = &self.end {
+                out.ends.push(
+                    Some(end.time(subject, years)?)
+                        .filter(|end| *end > start)
+                        .ok_or_else(|| bad_lifetime(time, end, start))?,
+                );
+            }
+        }
+        for bound in &self.amounts {
+            out.amounts.push(bound.read(subject, years, |_, value| match value {
+                Value::Number(number) => encode::number(number),
+                Value::Time(time) => encode::time(time),
+                _ => 0,
+            })?);
+        }
+        if !self.keys.is_empty() {
+            out.keys.seal();
+        }
+        write_name(&self.group_slots, subject.fields, &mut out.groups);
+        write_name(&self.label_slots, subject.fields, &mut out.labels);
+        Ok(true)
+    }
+
+    fn truth(&self, field: &Field<'_>) -> Result<bool, Problem> {
+        match field {
+            Field::Bool(value) => Ok(*value),
+            Field::Null => Ok(false),
+            other => Err(Problem::new(Code::VrlFailed, format!("`when` gave {}, not true or false", other.describe()))),
+        }
+    }
+
+    /// Fills the place of a skipped event in each column that is in use.
+    #[cold]
+    fn skip(&self, index: usize, skip: Skip, out: &mut Extracted) {
+        let columns = [
+            (&mut out.keys, self.keys.len()),
+            (&mut out.groups, self.group_slots.len()),
+            (&mut out.labels, self.label_slots.len()),
+        ];
+        columns.into_iter().filter(|(_, width)| *width > 0).for_each(|(column, _)| column.blank(index));
+        out.times.resize((index + 1) * usize::from(self.time.is_some()), 0);
+        out.ends.resize((index + 1) * usize::from(self.end.is_some()), 0);
+        out.amounts.resize((index + 1) * self.amounts.len(), 0);
+        out.skips.push((index, skip));
+    }
+}
+
+#[inline(always)]
+fn write_name(slots: &[usize], fields: &[Field<'_>], column: &mut Column) {
+    if !slots.is_empty() {
+        slots.iter().for_each(|slot| group::write(&fields[*slot], &mut column.bytes));
+        column.seal();
+    }
+}
+
+#[cold]
+fn bad_lifetime(time: &Bound, end: &Bound, start: Nanos) -> Problem {
+    let message = format!(
+        "{} is not after {} ({}), so the event lives in no window",
+        end.key.label,
+        time.key.label,
+        rfc3339(start)
+    );
+    Problem::at(Code::BadLifetime, &end.key.label, message)
+}
+
+impl Extract for FieldReader {
+    fn extract(&self, batch: &Batch, wall: Nanos, years: &mut Years) -> Extracted {
+        let column = |width: usize| Column::with_capacity(batch.len() * width.min(1), batch.len() * width * 12);
+        let mut out = Extracted {
+            keys: column(self.keys.len()),
+            groups: column(self.group_slots.len()),
+            labels: column(self.label_slots.len()),
+            times: Vec::with_capacity(batch.len() * usize::from(self.time.is_some())),
+            seen: vec![0; self.configured],
+            ..Extracted::default()
+        };
+        let mut fields = vec![Field::Missing; self.selector.paths.len()];
+        for (index, event) in batch.iter().enumerate() {
+            let picked = event.pick(&self.selector, &mut fields);
+            match picked.and_then(|()| self.read(&Subject { event, fields: &fields, wall }, years, &mut out)) {
+                Ok(true) => {}
+                Ok(false) => self.skip(index, Skip::Bypass, &mut out),
+                Err(problem) => self.skip(index, Skip::Bad(problem), &mut out),
+            }
+        }
+        out.keys.tighten();
+        out
+    }
+
+    fn watched(&self) -> Vec<Watched> {
+        self.selector.paths[..self.configured].iter().cloned().map(Watched::new).collect()
+    }
+}

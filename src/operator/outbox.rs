@@ -1,0 +1,244 @@
+//! Where a machine puts what leaves it. Every event that is not placed passes here, to be counted and warned of.
+
+use std::collections::{BTreeMap, VecDeque};
+use std::mem::take;
+
+use serde::Serialize;
+
+use super::Counts;
+use super::extract::Skip;
+use crate::error::{Error, Result};
+use crate::event::{Batch, Event, Problem, json};
+use crate::now::{Nanos, SECOND};
+
+/// One of a transform's outputs.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Port {
+    /// The next transform, or the pipeline's result.
+    Main,
+    /// Late events, unchanged, with `on_late = "route"`.
+    Late,
+    /// Error records, with `on_error = "route"`.
+    Errors,
+}
+
+impl Port {
+    pub(crate) const ALL: [Port; 3] = [Port::Main, Port::Late, Port::Errors];
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum OnError {
+    Forward,
+    Route,
+    Drop,
+    Fail,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum OnLate {
+    Forward,
+    Route,
+    Drop,
+}
+
+/// What becomes of events that are not placed.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Policy {
+    pub on_error: OnError,
+    pub on_late: OnLate,
+    pub forwards_bypassed: bool,
+}
+
+/// Of each kind of warning, this many come at once, and then one for each interval.
+const FIRST_WARNINGS: u64 = 3;
+const WARNING_INTERVAL: Nanos = 10 * SECOND;
+
+#[derive(Default)]
+struct Warned {
+    times: u64,
+    last: Nanos,
+    unsaid: u64,
+}
+
+#[derive(Serialize)]
+struct ErrorRecord<'a> {
+    category: &'a str,
+    code: &'a str,
+    message: &'a str,
+    transform: &'a str,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    path: Option<&'a str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    file: Option<&'a str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    line: Option<u64>,
+}
+
+pub(crate) struct Outbox {
+    pub counts: Counts,
+    pub policy: Policy,
+    /// The machine's clock, which paces the warnings.
+    pub wall: Nanos,
+    filling: [Batch; 3],
+    ready: VecDeque<(Port, Batch)>,
+    warned: BTreeMap<&'static str, Warned>,
+}
+
+impl Outbox {
+    pub fn new(name: &str, kind: &'static str, policy: Policy) -> Outbox {
+        let counts = Counts { name: name.to_owned(), kind, ..Counts::default() };
+        Outbox { counts, policy, wall: 0, filling: Default::default(), ready: VecDeque::new(), warned: BTreeMap::new() }
+    }
+
+    /// Whether the machine should stop for now.
+    #[inline]
+    pub fn is_full(&self) -> bool {
+        !self.ready.is_empty()
+    }
+
+    #[inline]
+    pub fn emit(&mut self, event: Event<'_>) {
+        self.counts.emitted += 1;
+        self.push(Port::Main, event);
+    }
+
+    /// Emits a whole batch without copying it.
+    pub fn emit_batch(&mut self, batch: Batch) {
+        self.seal(Port::Main);
+        self.counts.emitted += batch.len() as u64;
+        self.ready.extend((!batch.is_empty()).then_some((Port::Main, batch)));
+    }
+
+    #[inline]
+    fn push(&mut self, port: Port, event: Event<'_>) {
+        self.filling[port as usize].push(event);
+        if self.filling[port as usize].is_full() {
+            self.seal(port);
+        }
+    }
+
+    fn seal(&mut self, port: Port) {
+        if !self.filling[port as usize].is_empty() {
+            self.ready.push_back((port, take(&mut self.filling[port as usize])));
+        }
+    }
+
+    /// Makes ready what has been begun.
+    pub fn flush(&mut self) {
+        Port::ALL.into_iter().for_each(|port| self.seal(port));
+    }
+
+    pub fn take(&mut self) -> Option<(Port, Batch)> {
+        self.ready.pop_front()
+    }
+
+    pub fn skip(&mut self, event: Event<'_>, skip: Skip) -> Result<()> {
+        match skip {
+            Skip::Bad(problem) => return self.reject(event, &problem),
+            Skip::Bypass if self.policy.forwards_bypassed => self.emit(event),
+            Skip::Bypass => {}
+        }
+        self.counts.bypassed += 1;
+        Ok(())
+    }
+
+    /// Applies `on_error`.
+    #[cold]
+    pub fn reject(&mut self, event: Event<'_>, problem: &Problem) -> Result<()> {
+        let code = problem.code.name();
+        let describe = || format!("{}: {} ({code})", event.place(), problem.message);
+        self.counts.errors += 1;
+        *self.counts.error_codes.entry(code).or_default() += 1;
+        self.counts.first_error.get_or_insert_with(describe);
+        let fate = match self.policy.on_error {
+            OnError::Fail => return Err(Error::Failed(format!("{}: {}", self.counts.name, describe()))),
+            OnError::Forward => {
+                self.emit(event);
+                "passed on at once"
+            }
+            OnError::Route => {
+                let record = self.error_record(event, problem);
+                self.push(Port::Errors, Event { bytes: &record, origin: Default::default(), inputs: None });
+                "sent to the errors output"
+            }
+            OnError::Drop => {
+                self.counts.dropped += 1;
+                "dropped"
+            }
+        };
+        self.warn(code, || format!("{}; the event was {fate}", describe()));
+        Ok(())
+    }
+
+    /// Applies `on_late`. `cause` says why it is late, and what would help.
+    #[cold]
+    pub fn late(&mut self, event: Event<'_>, cause: impl FnOnce() -> String) {
+        self.counts.late += 1;
+        let fate = match self.policy.on_late {
+            OnLate::Forward => {
+                self.emit(event);
+                "passed on at once, out of order"
+            }
+            OnLate::Route => {
+                self.push(Port::Late, event);
+                "sent to the late output"
+            }
+            OnLate::Drop => {
+                self.counts.dropped += 1;
+                "dropped"
+            }
+        };
+        self.warn("late", || format!("{}: a late event was {fate}: {}", event.place(), cause()));
+    }
+
+    /// Warns at a limited rate for each `kind`.
+    pub fn warn(&mut self, kind: &'static str, message: impl FnOnce() -> String) {
+        let warned = self.warned.entry(kind).or_default();
+        if warned.times >= FIRST_WARNINGS && (self.wall - warned.last).abs() < WARNING_INTERVAL {
+            warned.unsaid += 1;
+            return;
+        }
+        (warned.times, warned.last) = (warned.times + 1, self.wall);
+        match take(&mut warned.unsaid) {
+            0 => tracing::warn!("{}: {}", self.counts.name, message()),
+            unsaid => {
+                tracing::warn!("{}: {} (and {unsaid} more since the last such warning)", self.counts.name, message())
+            }
+        }
+    }
+
+    /// At the end, gives the totals that the limit on warnings has hidden.
+    pub fn summarize(&mut self) {
+        if self.warned.values_mut().map(|warned| take(&mut warned.unsaid)).sum::<u64>() > 0 {
+            let Counts { name, received, late, error_codes, forced_releases, .. } = &self.counts;
+            let totals = [("late", *late), ("released early", *forced_releases)].into_iter().chain(error_codes.clone());
+            let totals: Vec<String> =
+                totals.filter(|(_, count)| *count > 0).map(|(kind, count)| format!("{count} {kind}")).collect();
+            if !totals.is_empty() {
+                tracing::warn!("{name}: of {received} events in all: {}", totals.join(", "));
+            }
+        }
+    }
+
+    fn error_record(&self, event: Event<'_>, problem: &Problem) -> Vec<u8> {
+        let details = ErrorRecord {
+            category: problem.code.category(),
+            code: problem.code.name(),
+            message: &problem.message,
+            transform: &self.counts.name,
+            path: problem.path.as_deref(),
+            file: event.file().map(|file| file.name.as_str()),
+            line: Some(event.origin.line()).filter(|line| *line > 0),
+        };
+        let mut record = b"{\"error\":".to_vec();
+        json::write_plain(&details, &mut record);
+        record.extend_from_slice(b",\"event\":");
+        match event.json() {
+            text if json::is_valid(&text) => json::compact(&text, &mut record),
+            text => json::write_string(&text, &mut record),
+        }
+        record.push(b'}');
+        record
+    }
+}

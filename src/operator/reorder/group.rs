@@ -1,0 +1,78 @@
+//! What one group holds, and how far it has got.
+
+use std::time::Duration;
+
+use super::queue::{Entry, Queue};
+use super::store::Store;
+
+#[derive(Debug, Default)]
+pub(super) struct Group {
+    pub queue: Queue,
+    /// Events that were ahead of the machine's clock when they came. They are kept apart so that one can leave
+    /// without taking the others with it.
+    pub ahead: Option<Box<Queue>>,
+    /// The key of the last event released, as its prefix and the rest. An event below it is late.
+    pub line: u128,
+    pub line_rest: Vec<u8>,
+    /// The position below which `range` releases events.
+    pub floor: u128,
+    /// The position of the furthest first key seen.
+    pub furthest: u128,
+    /// When it last became empty, and the number of the batch, which tells apart equal times.
+    pub emptied: (Duration, u64),
+    /// Whether it is in the list of groups to forget.
+    pub is_listed: bool,
+}
+
+impl Group {
+    #[inline]
+    pub fn len(&self) -> usize {
+        self.queue.len() + self.ahead.as_ref().map_or(0, |ahead| ahead.len())
+    }
+
+    #[inline]
+    pub fn is_late(&self, entry: &Entry, store: &Store) -> bool {
+        entry.prefix() < self.line || (entry.prefix() == self.line && entry.rest(store) < &self.line_rest[..])
+    }
+
+    #[inline]
+    pub fn hold(&mut self, entry: Entry, is_ahead: bool, store: &Store) {
+        if is_ahead { self.ahead.get_or_insert_default().push(entry, store) } else { self.queue.push(entry, store) }
+    }
+
+    /// The lowest event, and whether it is one of those ahead.
+    #[inline]
+    pub fn lowest(&self, store: &Store) -> Option<(&Entry, bool)> {
+        let usual = self.queue.lowest(store);
+        match self.ahead.as_ref().and_then(|ahead| ahead.lowest(store)) {
+            Some(ahead) if usual.is_none_or(|usual| ahead.precedes(usual, store)) => Some((ahead, true)),
+            _ => usual.map(|usual| (usual, false)),
+        }
+    }
+
+    #[inline]
+    pub fn pop(&mut self, from_ahead: bool, store: &Store) -> Option<Entry> {
+        if !from_ahead {
+            return self.queue.pop(store);
+        }
+        let entry = self.ahead.as_mut()?.pop(store);
+        self.ahead.take_if(|ahead| ahead.len() == 0);
+        entry
+    }
+
+    #[inline]
+    pub fn draw_line(&mut self, entry: &Entry, store: &Store) {
+        self.line = entry.prefix();
+        self.line_rest.clear();
+        if let rest @ [_, ..] = entry.rest(store) {
+            self.line_rest.extend_from_slice(rest);
+        }
+    }
+
+    /// What it owns on the heap.
+    #[inline]
+    pub fn footprint(&self) -> usize {
+        let ahead = self.ahead.as_ref().map_or(0, |ahead| size_of::<Queue>() + ahead.footprint());
+        self.queue.footprint() + ahead + self.line_rest.capacity()
+    }
+}

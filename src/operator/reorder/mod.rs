@@ -1,0 +1,329 @@
+//! `reorder`: holds events for each group, and releases the lowest while a bound is exceeded.
+
+mod group;
+mod queue;
+mod snapshot;
+mod store;
+
+use std::cmp::Reverse;
+use std::collections::BinaryHeap;
+use std::io::{Read, Write};
+use std::mem::take;
+use std::time::Duration;
+
+use self::group::Group;
+use self::queue::Entry;
+use self::store::{Handle, Store};
+use super::{Counts, Extracted, Feed, Input, Machine, Named, Outbox, Progress};
+use crate::error::Result;
+use crate::event::Number;
+use crate::key::Axis;
+use crate::now::{Now, nanos};
+use crate::state;
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Range {
+    pub axis: Axis,
+    pub distance: Number,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct Settings {
+    pub max_events: Option<usize>,
+    pub range: Option<Range>,
+    pub max_hold: Option<Duration>,
+    pub expire_after: Option<Duration>,
+    /// Whether the first key is a rising time that the machine's clock can be held against.
+    pub follows_clock: bool,
+}
+
+/// Invariants, between inputs:
+///
+/// - Each event in the store is in the queues of exactly one group, and no group exceeds a bound.
+/// - Each empty group is in `idle`.
+/// - The footprint is within the budget, unless nothing is left to release or forget.
+///
+/// The store is in order of arrival, so `max_hold`, the budget and the end of input all work from its oldest event,
+/// and nothing ever scans the groups.
+pub(crate) struct Reorder {
+    settings: Settings,
+    budget: usize,
+    store: Store,
+    groups: Named<Group>,
+    /// What the groups own on the heap.
+    group_bytes: usize,
+    empty_groups: usize,
+    /// Groups by when they became empty. An item is checked when it comes up, since its group may have been used since.
+    idle: BinaryHeap<Reverse<((Duration, u64), u32)>>,
+    batches: u64,
+    now: Now,
+    /// The position of the machine's clock, and how far an event from ahead of it may move the line for lateness.
+    clock: u128,
+    horizon: u128,
+    feed: Feed,
+    feeding: (Handle, Extracted),
+    /// A group that may still be over a bound.
+    unsettled: Option<u32>,
+    is_ending: bool,
+}
+
+impl Reorder {
+    pub fn new(settings: Settings, budget: usize) -> Reorder {
+        Reorder {
+            settings,
+            budget,
+            store: Store::default(),
+            groups: Named::default(),
+            group_bytes: 0,
+            empty_groups: 0,
+            idle: BinaryHeap::new(),
+            batches: 0,
+            now: Now::default(),
+            clock: u128::MAX,
+            horizon: u128::MAX,
+            feed: Feed::default(),
+            feeding: Default::default(),
+            unsettled: None,
+            is_ending: false,
+        }
+    }
+
+    #[inline]
+    fn place(&mut self, index: usize, out: &mut Outbox) {
+        let handle = self.feeding.0.plus(index);
+        let entry = Entry::new(handle, &self.store);
+        let id = self.group_of(index);
+        let group = &mut self.groups[id];
+        if group.is_late(&entry, &self.store) {
+            let (range, line) = (self.settings.range, group.line);
+            return self.store.remove(handle, |event, _| out.late(event, || lateness(range, entry.prefix(), line)));
+        }
+        let mut is_ahead = false;
+        if let Some(range) = self.settings.range {
+            let position = range.axis.position(entry.prefix());
+            is_ahead = position > self.clock;
+            if position.min(self.clock) > group.furthest {
+                group.furthest = position.min(self.clock);
+                group.floor = range.axis.behind(group.furthest, range.distance);
+            }
+        }
+        self.hold(id, entry, is_ahead);
+        self.unsettled = Some(id);
+    }
+
+    #[inline]
+    fn group_of(&mut self, index: usize) -> u32 {
+        match self.feeding.1.groups.get(index) {
+            // With no `group_by` there is one group, and one id.
+            [] if self.groups.len() == 1 => 0,
+            name => self.groups.find_or_insert(name, || {
+                self.empty_groups += 1;
+                Group::default()
+            }),
+        }
+    }
+
+    #[inline]
+    fn hold(&mut self, id: u32, entry: Entry, is_ahead: bool) {
+        let group = &mut self.groups[id];
+        self.empty_groups -= usize::from(group.len() == 0);
+        self.group_bytes -= group.footprint();
+        group.hold(entry, is_ahead, &self.store);
+        self.group_bytes += group.footprint();
+        self.store.assign(entry.handle(), id);
+    }
+
+    /// Releases the lowest event of a group if it is over `max_events` or `range`.
+    #[inline]
+    fn settle(&mut self, id: u32, out: &mut Outbox) {
+        let group = &self.groups[id];
+        let is_crowded = self.settings.max_events.is_some_and(|most| group.len() > most);
+        match group.lowest(&self.store) {
+            Some((lowest, is_ahead)) if is_crowded || lowest.prefix() < group.floor => self.release(id, is_ahead, out),
+            _ => self.unsettled = None,
+        }
+    }
+
+    #[inline]
+    fn release(&mut self, id: u32, from_ahead: bool, out: &mut Outbox) {
+        let group = &mut self.groups[id];
+        self.group_bytes -= group.footprint();
+        if let Some(entry) = group.pop(from_ahead, &self.store) {
+            if !from_ahead || entry.prefix() <= self.horizon {
+                group.draw_line(&entry, &self.store);
+            }
+            self.store.remove(entry.handle(), |event, arrived| {
+                out.counts.held_times.record(self.now.waited.saturating_sub(arrived), 1);
+                out.emit(event);
+            });
+        }
+        self.group_bytes += group.footprint();
+        if group.len() == 0 {
+            self.note_empty(id);
+        }
+    }
+
+    fn note_empty(&mut self, id: u32) {
+        let group = &mut self.groups[id];
+        self.empty_groups += 1;
+        group.emptied = (self.now.waited, self.batches);
+        if !group.is_listed && !self.is_ending {
+            group.is_listed = true;
+            self.idle.push(Reverse((group.emptied, id)));
+        }
+    }
+
+    /// Releases one event on the way to the one that has waited longest. False if nothing is held.
+    fn release_towards_oldest(&mut self, out: &mut Outbox) -> bool {
+        let Some((oldest, id)) = self.store.oldest() else { return false };
+        let Some((lowest, is_ahead)) = self.groups[id].lowest(&self.store) else { return false };
+        // An event from a fast clock goes out of turn, rather than push out events that others may yet precede.
+        let jumps_queue = !self.is_ending
+            && self.groups[id].ahead.is_some()
+            && lowest.prefix() > self.horizon
+            && self.came_ahead(oldest);
+        self.release(id, is_ahead || jumps_queue, out);
+        true
+    }
+
+    fn came_ahead(&self, handle: Handle) -> bool {
+        let position = |range: Range| range.axis.position(self.store.prefix(handle).0);
+        self.settings.range.is_some_and(|range| position(range) > self.store.clock_at_arrival(handle))
+    }
+
+    /// Forgets the group that has been empty longest, if its item is current. False if there are no items.
+    fn forget_next(&mut self, out: &mut Outbox) -> bool {
+        let Some(Reverse((listed, id))) = self.idle.pop() else { return false };
+        let group = &mut self.groups[id];
+        if group.len() > 0 {
+            group.is_listed = false;
+        } else if group.emptied > listed {
+            self.idle.push(Reverse((group.emptied, id)));
+        } else {
+            self.group_bytes -= group.footprint();
+            self.groups.remove(id);
+            self.empty_groups -= 1;
+            out.counts.groups_forgotten += 1;
+        }
+        true
+    }
+
+    /// Frees a little memory, in the way that does least harm. False if there is none to free.
+    fn relieve(&mut self, out: &mut Outbox) -> bool {
+        // A few empty groups cost little, and forgetting one forgets what is late in it.
+        let empty_bytes = (self.groups.footprint() + self.group_bytes) / self.groups.len().max(1) * self.empty_groups;
+        if self.store.compact_one() || (self.groups.len() > 1 && empty_bytes > self.budget / 4 && self.forget_next(out))
+        {
+            return true;
+        }
+        if !self.release_towards_oldest(out) {
+            return self.groups.len() > 1 && self.forget_next(out);
+        }
+        out.counts.forced_releases += 1;
+        out.warn("budget", || {
+            "the memory budget is full, so events are leaving early; raise memory_limit, or hold less".to_owned()
+        });
+        true
+    }
+
+    fn hold_deadline(&self) -> Option<Duration> {
+        self.store.first_arrival()?.checked_add(self.settings.max_hold?)
+    }
+
+    fn idle_deadline(&self) -> Option<Duration> {
+        let Reverse(((emptied, _), _)) = self.idle.peek()?;
+        emptied.checked_add(self.settings.expire_after?)
+    }
+
+    /// Does one piece of the work that follows a batch. False if there is none.
+    fn tidy(&mut self, out: &mut Outbox) -> bool {
+        let is_due = |deadline: Option<Duration>| deadline.is_some_and(|deadline| deadline <= self.now.waited);
+        if self.is_ending || is_due(self.hold_deadline()) {
+            self.release_towards_oldest(out)
+        } else if is_due(self.idle_deadline()) {
+            self.forget_next(out)
+        } else if self.footprint() > self.budget {
+            self.relieve(out)
+        } else {
+            self.store.is_wasteful() && self.store.compact_one()
+        }
+    }
+
+    fn footprint(&self) -> usize {
+        let idle = self.idle.capacity() * size_of::<((Duration, u64), u32)>();
+        self.store.footprint() + self.groups.footprint() + self.group_bytes + idle
+    }
+
+    fn set_time(&mut self, now: Now) {
+        self.now = now;
+        if let (true, Some(Range { axis, distance: Number::Int(range) })) =
+            (self.settings.follows_clock, self.settings.range)
+        {
+            let margin = self.settings.max_hold.map_or(range, |hold| range.min(nanos(hold) / 2));
+            self.clock = axis.position_of(Number::Int(now.wall));
+            self.horizon = axis.position_of(Number::Int(now.wall - margin));
+        }
+    }
+}
+
+fn lateness(range: Option<Range>, key: u128, line: u128) -> String {
+    let Some(Range { axis, .. }) = range else {
+        return "it sorts before an event that has left; hold more, or longer".to_owned();
+    };
+    let (key, line) = (axis.position(key), axis.position(line));
+    let (own, distance) = (axis.describe(key), axis.describe_distance(axis.distance(key, line)));
+    format!(
+        "its key, {own}, is {distance} behind the last one released; `streamsort inspect` shows what range is enough"
+    )
+}
+
+impl Machine for Reorder {
+    fn begin(&mut self, input: Input, now: Now) {
+        self.set_time(now);
+        self.is_ending = matches!(input, Input::End);
+        if let Input::Events(batch, mut extracted) = input {
+            self.batches += 1;
+            self.feed = Feed::new(batch.len(), &mut extracted);
+            self.feeding = (self.store.admit(batch, take(&mut extracted.keys), now.waited, self.clock), extracted);
+        }
+    }
+
+    fn advance(&mut self, out: &mut Outbox) -> Result<Progress> {
+        while !out.is_full() {
+            if let Some(id) = self.unsettled {
+                self.settle(id, out);
+            } else if let Some((index, skip)) = self.feed.next() {
+                match skip {
+                    None => self.place(index, out),
+                    Some(skip) => self.store.remove(self.feeding.0.plus(index), |event, _| out.skip(event, skip))?,
+                }
+            } else if !self.tidy(out) {
+                self.feeding = Default::default();
+                if self.is_ending {
+                    *self = Reorder::new(self.settings.clone(), self.budget);
+                }
+                return Ok(Progress::Done);
+            }
+        }
+        Ok(Progress::More)
+    }
+
+    fn deadline(&self) -> Option<Duration> {
+        self.hold_deadline().into_iter().chain(self.idle_deadline()).min()
+    }
+
+    fn measure(&self, counts: &mut Counts) {
+        counts.held_events = self.store.len() as u64;
+        counts.held_bytes = self.footprint() as u64;
+        counts.groups = self.groups.len() as u64;
+    }
+
+    fn save(&mut self, out: &mut dyn Write) -> Result<()> {
+        state::saving(|| self.write_snapshot(out))
+    }
+
+    fn load(&mut self, input: &mut dyn Read, budget: usize) -> Result<()> {
+        *self = Reorder::new(self.settings.clone(), budget);
+        state::loading(|| self.read_snapshot(input))
+    }
+}

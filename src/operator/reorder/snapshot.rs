@@ -1,0 +1,85 @@
+//! What `reorder` holds, as bytes: the groups, then the events in order of arrival. The queues are built anew.
+
+use std::cmp::Reverse;
+use std::io::{self, Read, Write};
+
+use super::Reorder;
+use super::group::Group;
+use super::queue::Entry;
+use crate::event::Batch;
+use crate::key::Column;
+use crate::operator::MAX_BATCH_EVENTS;
+use crate::state::{Get, Put};
+
+impl Reorder {
+    pub(super) fn write_snapshot(&self, out: &mut dyn Write) -> io::Result<()> {
+        let ids: Vec<u32> = self.groups.ids().collect();
+        out.put_u64(self.batches)?;
+        out.put_len(ids.len())?;
+        for &id in &ids {
+            out.put_bytes(self.groups.name(id))?;
+            write_group(&self.groups[id], out)?;
+        }
+        for (arrived, clock, events) in self.store.contents() {
+            out.put_len(events.len())?;
+            out.put_duration(arrived)?;
+            out.put_u128(clock)?;
+            for (handle, id) in events {
+                out.put_len(ids.partition_point(|known| *known < id))?;
+                out.put_bytes(self.store.key(handle))?;
+                out.put_event(self.store.event(handle))?;
+            }
+        }
+        out.put_len(0)
+    }
+
+    pub(super) fn read_snapshot(&mut self, input: &mut dyn Read) -> io::Result<()> {
+        self.batches = input.get_u64()?;
+        for _ in 0..input.get_u64()? {
+            let (name, group) = (input.get_bytes()?, read_group(input)?);
+            self.group_bytes += group.footprint();
+            self.empty_groups += 1;
+            self.groups.insert(&name, group);
+        }
+        while let events @ 1.. = input.get_index(MAX_BATCH_EVENTS)? {
+            let (arrived, clock) = (input.get_duration()?, input.get_u128()?);
+            let (mut batch, mut keys, mut owners) = (Batch::new(), Column::default(), Vec::new());
+            for _ in 0..events {
+                owners.push(input.get_index(self.groups.len())? as u32);
+                input.get_bytes_onto(&mut keys.bytes)?;
+                keys.seal();
+                input.get_event(&mut batch)?;
+            }
+            keys.tighten();
+            let first = self.store.admit(batch, keys, arrived, clock);
+            for (index, id) in owners.into_iter().enumerate() {
+                let handle = first.plus(index);
+                self.hold(id, Entry::new(handle, &self.store), self.came_ahead(handle));
+            }
+        }
+        for id in 0..self.groups.len() as u32 {
+            let group = &mut self.groups[id];
+            group.is_listed = group.len() == 0;
+            self.idle.extend(group.is_listed.then_some(Reverse((group.emptied, id))));
+        }
+        Ok(())
+    }
+}
+
+fn write_group(group: &Group, out: &mut dyn Write) -> io::Result<()> {
+    [group.line, group.floor, group.furthest].into_iter().try_for_each(|position| out.put_u128(position))?;
+    out.put_bytes(&group.line_rest)?;
+    out.put_duration(group.emptied.0)?;
+    out.put_u64(group.emptied.1)
+}
+
+fn read_group(input: &mut dyn Read) -> io::Result<Group> {
+    Ok(Group {
+        line: input.get_u128()?,
+        floor: input.get_u128()?,
+        furthest: input.get_u128()?,
+        line_rest: input.get_bytes()?,
+        emptied: (input.get_duration()?, input.get_u64()?),
+        ..Group::default()
+    })
+}

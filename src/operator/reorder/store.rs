@@ -1,0 +1,273 @@
+//! Held events, in the blocks that they came in.
+
+use std::collections::VecDeque;
+use std::time::Duration;
+
+use crate::event::{Batch, Event, Span};
+use crate::key::Column;
+
+/// Names a held event by its block's serial number and its index in the batch. A later arrival has a greater handle.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct Handle(pub u64);
+
+impl Handle {
+    const INDEX_BITS: u32 = 20;
+
+    #[inline]
+    pub fn plus(self, index: usize) -> Handle {
+        Handle(self.0 + index as u64)
+    }
+
+    #[inline]
+    fn serial(self) -> u64 {
+        self.0 >> Self::INDEX_BITS
+    }
+
+    #[inline]
+    fn index(self) -> usize {
+        (self.0 % (1 << Self::INDEX_BITS)) as usize
+    }
+}
+
+/// The owner of an event that has left.
+const GONE: u32 = u32::MAX;
+
+struct Block {
+    batch: Batch,
+    keys: Column,
+    /// Each event's group.
+    owners: Vec<u32>,
+    /// After compaction, the index that each event came with. Else empty.
+    indexes: Vec<u32>,
+    arrived: Duration,
+    /// The position of the machine's clock when it arrived.
+    clock: u128,
+    /// No event before this is still here.
+    first: usize,
+    events: usize,
+    /// The weight of the events still here, and the weight under which the block is worth compacting.
+    weight: usize,
+    sparse_below: usize,
+}
+
+/// An event's bytes, and its place in the arrays of a block.
+#[inline]
+fn weight(span: Span) -> usize {
+    span.len as usize + size_of::<Span>() + 2 * size_of::<u32>()
+}
+
+impl Block {
+    fn new(
+        mut batch: Batch,
+        keys: Column,
+        owners: Vec<u32>,
+        indexes: Vec<u32>,
+        arrived: Duration,
+        clock: u128,
+    ) -> Block {
+        batch.tighten();
+        let weight = batch.spans.iter().copied().map(weight).sum::<usize>();
+        Block {
+            events: batch.len(),
+            batch,
+            keys,
+            owners,
+            indexes,
+            arrived,
+            clock,
+            first: 0,
+            weight,
+            sparse_below: weight / 2,
+        }
+    }
+
+    #[inline]
+    fn position(&self, handle: Handle) -> usize {
+        match self.indexes.is_empty() {
+            true => handle.index(),
+            false => self.indexes.partition_point(|index| (*index as usize) < handle.index()),
+        }
+    }
+
+    fn index(&self, position: usize) -> usize {
+        self.indexes.get(position).map_or(position, |index| *index as usize)
+    }
+
+    fn present(&self) -> impl Iterator<Item = usize> {
+        (self.first..self.owners.len()).filter(|position| self.owners[*position] != GONE)
+    }
+
+    fn compacted(&self) -> Block {
+        let mut batch =
+            Batch::with_capacity(self.events, self.present().map(|at| self.batch.spans[at].len as usize + 1).sum());
+        let mut keys = Column::with_capacity(self.events, self.present().map(|at| self.keys.get(at).len()).sum());
+        let (mut owners, mut indexes) = (Vec::with_capacity(self.events), Vec::with_capacity(self.events));
+        for position in self.present() {
+            batch.push(self.batch.event(position));
+            keys.push(self.keys.get(position));
+            owners.push(self.owners[position]);
+            indexes.push(self.index(position) as u32);
+        }
+        Block::new(batch, keys, owners, indexes, self.arrived, self.clock)
+    }
+
+    fn footprint(&self) -> usize {
+        size_of::<Block>()
+            + self.batch.footprint()
+            + self.keys.footprint()
+            + (self.owners.capacity() + self.indexes.capacity()) * size_of::<u32>()
+    }
+}
+
+/// Events stay where they arrived, so holding one copies nothing. A block is freed with its last event, and one that
+/// is mostly gone can be compacted, which keeps every handle valid. Blocks are in order of arrival, so the first
+/// event here has waited longest.
+#[derive(Default)]
+pub(super) struct Store {
+    /// The first is never `None`.
+    blocks: VecDeque<Option<Box<Block>>>,
+    first_serial: u64,
+    /// Serials of blocks that have fallen under half their weight.
+    sparse: VecDeque<u64>,
+    block_bytes: usize,
+    weight: usize,
+    events: usize,
+}
+
+impl Store {
+    /// Takes in a batch that is not empty, and returns the handle of its first event.
+    pub fn admit(&mut self, batch: Batch, keys: Column, arrived: Duration, clock: u128) -> Handle {
+        let owners = vec![0; batch.len()];
+        let block = Block::new(batch, keys, owners, Vec::new(), arrived, clock);
+        self.block_bytes += block.footprint();
+        self.weight += block.weight;
+        self.events += block.events;
+        self.blocks.push_back(Some(Box::new(block)));
+        Handle((self.first_serial + self.blocks.len() as u64 - 1) << Handle::INDEX_BITS)
+    }
+
+    #[inline]
+    fn block(&self, handle: Handle) -> &Block {
+        self.blocks[(handle.serial() - self.first_serial) as usize].as_ref().expect("a held event keeps its block")
+    }
+
+    #[inline]
+    fn block_mut(&mut self, handle: Handle) -> &mut Block {
+        self.blocks[(handle.serial() - self.first_serial) as usize].as_mut().expect("a held event keeps its block")
+    }
+
+    #[inline]
+    pub fn event(&self, handle: Handle) -> Event<'_> {
+        let block = self.block(handle);
+        block.batch.event(block.position(handle))
+    }
+
+    #[inline]
+    pub fn key(&self, handle: Handle) -> &[u8] {
+        let block = self.block(handle);
+        block.keys.get(block.position(handle))
+    }
+
+    /// The first bytes of an event's key, and its length.
+    #[inline]
+    pub fn prefix(&self, handle: Handle) -> (u128, usize) {
+        let block = self.block(handle);
+        block.keys.prefix(block.position(handle), 0)
+    }
+
+    pub fn clock_at_arrival(&self, handle: Handle) -> u128 {
+        self.block(handle).clock
+    }
+
+    #[inline]
+    pub fn assign(&mut self, handle: Handle, owner: u32) {
+        let block = self.block_mut(handle);
+        let position = block.position(handle);
+        block.owners[position] = owner;
+    }
+
+    /// Shows `then` the event and when it arrived, and lets go of it.
+    #[inline]
+    pub fn remove<T>(&mut self, handle: Handle, then: impl FnOnce(Event<'_>, Duration) -> T) -> T {
+        let block = self.block_mut(handle);
+        let position = block.position(handle);
+        let result = then(block.batch.event(position), block.arrived);
+        let lost = weight(block.batch.spans[position]);
+        block.owners[position] = GONE;
+        block.events -= 1;
+        block.weight -= lost;
+        if block.events == 0 {
+            self.free(handle.serial());
+        } else if block.weight < block.sparse_below {
+            block.sparse_below = 0;
+            self.sparse.push_back(handle.serial());
+        }
+        self.weight -= lost;
+        self.events -= 1;
+        result
+    }
+
+    fn free(&mut self, serial: u64) {
+        self.block_bytes -=
+            self.blocks[(serial - self.first_serial) as usize].take().map_or(0, |block| block.footprint());
+        while self.blocks.pop_front_if(|block| block.is_none()).is_some() {
+            self.first_serial += 1;
+        }
+        while self.sparse.pop_front_if(|serial| *serial < self.first_serial).is_some() {}
+        if self.blocks.len() < self.blocks.capacity() / 4 {
+            self.blocks.shrink_to(self.blocks.len().max(4) * 2);
+            self.sparse.shrink_to(self.blocks.capacity());
+        }
+    }
+
+    /// When the event that has waited longest arrived.
+    pub fn first_arrival(&self) -> Option<Duration> {
+        Some(self.blocks.front()?.as_ref()?.arrived)
+    }
+
+    /// The event that has waited longest, and its group.
+    #[inline]
+    pub fn oldest(&mut self) -> Option<(Handle, u32)> {
+        let block = self.blocks.front_mut()?.as_mut()?;
+        let first = block.present().next()?;
+        block.first = first;
+        Some((Handle(self.first_serial << Handle::INDEX_BITS).plus(block.index(first)), block.owners[first]))
+    }
+
+    /// Compacts one block that is mostly gone. False if there is none.
+    pub fn compact_one(&mut self) -> bool {
+        let Some(serial) = self.sparse.pop_front() else { return false };
+        if let Some(Some(block)) = serial.checked_sub(self.first_serial).and_then(|at| self.blocks.get_mut(at as usize))
+        {
+            self.block_bytes -= block.footprint();
+            **block = block.compacted();
+            self.block_bytes += block.footprint();
+        }
+        true
+    }
+
+    /// Whether far more memory is kept alive than the held events need.
+    pub fn is_wasteful(&self) -> bool {
+        self.block_bytes > 2 * self.weight + (16 << 20)
+    }
+
+    /// Each block's arrival by both clocks, and the events still in it with their groups.
+    pub fn contents(&self) -> impl Iterator<Item = (Duration, u128, Vec<(Handle, u32)>)> {
+        (self.first_serial..).zip(&self.blocks).filter_map(|(serial, block)| {
+            let (block, first) = (block.as_ref()?, Handle(serial << Handle::INDEX_BITS));
+            Some((
+                block.arrived,
+                block.clock,
+                block.present().map(|at| (first.plus(block.index(at)), block.owners[at])).collect(),
+            ))
+        })
+    }
+
+    pub fn len(&self) -> usize {
+        self.events
+    }
+
+    pub fn footprint(&self) -> usize {
+        self.block_bytes + (self.blocks.capacity() + self.sparse.capacity()) * size_of::<u64>()
+    }
+}

@@ -1,0 +1,230 @@
+//! An operator's two halves, joined.
+
+use std::collections::VecDeque;
+use std::io::{Read, Write};
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::hints::Hints;
+use super::{Counts, Extract, Extracted, Input, MAX_BATCH_EVENTS, Machine, Outbox, Port, Progress};
+use crate::error::{Error, Result};
+use crate::event::Batch;
+use crate::key::time::Years;
+use crate::now::{Nanos, Now};
+use crate::state::{self, Get, Put, damaged};
+
+/// The version of what [`Operator::save`] writes.
+const FORMAT: u64 = 1;
+
+/// An operator's extractor, for other threads to run on batches that are still on their way.
+#[derive(Clone)]
+pub(crate) struct Lookahead {
+    extractor: Arc<dyn Extract>,
+    budget: usize,
+}
+
+struct Prepared {
+    by: Arc<dyn Extract>,
+    extracted: Extracted,
+}
+
+impl Lookahead {
+    pub fn rewrites(&self) -> bool {
+        self.extractor.rewrites()
+    }
+
+    /// Runs each of `chain` on what the one before made.
+    pub fn prepare(chain: &[Lookahead], batch: &mut Batch, wall: Nanos) {
+        let Some((first, rest)) = chain.split_first().filter(|(first, _)| fits(batch, first.budget)) else { return };
+        let mut years = Years::default();
+        let mut extracted = first.extractor.extract(batch, wall, &mut years);
+        if !years.was_used() {
+            Lookahead::prepare(rest, &mut extracted.rewritten, wall);
+            batch.prepared = Some(Box::new(Prepared { by: first.extractor.clone(), extracted }));
+        }
+    }
+}
+
+/// Budgets are enforced between batches, so a batch must be small beside the budget.
+fn fits(batch: &Batch, budget: usize) -> bool {
+    batch.len() == 1 || (batch.len() < MAX_BATCH_EVENTS && batch.data.len() + batch.len() * PER_EVENT <= budget / 4)
+}
+
+/// Roughly what holding an event costs beside its bytes. It only sizes batches.
+const PER_EVENT: usize = 64;
+
+fn split(batch: &Batch, budget: usize) -> Vec<Batch> {
+    let mut pieces = vec![Batch::new()];
+    let mut size = 0;
+    for event in batch.iter() {
+        size += event.bytes.len() + PER_EVENT;
+        if size > (budget / 8).min(1 << 20) {
+            pieces.push(Batch::new());
+            size = event.bytes.len() + PER_EVENT;
+        }
+        pieces.last_mut().into_iter().for_each(|piece| piece.push(event));
+    }
+    pieces
+}
+
+enum Job {
+    Events(Batch),
+    Wake,
+    End,
+}
+
+/// Give it one input, then call [`Operator::poll`] until that has nothing more.
+pub(crate) struct Operator {
+    extractor: Arc<dyn Extract>,
+    machine: Box<dyn Machine>,
+    outbox: Outbox,
+    hints: Hints,
+    years: Years,
+    /// A snapshot's budget stays in force until the next snapshot, so that a replay is exact on any machine.
+    budget: usize,
+    configured_budget: usize,
+    now: Now,
+    jobs: VecDeque<Job>,
+    is_advancing: bool,
+    has_ended: bool,
+    /// Reported once what left before it has been taken.
+    failure: Option<Error>,
+}
+
+impl Operator {
+    pub fn new(
+        extractor: impl Extract + 'static,
+        machine: impl Machine + 'static,
+        outbox: Outbox,
+        budget: usize,
+    ) -> Operator {
+        Operator {
+            hints: Hints::new(extractor.watched()),
+            extractor: Arc::new(extractor),
+            machine: Box::new(machine),
+            outbox,
+            years: Years::default(),
+            budget,
+            configured_budget: budget,
+            now: Now::default(),
+            jobs: VecDeque::new(),
+            is_advancing: false,
+            has_ended: false,
+            failure: None,
+        }
+    }
+
+    pub fn name(&self) -> &str {
+        &self.outbox.counts.name
+    }
+
+    pub fn lookahead(&self) -> Lookahead {
+        Lookahead { extractor: self.extractor.clone(), budget: self.configured_budget }
+    }
+
+    pub fn accept(&mut self, batch: Batch, now: Now) {
+        if fits(&batch, self.budget) {
+            self.queue(Job::Events(batch), now);
+        } else {
+            split(&batch, self.budget).into_iter().for_each(|piece| self.queue(Job::Events(piece), now));
+        }
+    }
+
+    pub fn wake(&mut self, now: Now) {
+        self.queue(Job::Wake, now);
+    }
+
+    pub fn end(&mut self, now: Now) {
+        self.queue(Job::End, now);
+    }
+
+    fn queue(&mut self, job: Job, now: Now) {
+        self.now = Now { wall: now.wall, waited: now.waited.max(self.now.waited) };
+        self.outbox.wall = now.wall;
+        self.jobs.push_back(job);
+    }
+
+    /// The next piece of output, which is about one block at most.
+    pub fn poll(&mut self) -> Result<Option<(Port, Batch)>> {
+        while !self.outbox.is_full() {
+            if self.is_advancing {
+                let progress = self.machine.advance(&mut self.outbox);
+                self.is_advancing = matches!(progress, Ok(Progress::More));
+                if let Err(error) = progress {
+                    self.jobs.clear();
+                    self.failure = Some(error);
+                }
+            } else if let Some(job) = self.jobs.pop_front() {
+                self.begin(job);
+            } else {
+                self.outbox.flush();
+                break;
+            }
+        }
+        if let Some(piece) = self.outbox.take() {
+            return Ok(Some(piece));
+        }
+        if self.has_ended {
+            self.outbox.summarize();
+        }
+        self.failure.take().map_or(Ok(None), Err)
+    }
+
+    fn begin(&mut self, job: Job) {
+        self.has_ended = matches!(job, Job::End);
+        let input = match job {
+            Job::Events(batch) if batch.is_empty() => Input::Wake,
+            Job::Events(mut batch) => {
+                let prepared = batch.prepared.take().and_then(|prepared| prepared.downcast::<Prepared>().ok());
+                let extracted = match prepared {
+                    Some(prepared) if Arc::ptr_eq(&prepared.by, &self.extractor) => prepared.extracted,
+                    _ => self.extractor.extract(&batch, self.now.wall, &mut self.years),
+                };
+                self.outbox.counts.received += batch.len() as u64;
+                self.hints.observe(&batch, &extracted.seen, self.now.waited);
+                Input::Events(batch, extracted)
+            }
+            Job::Wake => Input::Wake,
+            Job::End => Input::End,
+        };
+        self.hints.warn(&self.outbox.counts.name, self.now.waited, self.has_ended);
+        self.machine.begin(input, self.now);
+        self.is_advancing = true;
+    }
+
+    pub fn deadline(&self) -> Option<Duration> {
+        self.machine.deadline().into_iter().chain(self.hints.deadline()).min()
+    }
+
+    pub fn counts(&self) -> Counts {
+        let mut counts = self.outbox.counts.clone();
+        counts.placed = counts.received.saturating_sub(counts.bypassed + counts.late + counts.errors);
+        self.machine.measure(&mut counts);
+        counts
+    }
+
+    pub fn save(&mut self, out: &mut dyn Write) -> Result<()> {
+        state::saving(|| {
+            out.put_u64(FORMAT)?;
+            out.put_len(self.configured_budget)?;
+            out.put_duration(self.now.waited)?;
+            self.years.save(out)
+        })?;
+        self.machine.save(out)
+    }
+
+    pub fn load(&mut self, input: &mut dyn Read) -> Result<()> {
+        state::loading(|| {
+            if input.get_u64()? != FORMAT {
+                return Err(damaged(
+                    "it is in a format that this version does not know; use the version that wrote it",
+                ));
+            }
+            self.budget = input.get_u64()?.try_into().unwrap_or(usize::MAX);
+            self.now.waited = input.get_duration()?;
+            self.years = Years::load(input)?;
+            Ok(())
+        })?;
+        self.machine.load(input, self.budget)
+    }
+}

@@ -1,0 +1,72 @@
+//! The tokio driver: it gives a transform its input, its clock and its backpressure.
+
+mod clock;
+mod outlets;
+mod plain;
+mod readers;
+mod report;
+mod stop;
+
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+
+pub(crate) use plain::{Pipeline, run};
+pub(crate) use report::Report;
+pub(crate) use stop::Stop;
+
+use crate::error::Result;
+use crate::event::{BLOCK_SIZE, Batch};
+
+/// A blocking source of events, such as files. Reads take turns; the rest of the work runs side by side.
+pub(crate) trait Source: Send {
+    /// Waits for more input. `None` at the end.
+    fn read(&mut self) -> Result<Option<Piece>>;
+}
+
+/// Input that has been read, but not yet cut into events.
+pub(crate) struct Piece {
+    pub bytes: usize,
+    pub cut: Box<dyn FnOnce() -> Batch + Send>,
+}
+
+/// Each sink has a thread of its own, so it may block.
+#[async_trait]
+pub(crate) trait Sink: Send {
+    async fn write(&mut self, batch: Arc<Batch>) -> Result<()>;
+
+    /// Returns once all that was written has arrived.
+    async fn close(&mut self) -> Result<()> {
+        Ok(())
+    }
+}
+
+/// Bounds the memory of a queue. It is counted in blocks, and a large item may take all of them.
+#[derive(Clone)]
+struct Room {
+    free: Arc<Semaphore>,
+    blocks: usize,
+}
+
+impl Room {
+    fn new(blocks: usize) -> Room {
+        Room { free: Arc::new(Semaphore::new(blocks)), blocks }
+    }
+
+    fn weight(&self, bytes: usize) -> u32 {
+        (bytes / BLOCK_SIZE).clamp(1, self.blocks) as u32
+    }
+
+    fn try_take(&self, bytes: usize) -> Option<OwnedSemaphorePermit> {
+        self.free.clone().try_acquire_many_owned(self.weight(bytes)).ok()
+    }
+
+    async fn take(&self, bytes: usize) -> Option<OwnedSemaphorePermit> {
+        self.free.clone().acquire_many_owned(self.weight(bytes)).await.ok()
+    }
+}
+
+fn spawn(name: &str, work: impl FnOnce() + Send + 'static) -> Result<()> {
+    std::thread::Builder::new().name(name.to_owned()).spawn(work).map(drop).map_err(crate::Error::io("start a thread"))
+}

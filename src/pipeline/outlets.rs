@@ -1,0 +1,95 @@
+//! Hands batches to the sinks, each of which writes on a thread of its own.
+
+use std::sync::Arc;
+use std::time::Instant;
+
+use async_trait::async_trait;
+use tokio::runtime::Handle;
+use tokio::sync::{OwnedSemaphorePermit, mpsc};
+
+use super::clock::Clock;
+use super::{Room, Sink, spawn};
+use crate::error::{Error, Result};
+use crate::event::Batch;
+use crate::operator::Port;
+use crate::transform::Output;
+
+const QUEUE_BLOCKS: usize = 16;
+
+struct Outlet {
+    port: Port,
+    queue: mpsc::UnboundedSender<(Arc<Batch>, Option<OwnedSemaphorePermit>)>,
+    room: Room,
+}
+
+pub(super) struct Outlets {
+    outlets: Vec<Outlet>,
+    /// It ends when every sink's thread has.
+    failures: mpsc::UnboundedReceiver<Error>,
+    pub clock: Clock,
+    /// Events sent to the main output.
+    pub emitted: u64,
+}
+
+impl Outlets {
+    pub fn start(sinks: Vec<(Port, Box<dyn Sink>)>, clock: Clock) -> Result<Outlets> {
+        let (failed, failures) = mpsc::unbounded_channel();
+        let mut outlets = Vec::new();
+        for (port, mut sink) in sinks {
+            let (queue, mut batches) = mpsc::unbounded_channel();
+            outlets.push(Outlet { port, queue, room: Room::new(QUEUE_BLOCKS) });
+            let (failed, runtime) = (failed.clone(), Handle::current());
+            spawn("write", move || {
+                let outcome = runtime.block_on(async {
+                    while let Some((batch, _room)) = batches.recv().await {
+                        sink.write(batch).await?;
+                    }
+                    sink.close().await
+                });
+                let _ = outcome.map_err(|error| failed.send(error));
+            })?;
+        }
+        Ok(Outlets { outlets, failures, clock, emitted: 0 })
+    }
+
+    /// Waits until the clock reads `deadline`, or until a sink fails.
+    pub async fn idle(&mut self, deadline: Option<std::time::Duration>) -> Result<()> {
+        tokio::select! {
+            Some(error) = self.failures.recv() => Err(error),
+            () = self.clock.reach(deadline) => Ok(()),
+        }
+    }
+
+    /// Waits until every sink has written all that it was given, or failed.
+    pub async fn close(&mut self) -> Result<()> {
+        self.outlets.clear();
+        let mut first = None;
+        while let Some(error) = self.failures.recv().await {
+            first.get_or_insert(error);
+        }
+        first.map_or(Ok(()), Err)
+    }
+}
+
+#[async_trait]
+impl Output for Outlets {
+    async fn send(&mut self, port: Port, batch: Batch) -> Result<()> {
+        self.emitted += if port == Port::Main { batch.len() as u64 } else { 0 };
+        let batch = Arc::new(batch);
+        for outlet in self.outlets.iter().filter(|outlet| outlet.port == port) {
+            let mut room = outlet.room.try_take(batch.data.len());
+            if room.is_none() {
+                let blocked = Instant::now();
+                room = outlet.room.take(batch.data.len()).await;
+                self.clock.discount(blocked.elapsed());
+            }
+            if outlet.queue.send((batch.clone(), room)).is_err() {
+                return Err(self
+                    .failures
+                    .try_recv()
+                    .unwrap_or_else(|_| Error::Failed("a sink's thread has stopped".to_owned())));
+            }
+        }
+        Ok(())
+    }
+}

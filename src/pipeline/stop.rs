@@ -1,0 +1,21 @@
+//! The request to stop in good order.
+
+use tokio::sync::watch;
+
+#[derive(Clone, Default)]
+pub(crate) struct Stop(watch::Sender<bool>);
+
+impl Stop {
+    pub fn request(&self) {
+        self.0.send_replace(true);
+    }
+
+    pub fn is_requested(&self) -> bool {
+        *self.0.borrow()
+    }
+
+    pub async fn requested(&self) {
+        // It fails only without a sender, and this is one.
+        let _ = self.0.subscribe().wait_for(|is_requested| *is_requested).await;
+    }
+}

@@ -1,0 +1,102 @@
+//! Settings to transforms.
+
+use std::io::{Read, Write};
+use std::time::Duration;
+
+use async_trait::async_trait;
+
+use super::{Chain, Output, Preparer, Transform};
+use crate::config::{self, Environment, Operation, Stage};
+use crate::error::Result;
+use crate::event::Batch;
+use crate::now::Now;
+use crate::operator::reorder::Reorder;
+use crate::operator::rewrite::Relay;
+use crate::operator::{Counts, FieldReader, Operator, Outbox};
+
+/// Builds a transform for a live stream, from the options of one or from a list of `[[transforms]]`.
+///
+/// # Errors
+///
+/// [`Error::Config`](crate::Error::Config), with every problem in the text.
+pub fn from_toml(toml: &str) -> Result<Box<dyn Transform>> {
+    from_toml_in(toml, &Environment::default())
+}
+
+/// Like [`from_toml`], for another [`Environment`].
+pub fn from_toml_in(toml: &str, environment: &Environment) -> Result<Box<dyn Transform>> {
+    Ok(Box::new(chain_of(&config::parse_stages(toml, "the configuration", environment)?, environment)?))
+}
+
+/// A new, empty chain.
+pub(crate) fn chain_of(stages: &[Stage], environment: &Environment) -> Result<Chain> {
+    let built = stages.iter().map(|stage| Ok(Box::new(BuiltIn(operator(stage, environment)?)) as Box<dyn Transform>));
+    built.collect::<Result<_>>().map(Chain::new)
+}
+
+fn operator(stage: &Stage, _environment: &Environment) -> Result<Operator> {
+    let (outbox, budget) = (Outbox::new(&stage.name, stage.kind, stage.policy), stage.budget.bytes());
+    Ok(match &stage.operation {
+        Operation::Reorder(fields, settings) => {
+            Operator::new(FieldReader::new(fields), Reorder::new(settings.clone(), budget), outbox, budget)
+        }
+        Operation::Rewrite(rewrite) => Operator::new(rewrite.clone(), Relay::default(), outbox, budget),
+    })
+}
+
+struct BuiltIn(Operator);
+
+impl BuiltIn {
+    async fn drain(&mut self, output: &mut dyn Output) -> Result<()> {
+        while let Some((port, batch)) = self.0.poll()? {
+            output.send(port, batch).await?;
+        }
+        Ok(())
+    }
+}
+
+#[async_trait]
+impl Transform for BuiltIn {
+    async fn process(&mut self, batch: Batch, now: Now, output: &mut dyn Output) -> Result<()> {
+        self.0.accept(batch, now);
+        self.drain(output).await
+    }
+
+    async fn wake(&mut self, now: Now, output: &mut dyn Output) -> Result<()> {
+        self.0.wake(now);
+        self.drain(output).await
+    }
+
+    async fn finish(&mut self, now: Now, output: &mut dyn Output) -> Result<()> {
+        self.0.end(now);
+        self.drain(output).await
+    }
+
+    fn deadline(&self) -> Option<Duration> {
+        self.0.deadline()
+    }
+
+    fn name(&self) -> &str {
+        self.0.name()
+    }
+
+    fn counts(&self) -> Vec<Counts> {
+        vec![self.0.counts()]
+    }
+
+    fn preparer(&self) -> Option<Preparer> {
+        Some(Preparer(vec![self.0.lookahead()]))
+    }
+
+    fn can_snapshot(&self) -> bool {
+        true
+    }
+
+    fn snapshot(&mut self, out: &mut dyn Write) -> Result<()> {
+        self.0.save(out)
+    }
+
+    fn restore(&mut self, input: &mut dyn Read) -> Result<()> {
+        self.0.load(input)
+    }
+}

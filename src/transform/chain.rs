@@ -1,0 +1,103 @@
+//! Transforms, one after another.
+
+use std::io::{Read, Write};
+use std::time::Duration;
+
+use async_trait::async_trait;
+
+use super::{Output, Preparer, Transform};
+use crate::error::Result;
+use crate::event::Batch;
+use crate::now::Now;
+use crate::operator::{Counts, Lookahead, Port};
+
+/// A transform made of others. Each one's main output feeds the next; late events and errors go straight out.
+#[derive(Default)]
+pub struct Chain(Vec<Box<dyn Transform>>);
+
+impl Chain {
+    /// A chain of these, in order.
+    pub fn new(transforms: Vec<Box<dyn Transform>>) -> Chain {
+        Chain(transforms)
+    }
+}
+
+/// What follows one transform of a chain.
+struct Downstream<'a> {
+    transforms: &'a mut [Box<dyn Transform>],
+    now: Now,
+    output: &'a mut dyn Output,
+}
+
+#[async_trait]
+impl Output for Downstream<'_> {
+    async fn send(&mut self, port: Port, batch: Batch) -> Result<()> {
+        match (port, self.transforms.split_first_mut()) {
+            (Port::Main, Some((next, transforms))) => {
+                next.process(batch, self.now, &mut Downstream { transforms, now: self.now, output: self.output }).await
+            }
+            _ => self.output.send(port, batch).await,
+        }
+    }
+}
+
+#[async_trait]
+impl Transform for Chain {
+    async fn process(&mut self, batch: Batch, now: Now, output: &mut dyn Output) -> Result<()> {
+        Downstream { transforms: &mut self.0, now, output }.send(Port::Main, batch).await
+    }
+
+    async fn wake(&mut self, now: Now, output: &mut dyn Output) -> Result<()> {
+        let mut left = &mut self.0[..];
+        while let Some((first, transforms)) = left.split_first_mut() {
+            first.wake(now, &mut Downstream { transforms, now, output }).await?;
+            left = transforms;
+        }
+        Ok(())
+    }
+
+    async fn finish(&mut self, now: Now, output: &mut dyn Output) -> Result<()> {
+        let mut left = &mut self.0[..];
+        while let Some((first, transforms)) = left.split_first_mut() {
+            first.finish(now, &mut Downstream { transforms, now, output }).await?;
+            left = transforms;
+        }
+        Ok(())
+    }
+
+    fn deadline(&self) -> Option<Duration> {
+        self.0.iter().filter_map(|transform| transform.deadline()).min()
+    }
+
+    fn name(&self) -> &str {
+        "chain"
+    }
+
+    fn counts(&self) -> Vec<Counts> {
+        self.0.iter().flat_map(|transform| transform.counts()).collect()
+    }
+
+    /// Work can run ahead through transforms that keep no state, and into the first that does.
+    fn preparer(&self) -> Option<Preparer> {
+        let mut ahead: Vec<Lookahead> = Vec::new();
+        for preparer in self.0.iter().map_while(|transform| transform.preparer()) {
+            ahead.extend(preparer.0);
+            if !ahead.iter().all(Lookahead::rewrites) {
+                break;
+            }
+        }
+        (!ahead.is_empty()).then_some(Preparer(ahead))
+    }
+
+    fn can_snapshot(&self) -> bool {
+        self.0.iter().all(|transform| transform.can_snapshot())
+    }
+
+    fn snapshot(&mut self, out: &mut dyn Write) -> Result<()> {
+        self.0.iter_mut().try_for_each(|transform| transform.snapshot(out))
+    }
+
+    fn restore(&mut self, input: &mut dyn Read) -> Result<()> {
+        self.0.iter_mut().try_for_each(|transform| transform.restore(input))
+    }
+}

@@ -1,0 +1,100 @@
+//! The plugin interface: an async transform, a batch at a time.
+
+mod build;
+mod chain;
+
+use std::io::{Read, Write};
+use std::time::Duration;
+
+use async_trait::async_trait;
+
+pub(crate) use build::chain_of;
+pub use build::{from_toml, from_toml_in};
+pub use chain::Chain;
+
+use crate::error::{Error, Result};
+use crate::event::Batch;
+use crate::now::Now;
+use crate::operator::{Counts, Lookahead, Port};
+
+/// One stage of a pipeline. Build ours with [`from_toml`], or implement your own; only `process` is required.
+///
+/// The caller gives it batches in order, calls [`wake`](Transform::wake) when the [`deadline`](Transform::deadline) has
+/// come, and ends with [`finish`](Transform::finish). Each call must be awaited to its end.
+#[async_trait]
+pub trait Transform: Send {
+    /// Takes a batch, and sends whatever can leave now to `output`.
+    async fn process(&mut self, batch: Batch, now: Now, output: &mut dyn Output) -> Result<()>;
+
+    /// Sends what can leave because time has passed.
+    async fn wake(&mut self, _now: Now, _output: &mut dyn Output) -> Result<()> {
+        Ok(())
+    }
+
+    /// Sends all that is held, at the end of input.
+    async fn finish(&mut self, _now: Now, _output: &mut dyn Output) -> Result<()> {
+        Ok(())
+    }
+
+    /// When it next wants waking, on the clock of [`Now::waited`].
+    fn deadline(&self) -> Option<Duration> {
+        None
+    }
+
+    /// Its name in messages.
+    fn name(&self) -> &str {
+        "transform"
+    }
+
+    /// The counts of each stage that it is made of.
+    fn counts(&self) -> Vec<Counts> {
+        Vec::new()
+    }
+
+    /// A way to do its parsing ahead of time, on other threads.
+    fn preparer(&self) -> Option<Preparer> {
+        None
+    }
+
+    /// Whether it has `snapshot` and `restore`. A journaled source needs them.
+    fn can_snapshot(&self) -> bool {
+        false
+    }
+
+    /// Writes all its state. From the restored state, the same batches and [`Now`]s must always give the same output.
+    fn snapshot(&mut self, _out: &mut dyn Write) -> Result<()> {
+        Err(Error::Failed(format!("{} cannot write a snapshot", self.name())))
+    }
+
+    /// Replaces its state with a snapshot that was written under the same settings, and reads no further than its end.
+    fn restore(&mut self, _input: &mut dyn Read) -> Result<()> {
+        Err(Error::Failed(format!("{} cannot read a snapshot", self.name())))
+    }
+}
+
+/// Where a transform sends events. It applies backpressure by making `send` wait.
+#[async_trait]
+pub trait Output: Send {
+    /// Takes a batch for one of the outputs.
+    async fn send(&mut self, port: Port, batch: Batch) -> Result<()>;
+}
+
+/// Collects everything, in order.
+#[async_trait]
+impl Output for Vec<(Port, Batch)> {
+    async fn send(&mut self, port: Port, batch: Batch) -> Result<()> {
+        self.push((port, batch));
+        Ok(())
+    }
+}
+
+/// Does a transform's parsing on any thread. It only saves time: the result is the same without it.
+#[derive(Clone)]
+pub struct Preparer(Vec<Lookahead>);
+
+impl Preparer {
+    /// Parses `batch`, and leaves the result in it for [`Transform::process`]. For an exact replay, give both the same `now`.
+    pub fn prepare(&self, batch: &mut Batch, now: Now) {
+        Lookahead::prepare(&self.0, batch, now.wall);
+    }
+}
