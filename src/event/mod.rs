@@ -12,6 +12,7 @@ pub(crate) mod record;
 mod selector;
 #[cfg(feature = "vrl")]
 pub(crate) mod value;
+pub(crate) mod vector;
 
 use std::borrow::Cow;
 use std::sync::Arc;
@@ -34,6 +35,8 @@ pub(crate) enum Encoding {
     Json = 0,
     /// A JSON value with a key, a time and an offset beside it.
     Record = 1,
+    /// A log, metric or trace in Vector's native encoding.
+    Vector = 2,
 }
 
 /// An event's encoding, file and line, in one word that travels with it, also to disk.
@@ -52,6 +55,7 @@ impl Origin {
     pub fn encoding(self) -> Encoding {
         match self.0 >> 60 {
             1 => Encoding::Record,
+            2 => Encoding::Vector,
             _ => Encoding::Json,
         }
     }
@@ -81,7 +85,7 @@ impl<'a> Event<'a> {
     /// The event as a file sink writes it, without the line end. A JSON event keeps the bytes it came with.
     pub fn text(&self) -> Cow<'a, [u8]> {
         match self.origin.encoding() {
-            Encoding::Json | Encoding::Record => self.json(),
+            Encoding::Json | Encoding::Record | Encoding::Vector => self.json(),
         }
     }
 
@@ -90,6 +94,7 @@ impl<'a> Event<'a> {
         match self.origin.encoding() {
             Encoding::Json => Cow::Borrowed(self.bytes),
             Encoding::Record => Cow::Borrowed(Record::read(self.bytes).value),
+            Encoding::Vector => Cow::Owned(vector::to_json(self.bytes)),
         }
     }
 
@@ -113,6 +118,7 @@ impl<'a> Event<'a> {
         match self.origin.encoding() {
             Encoding::Json => json::pick(self.bytes, selector, fields)?,
             Encoding::Record => Record::read(self.bytes).pick(selector, fields)?,
+            Encoding::Vector => vector::pick(self.bytes, selector, fields)?,
         }
         if let (Some(slot), Some(file)) = (selector.file_slot, self.file()) {
             fields[slot] = Field::Text(file.name.as_bytes().into());
@@ -139,6 +145,11 @@ impl<'a> Event<'a> {
     where
         'a: 'o,
     {
+        if self.origin.encoding() == Encoding::Vector {
+            out.clear();
+            vector::set(self.bytes, path, value, placement, out);
+            return Event { bytes: out, ..*self };
+        }
         let mut text = Vec::new();
         value.write_json(&mut text);
         self.rewritten(out, |event, out| json::set(event, &path.segments, &text, placement, out))
@@ -149,6 +160,11 @@ impl<'a> Event<'a> {
     where
         'a: 'o,
     {
+        if self.origin.encoding() == Encoding::Vector {
+            out.clear();
+            vector::select(self.bytes, paths, out);
+            return Event { bytes: out, ..*self };
+        }
         self.rewritten(out, |event, out| json::select(event, paths, out))
     }
 
@@ -163,7 +179,7 @@ impl<'a> Event<'a> {
                 Record { value: &[], ..Record::read(self.bytes) }.write(out);
                 Encoding::Record
             }
-            Encoding::Json => Encoding::Json,
+            Encoding::Json | Encoding::Vector => Encoding::Json,
         };
         edit(&self.json(), out);
         Event { bytes: out, origin: self.origin.encoded_as(encoding), inputs: self.inputs }

@@ -4,6 +4,7 @@
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Code {
     InvalidJson,
+    InvalidEvent,
     MissingPath,
     NullKey,
     UnsortableKey,
@@ -20,6 +21,7 @@ impl Code {
     pub fn name(self) -> &'static str {
         match self {
             Code::InvalidJson => "invalid_json",
+            Code::InvalidEvent => "invalid_event",
             Code::MissingPath => "missing_path",
             Code::NullKey => "null_key",
             Code::UnsortableKey => "unsortable_key",
@@ -34,7 +36,7 @@ impl Code {
 
     pub fn category(self) -> &'static str {
         match self {
-            Code::InvalidJson => "input",
+            Code::InvalidJson | Code::InvalidEvent => "input",
             Code::VrlFailed => "vrl",
             _ => "key",
         }

@@ -4,7 +4,7 @@ use chrono::DateTime;
 use vrl::value::{ObjectMap, Value};
 
 use super::record::Record;
-use super::{Encoding, Event, Field, Number, json};
+use super::{Encoding, Event, Field, Number, json, vector};
 
 use crate::now::{Nanos, SECOND};
 
@@ -71,6 +71,9 @@ pub(crate) struct Tree {
 impl<'a> Event<'a> {
     /// The whole event, which must have been checked.
     pub(crate) fn to_tree(self) -> Tree {
+        if self.origin.encoding() == Encoding::Vector {
+            return vector::tree::to_tree(self.bytes);
+        }
         let mut metadata = ObjectMap::new();
         if let Some(file) = self.file() {
             metadata.insert("file".into(), file.name.as_str().into());
@@ -84,10 +87,21 @@ impl<'a> Event<'a> {
     }
 
     /// Replaces `out` with the event that a program made of this one. JSON has no place for metadata.
-    pub(crate) fn with_tree<'o>(&self, value: &Value, _metadata: &Value, out: &'o mut Vec<u8>) -> Event<'o>
+    /// An error says what the event's kind does not allow.
+    pub(crate) fn with_tree<'o>(
+        &self,
+        value: &Value,
+        metadata: &Value,
+        out: &'o mut Vec<u8>,
+    ) -> Result<Event<'o>, String>
     where
         'a: 'o,
     {
-        self.rewritten(out, |_, out| json::write_plain(value, out))
+        if self.origin.encoding() == Encoding::Vector {
+            out.clear();
+            vector::tree::with_tree(self.bytes, value, metadata, out)?;
+            return Ok(Event { bytes: out, ..*self });
+        }
+        Ok(self.rewritten(out, |_, out| json::write_plain(value, out)))
     }
 }

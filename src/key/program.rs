@@ -88,11 +88,17 @@ impl Program {
             ));
         }
         let mut scratch = Vec::new();
+        let unfit = |cause| Problem::new(Code::VrlFailed, format!("the VRL program's result does not fit: {cause}"));
         match value {
             Value::Array(items) => {
-                items.iter().for_each(|item| out.push(event.with_tree(item, metadata, &mut scratch)))
+                // All of them or none, since an event that fails may be forwarded whole.
+                let mut made = Batch::new();
+                for item in items.iter() {
+                    made.push(event.with_tree(item, metadata, &mut scratch).map_err(unfit)?);
+                }
+                made.iter().for_each(|event| out.push(event));
             }
-            _ if subject.changed => out.push(event.with_tree(value, metadata, &mut scratch)),
+            _ if subject.changed => out.push(event.with_tree(value, metadata, &mut scratch).map_err(unfit)?),
             _ => out.push(event),
         }
         Ok(Remapped::Kept)

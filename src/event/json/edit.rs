@@ -121,7 +121,7 @@ fn select_present(json: &[u8], paths: &[&[Segment]], out: &mut Vec<u8>) {
 }
 
 /// Ends a container each of whose items was followed by a comma.
-fn close(bracket: u8, out: &mut Vec<u8>) {
+pub(crate) fn close(bracket: u8, out: &mut Vec<u8>) {
     out.pop_if(|last| *last == b',');
     out.push(bracket);
 }

@@ -40,7 +40,7 @@ pub(crate) fn members(object: &[u8]) -> impl Iterator<Item = Member<'_>> {
 }
 
 /// The position that an index names among `len` elements. It may lie past the end.
-pub(super) fn position(index: isize, len: usize) -> Option<usize> {
+pub(crate) fn position(index: isize, len: usize) -> Option<usize> {
     if index < 0 { len.checked_add_signed(index) } else { Some(index as usize) }
 }
 
