@@ -68,6 +68,7 @@ mod transform;
 pub use async_trait::async_trait;
 pub use config::{ConfigError, Environment};
 pub use error::{Error, Result};
+pub use event::record::Record;
 pub use event::{Batch, Event};
 pub use now::Now;
 pub use operator::{Counts, Port};

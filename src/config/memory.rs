@@ -16,6 +16,9 @@ pub(crate) enum Budget {
 
 impl Budget {
     pub(super) fn read(table: &Table<'_>) -> Budget {
+        if cfg!(target_family = "wasm") {
+            table.forbid(&["memory_percent"], "WebAssembly cannot see the machine's memory; use memory_limit");
+        }
         let percent = table.get("memory_percent", |node| match read::number(node).map(|number| number.as_f64()) {
             Ok(percent) if percent > 0.0 && percent <= 100.0 => Ok(percent),
             _ => Err(format!("{node} is not a number above 0 and up to 100")),

@@ -31,6 +31,8 @@ pub struct Environment {
     pub has_clock: bool,
     /// Whether runs can be spilled to disk.
     pub has_disk: bool,
+    /// Whether the host takes the late and error outputs. If not, `"route"` is refused.
+    pub can_route: bool,
     /// Where runs are spilled, whatever the settings say.
     pub spill_dir: Option<PathBuf>,
     /// How many threads a sort may use, unless its settings say.
@@ -41,7 +43,7 @@ impl Default for Environment {
     fn default() -> Environment {
         let is_native = !cfg!(target_family = "wasm");
         let cores = std::thread::available_parallelism().map_or(1, usize::from);
-        Environment { live: true, has_clock: is_native, has_disk: is_native, spill_dir: None, cores }
+        Environment { live: true, has_clock: is_native, has_disk: is_native, can_route: true, spill_dir: None, cores }
     }
 }
 

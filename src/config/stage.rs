@@ -100,5 +100,11 @@ fn policy(kind: &str, table: &Table<'_>, context: Context<'_>) -> Policy {
         "drop" => OnLate::Drop,
         _ => OnLate::Forward,
     };
+    if !context.environment.can_route {
+        let routes = [("on_error", on_error == OnError::Route), ("on_late", on_late == OnLate::Route)];
+        for (option, _) in routes.into_iter().filter(|(_, is_routed)| *is_routed) {
+            table.refuse(option, "there is only one output where this runs, so nothing can be routed; use \"forward\"");
+        }
+    }
     Policy { on_error, on_late, forwards_bypassed: !matches!(kind, "top_k" | "remap") }
 }

@@ -3,6 +3,7 @@
 use std::any::Any;
 use std::sync::Arc;
 
+use super::record::Record;
 use super::{Encoding, Event, Inputs, Origin};
 
 /// The usual size of a batch: it stays in a core's cache from reading to parsing, and one size lets the allocator reuse blocks.
@@ -61,6 +62,19 @@ impl Batch {
     /// Appends an event given as one line of JSON, without its line end. The transform that reads it checks it.
     pub fn push_json(&mut self, json: impl AsRef<[u8]>) {
         self.push(Event { bytes: json.as_ref(), origin: Origin::default(), inputs: None });
+    }
+
+    /// Appends a record. Transforms that change an event change its value, and keep its other parts.
+    pub fn push_record(&mut self, record: Record<'_>) {
+        let size = Record::HEADER_SIZE + record.key.map_or(0, <[u8]>::len) + record.value.len();
+        if self.data.capacity() - self.data.len() < size {
+            self.grow(size);
+        }
+        self.prepared = None;
+        self.scattered = true;
+        let origin = Origin::new(Encoding::Record, 0, 0);
+        self.spans.push(Span { start: self.data.len() as u32, len: size as u32, origin });
+        record.write(&mut self.data);
     }
 
     /// Appends a copy of an event.

@@ -98,12 +98,21 @@ impl<'a> Event<'a> {
         }
     }
 
+    /// The event's parts, if it came as a record or is a row of totals.
+    #[inline]
+    pub fn record(&self) -> Option<Record<'a>> {
+        (self.origin.encoding() == Encoding::Record).then(|| Record::read(self.bytes))
+    }
+
     pub(crate) fn file(&self) -> Option<&'a InputFile> {
         self.inputs?.files.get(self.origin.file())
     }
 
     /// Where the event came from, for a message: `app.log, line 12`.
     pub(crate) fn place(&self) -> String {
+        if let Some(offset) = self.record().and_then(|record| record.offset) {
+            return format!("offset {offset}");
+        }
         match (self.file(), self.origin.line()) {
             (Some(file), 0) => file.name.clone(),
             (Some(file), line) => format!("{}, line {line}", file.name),

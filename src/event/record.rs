@@ -3,11 +3,16 @@
 use super::{Field, Problem, Selector, json};
 use crate::now::Nanos;
 
+/// An event as a message log holds it.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub(crate) struct Record<'a> {
+pub struct Record<'a> {
+    /// `%timestamp`, in nanoseconds since the Unix epoch.
     pub time: Option<Nanos>,
+    /// `%offset`, which also names the record in messages.
     pub offset: Option<i64>,
+    /// `%key`.
     pub key: Option<&'a [u8]>,
+    /// The JSON text that other paths read. The transform that reads it checks it.
     pub value: &'a [u8],
 }
 
@@ -16,8 +21,10 @@ const NO_OFFSET: i64 = -1;
 const NO_KEY: u32 = u32::MAX;
 
 impl<'a> Record<'a> {
+    pub(crate) const HEADER_SIZE: usize = size_of::<Nanos>() + size_of::<i64>() + size_of::<u32>();
+
     /// The time, the offset and the key's length, little-endian, then the key and the value.
-    pub fn write(&self, out: &mut Vec<u8>) {
+    pub(crate) fn write(&self, out: &mut Vec<u8>) {
         out.extend_from_slice(&self.time.unwrap_or(NO_TIME).to_le_bytes());
         out.extend_from_slice(&self.offset.unwrap_or(NO_OFFSET).to_le_bytes());
         out.extend_from_slice(&self.key.map_or(NO_KEY, |key| key.len() as u32).to_le_bytes());
@@ -26,7 +33,7 @@ impl<'a> Record<'a> {
     }
 
     /// Reads what [`Record::write`] wrote.
-    pub fn read(bytes: &'a [u8]) -> Record<'a> {
+    pub(crate) fn read(bytes: &'a [u8]) -> Record<'a> {
         let parts = || {
             let (time, rest) = bytes.split_first_chunk()?;
             let (offset, rest) = rest.split_first_chunk()?;
@@ -43,7 +50,7 @@ impl<'a> Record<'a> {
     }
 
     /// The part that `%name` reads.
-    pub fn metadata(&self, name: &str) -> Field<'a> {
+    pub(crate) fn metadata(&self, name: &str) -> Field<'a> {
         match name {
             "key" => self.key.map_or(Field::Null, |key| Field::Text(key.into())),
             "timestamp" => self.time.map_or(Field::Null, Field::Time),
