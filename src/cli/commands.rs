@@ -29,7 +29,15 @@ pub(super) fn all() -> Command {
         .subcommand(
             Command::new("run").about("Run the pipeline in a configuration file").arg(config.clone()).args(ends()),
         )
+        .subcommand(resend().arg(config.clone()))
         .subcommand(Command::new("validate").about("Check a configuration file, and read no input").arg(config))
+}
+
+fn resend() -> Command {
+    let print = Arg::new("print").long("print").action(clap::ArgAction::SetTrue);
+    Command::new("resend")
+        .about("Send again the events that were kept in data_dir as undeliverable")
+        .arg(print.help("Only write them to standard output; they stay kept"))
 }
 
 fn short(name: &'static str, about: &'static str, examples: &[&str]) -> Command {

@@ -1,6 +1,7 @@
 //! The command line.
 
 mod commands;
+mod durable;
 mod flags;
 mod messages;
 mod run;
@@ -38,6 +39,7 @@ fn dispatch(command: &str, arguments: &ArgMatches) -> Result<()> {
             tracing::info!("{} is valid", file().display());
             Ok(())
         }
+        "resend" => run::block_on(durable::resend(&Config::load(&file(), &environment)?, arguments.get_flag("print"))),
         "run" => run::run(Config::load(&file(), &environment)?, arguments, environment),
         short => {
             run::run(Config::read(&flags::configuration(short, arguments)?, "", &environment)?, arguments, environment)

@@ -5,12 +5,15 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use clap::ArgMatches;
 
-use super::{signals, usage};
+use super::{durable, signals, usage};
 use crate::config::{Config, Environment, FileSource, SinkKind, Source, Stage};
 use crate::error::{Error, Result};
+use crate::host;
 use crate::host::file::{FileSink, Files, Identity, InputPath, Replacement};
 use crate::operator::Port;
-use crate::pipeline::{self, Pipeline, Report, Sink, Stop};
+use crate::pipeline::durable::DataDir;
+use crate::pipeline::metrics::{MeteredSink, MeteredTransform, Meters};
+use crate::pipeline::{self, Pipeline, Relay, Report, Sink, Stop};
 use crate::transform::chain_of;
 
 /// The files that the command line names.
@@ -20,20 +23,45 @@ struct Ends {
     report: Option<PathBuf>,
 }
 
+impl Ends {
+    fn finish_report(&self, report: &Report) -> Result<()> {
+        self.report.as_ref().map_or(Ok(()), |path| write_report(path, &format!("{}\n", serde_json::json!(report))))
+    }
+}
+
 pub(super) fn run(config: Config, arguments: &ArgMatches, environment: Environment) -> Result<()> {
     let ends = Ends {
         inputs: arguments.get_many("inputs").into_iter().flatten().cloned().collect(),
         output: arguments.get_one::<PathBuf>("output").filter(|path| *path != "-").cloned(),
         report: arguments.get_one("report").cloned(),
     };
+    match &config.source {
+        Source::File(source) => block_on(run_files(&config, source, &ends, environment)),
+        #[allow(unreachable_patterns)]
+        _ => block_on(run_journaled(&config, &ends, environment)),
+    }
+}
+
+pub(super) fn block_on(work: impl Future<Output = Result<()>>) -> Result<()> {
     let runtime =
         tokio::runtime::Builder::new_multi_thread().enable_all().build().map_err(Error::io("start the runtime"))?;
-    let outcome = match &config.source {
-        Source::File(source) => runtime.block_on(run_files(&config, source, &ends, environment)),
-    };
+    let outcome = runtime.block_on(work);
     // Nothing that is still running matters, and a reader may be waiting on a quiet pipe.
     std::mem::forget(runtime);
     outcome
+}
+
+async fn run_journaled(config: &Config, ends: &Ends, environment: Environment) -> Result<()> {
+    if !ends.inputs.is_empty() || ends.output.is_some() {
+        return Err(usage("this [source] takes no INPUT and no -o; to write a file, add a file sink".to_owned()));
+    }
+    check_overlap(config, ends, &[])?;
+    if let Some(path) = &ends.report {
+        write_report(path, "")?;
+    }
+    let mut report = Report::default();
+    let outcome = durable::run(config, environment, &mut report).await;
+    outcome.and(ends.finish_report(&report))
 }
 
 async fn run_files(config: &Config, source: &FileSource, ends: &Ends, mut environment: Environment) -> Result<()> {
@@ -44,7 +72,9 @@ async fn run_files(config: &Config, source: &FileSource, ends: &Ends, mut enviro
     if let Some(path) = &ends.report {
         write_report(path, "")?;
     }
-    let (sinks, replacement) = open_sinks(config, ends, environment.live)?;
+    let meters = durable::start_metrics(config).await?.add_lane(None, "file");
+    let data_dir = durable::for_undeliverable(config)?;
+    let (sinks, replacement) = open_sinks(config, ends, environment.live, data_dir.as_ref(), &meters).await?;
     let (mut files, stop) = (Files::new(inputs, source), Stop::default());
     let drains = environment.live && !config.stages.iter().any(Stage::is_blocking);
     if drains {
@@ -53,12 +83,12 @@ async fn run_files(config: &Config, source: &FileSource, ends: &Ends, mut enviro
     signals::watch(drains.then(|| stop.clone()), replacement.as_ref().map(Replacement::draft_path))?;
 
     let (tally, mut report) = (files.tally.clone(), Report::default());
+    let skipped = tally.clone();
+    let transform = Box::new(MeteredTransform::new(transform, meters, move || skipped.oversized.load(Relaxed)));
     let outcome =
         pipeline::run(Pipeline { source: Box::new(files), transform, sinks }, &environment, &mut report).await;
     report.add_oversized(tally.oversized.load(Relaxed));
-    let reported =
-        ends.report.as_ref().map_or(Ok(()), |path| write_report(path, &format!("{}\n", serde_json::json!(report))));
-    outcome.and(reported)?;
+    outcome.and(ends.finish_report(&report))?;
     match report.total_failure() {
         Some(message) if !stop.is_requested() => Err(Error::Failed(message)),
         _ => replacement.map_or(Ok(()), Replacement::commit),
@@ -106,18 +136,31 @@ fn check_overlap(config: &Config, ends: &Ends, inputs: &[InputPath]) -> Result<(
 type Sinks = Vec<(Port, Box<dyn Sink>)>;
 
 /// `-o` takes the main output, in place of standard output.
-fn open_sinks(config: &Config, ends: &Ends, is_live: bool) -> Result<(Sinks, Option<Replacement>)> {
+async fn open_sinks(
+    config: &Config,
+    ends: &Ends,
+    is_live: bool,
+    data_dir: Option<&DataDir>,
+    meters: &Meters,
+) -> Result<(Sinks, Option<Replacement>)> {
     let (mut sinks, mut replacement) = (Sinks::new(), None);
     if let Some(path) = &ends.output {
         let sink;
         (sink, replacement) = Replacement::begin(path)?;
-        sinks.push((Port::Main, Box::new(sink)));
+        sinks.push((Port::Main, Box::new(MeteredSink(sink, meters.add_sink("output", "file", Port::Main)))));
     }
     for sink in &config.sinks {
+        let (kind, name) = host::durable::describe(&sink.kind);
+        let flow = || meters.add_sink(&name, kind, sink.input);
         let opened: Box<dyn Sink> = match &sink.kind {
             SinkKind::Stdout if sink.input == Port::Main && ends.output.is_some() => continue,
-            SinkKind::Stdout => Box::new(FileSink::stdout()?),
-            SinkKind::File(path) => Box::new(FileSink::open(path, is_live)?),
+            SinkKind::Stdout => Box::new(MeteredSink(FileSink::stdout()?, flow())),
+            SinkKind::File(path) => Box::new(MeteredSink(FileSink::open(path, is_live)?, flow())),
+            #[allow(unreachable_patterns)]
+            _ => {
+                let disk = data_dir.map(|data_dir| data_dir.lane(None)).transpose()?;
+                Box::new(Relay::start(host::durable::outlet(sink, None).await?, disk, flow())?)
+            }
         };
         sinks.push((sink.input, opened));
     }

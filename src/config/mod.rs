@@ -8,6 +8,7 @@ pub(crate) mod node;
 pub(crate) mod options;
 mod read;
 mod reorder;
+mod service;
 mod stage;
 mod table;
 
@@ -15,6 +16,7 @@ use std::path::{Path, PathBuf};
 
 pub(crate) use ends::{FileSource, Sink, SinkKind, Source};
 pub use error::ConfigError;
+pub(crate) use service::{Durability, OnShutdown, Service};
 pub(crate) use stage::{Operation, Stage};
 
 use self::node::{Node, Value};
@@ -76,6 +78,7 @@ pub(crate) struct Config {
     pub stages: Vec<Stage>,
     /// At least one takes the main output.
     pub sinks: Vec<Sink>,
+    pub service: Service,
 }
 
 impl Config {
@@ -95,7 +98,9 @@ impl Config {
     pub fn read(root: &Node, file: &str, environment: &Environment) -> Result<Config, ConfigError> {
         let faults = Faults::default();
         let top = Table::new(root, "the top of the file", &[options::TOP], &faults);
-        let source = root.member("source").and_then(|node| Source::read(node, &faults)).unwrap_or_default();
+        let source = root.member("source").map_or(Some(Source::default()), |node| Source::read(node, &faults));
+        let service = Service::read(&top, source.as_ref().map(Source::is_durable));
+        let source = source.unwrap_or_default();
         let context = Context { environment, durable: source.is_durable() };
         let stages = stage::read_all(transforms(&top), context, &faults);
         let known_before = faults.count();
@@ -107,7 +112,19 @@ impl Config {
         if sinks.iter().all(|sink| sink.input != Port::Main) {
             sinks.push(Sink { input: Port::Main, kind: SinkKind::Stdout, line: 0 });
         }
-        faults.verdict(file, Config { source, stages, sinks })
+        faults.verdict(file, Config { source, stages, sinks, service })
+    }
+
+    /// The transforms alone, for [`parse_stages`]. Comments, spacing and the order of options make no difference to it.
+    pub fn transforms_as_text(&self) -> String {
+        let mut nodes: Vec<Node> = self.stages.iter().map(|stage| stage.node.clone()).collect();
+        for node in &mut nodes {
+            if let Value::Table(members) = &mut node.value {
+                members.iter_mut().for_each(|(name, _)| *name = node::normalize(name));
+                members.sort_by(|(a, _), (b, _)| a.cmp(b));
+            }
+        }
+        format!("transforms = {}", Node::flag(Value::List(nodes)))
     }
 }
 

@@ -21,6 +21,8 @@ pub(crate) enum Shape {
     Choice(&'static [&'static str]),
     /// A list of paths and tables of [`KEY`].
     Keys,
+    /// A table of these.
+    Table(&'static [Setting]),
     /// A table whose `type` picks one of these.
     Typed(&'static [Kind]),
     TypedList(&'static [Kind]),
@@ -55,7 +57,15 @@ pub(crate) const TOP: &[Setting] = &[
     option("source", Typed(SOURCES), "the files on the command line, else standard input", "Where events come from"),
     option("transforms", TypedList(TRANSFORMS), "", "What is done to them, in turn"),
     option("sinks", TypedList(SINKS), "standard output", "Where they go"),
+    option("data_dir", File, "", "The directory of the journal; required with a vector or fluvio source"),
+    option("max_journal", Size, "1G", "Refuse input while this much waits for the slowest sink"),
+    option("on_shutdown", Choice(&["keep", "drain"]), "keep", "Keep what is held for the next start, or send it"),
+    option("shutdown_timeout", Duration, "20s", "The longest wait for sinks at a stop"),
+    option("metrics", Table(METRICS), "", "Serve /metrics and /health"),
 ];
+
+pub(crate) const METRICS: &[Setting] =
+    &[option("address", Text, "", "The host and port to serve on, such as 127.0.0.1:9598")];
 
 pub(crate) const SOURCES: &[Kind] =
     &[Kind { name: "file", help: "Reads files or standard input", settings: &[TYPE, FILE_SOURCE, SOURCE] }];

@@ -1,3 +1,4 @@
 //! Adapters that bring events in and take them out.
 
+pub(crate) mod durable;
 pub(crate) mod file;

@@ -25,6 +25,14 @@ pub enum Port {
 
 impl Port {
     pub(crate) const ALL: [Port; 3] = [Port::Main, Port::Late, Port::Errors];
+
+    pub(crate) fn name(self) -> &'static str {
+        match self {
+            Port::Main => "main",
+            Port::Late => "late",
+            Port::Errors => "errors",
+        }
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -1,9 +1,15 @@
 //! The tokio driver: it gives a transform its input, its clock and its backpressure.
 
 mod clock;
+mod delivery;
+pub(crate) mod durable;
+mod journal;
+pub(crate) mod metrics;
 mod outlets;
+mod paced;
 mod plain;
 mod readers;
+mod relay;
 mod report;
 mod stop;
 
@@ -12,7 +18,12 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
+pub(crate) use delivery::{ConfirmingSink, Delivery};
+#[allow(unused_imports)]
+pub(crate) use durable::{DurableSource, Intake, Retry, Stopped};
+pub(crate) use journal::SinkId;
 pub(crate) use plain::{Pipeline, run};
+pub(crate) use relay::Relay;
 pub(crate) use report::Report;
 pub(crate) use stop::Stop;
 

@@ -32,6 +32,13 @@ impl Report {
         }
     }
 
+    /// The totals of independent chains. Their transforms are listed one chain after another.
+    pub fn of_lanes(lanes: Vec<Vec<Counts>>) -> Report {
+        let received = lanes.iter().filter_map(|lane| lane.first()).map(|first| first.received).sum();
+        let emitted = lanes.iter().filter_map(|lane| lane.last()).map(|last| last.emitted).sum();
+        Report { received, ..Report::new(lanes.concat(), emitted) }
+    }
+
     pub fn add_oversized(&mut self, lines: u64) {
         self.oversized += lines;
         self.received += lines;

@@ -1,11 +1,13 @@
 //! Files and pipes.
 
+mod confirming;
 mod input;
 mod lines;
 mod replace;
 mod sink;
 mod source;
 
+pub(crate) use confirming::ConfirmingFile;
 pub(crate) use input::{Identity, InputPath};
 pub(crate) use replace::Replacement;
 pub(crate) use sink::{FileSink, is_closed_stdout};

@@ -30,8 +30,8 @@ pub(super) fn widen_pipe(file: &File) {
 }
 
 pub(crate) struct FileSink {
-    file: File,
-    name: String,
+    pub(super) file: File,
+    pub(super) name: String,
     lines: Vec<u8>,
 }
 
@@ -57,7 +57,7 @@ impl FileSink {
         Identity::of(&self.file.metadata().ok()?)
     }
 
-    fn write_lines(&mut self, batch: &Batch) -> io::Result<()> {
+    pub(super) fn write_lines(&mut self, batch: &Batch) -> io::Result<()> {
         let mut left = match batch.as_lines() {
             Some(lines) => lines,
             None => {

@@ -1,0 +1,136 @@
+//! The `file` and `stdout` sinks of a journaled source. A file confirms once it is synced, anything else once it is written.
+
+use std::fs::File;
+use std::io::{self, BufReader, Seek, SeekFrom};
+use std::os::unix::fs::FileExt;
+use std::path::Path;
+
+use async_trait::async_trait;
+
+use super::{FileSink, is_closed_stdout};
+use crate::error::{Error, Result};
+use crate::event::{Batch, Event};
+use crate::pipeline::{ConfirmingSink, Delivery};
+
+const CAPACITY: usize = 4 << 20;
+
+pub(crate) struct ConfirmingFile {
+    sink: FileSink,
+    is_own_file: bool,
+}
+
+impl ConfirmingFile {
+    pub fn stdout() -> Result<ConfirmingFile> {
+        Ok(ConfirmingFile { sink: FileSink::stdout()?, is_own_file: false })
+    }
+
+    pub fn open(path: &Path) -> Result<ConfirmingFile> {
+        let sink = FileSink::open(path, true)?;
+        let is_own_file = path.is_file();
+        if is_own_file {
+            let prepare = || {
+                locked(&sink.file, || mend_last_line(path, &sink.file))?;
+                File::open(path.canonicalize()?.parent().unwrap_or(path))?.sync_all()
+            };
+            prepare().map_err(Error::io(format!("append to {}", path.display())))?;
+        }
+        Ok(ConfirmingFile { sink, is_own_file })
+    }
+
+    /// A failure leaves nothing in a file, so the request can be tried again.
+    fn append(&mut self, batch: &Batch) -> io::Result<()> {
+        if !self.is_own_file {
+            return self.sink.write_lines(batch);
+        }
+        let file = self.sink.file.try_clone()?;
+        locked(&file, || {
+            let before = file.metadata()?.len();
+            self.sink.write_lines(batch).and_then(|()| file.sync_data()).inspect_err(|_| drop(file.set_len(before)))
+        })
+    }
+}
+
+/// Each partition of a source opens the file for itself, and they take turns.
+fn locked(file: &File, work: impl FnOnce() -> io::Result<()>) -> io::Result<()> {
+    file.lock()?;
+    work().and(file.unlock())
+}
+
+/// A crash can leave half an event, which was not confirmed and so will come again. Any other last line just gets its line end.
+fn mend_last_line(path: &Path, appending: &File) -> io::Result<()> {
+    let mut file = File::open(path)?;
+    let size = file.metadata()?.len();
+    let (mut start, mut block) = (size, vec![0; 64 << 10]);
+    while start > 0 {
+        let from = start.saturating_sub(block.len() as u64);
+        let block = &mut block[..(start - from) as usize];
+        file.read_exact_at(block, from)?;
+        let line_end = memchr::memrchr(b'\n', block);
+        start = from + line_end.map_or(0, |at| at as u64 + 1);
+        if line_end.is_some() {
+            break;
+        }
+    }
+    if start == size {
+        return Ok(());
+    }
+    file.seek(SeekFrom::Start(start))?;
+    if serde_json::from_reader::<_, serde::de::IgnoredAny>(BufReader::new(file)).is_err_and(|error| error.is_eof()) {
+        tracing::warn!(
+            "{}: removed half a line of {} bytes from its end, as a crash leaves; that event is written again",
+            path.display(),
+            size - start
+        );
+        appending.set_len(start)
+    } else {
+        io::Write::write_all(&mut &*appending, b"\n")
+    }
+}
+
+#[async_trait]
+impl ConfirmingSink for ConfirmingFile {
+    fn capacity(&self) -> usize {
+        CAPACITY
+    }
+
+    fn weigh(&mut self, event: Event<'_>) -> Result<usize, String> {
+        Ok(event.bytes.len() + 1)
+    }
+
+    async fn deliver(&mut self, events: &[Event<'_>]) -> Delivery {
+        let Err(source) = self.append(&events.iter().copied().collect()) else { return Delivery::Confirmed };
+        match (Error::Io { doing: format!("write {}", self.sink.name), source }) {
+            error if is_closed_stdout(&error) => {
+                Delivery::Failed(Error::Failed(format!("{error}; what it has not taken waits for the next start")))
+            }
+            error => Delivery::Retry(error.to_string()),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn half_an_event_is_removed_but_no_other_text() {
+        let long = format!("{{}}\n{{\"a\":\"{}", "x".repeat(200_000));
+        let cases = [
+            ("", ""),
+            ("{}\n", "{}\n"),
+            ("{}\n{\"a\":[1,", "{}\n"),
+            ("{\"a", ""),
+            (&long, "{}\n"),
+            ("{}", "{}\n"),
+            ("# mine", "# mine\n"),
+        ];
+        for (before, after) in cases {
+            let file = tempfile::NamedTempFile::new().unwrap();
+            std::fs::write(file.path(), before).unwrap();
+            let mut batch = Batch::new();
+            batch.push_json("{\"n\":1}");
+            ConfirmingFile::open(file.path()).unwrap().append(&batch).unwrap();
+            assert_eq!(std::fs::read_to_string(file.path()).unwrap(), format!("{after}{{\"n\":1}}\n"));
+        }
+    }
+}

@@ -1,0 +1,243 @@
+//! The driver for sources whose events must survive a crash.
+//!
+//! A source feeds one or more independent lanes. Each has a journal, a chain of transforms and a thread to run them,
+//! and a thread for each sink.
+
+mod clock;
+mod crew;
+mod data_dir;
+mod intake;
+mod lane;
+pub(crate) mod resend;
+mod sender;
+#[cfg(test)]
+mod tests;
+
+use std::pin::pin;
+use std::sync::{Arc, OnceLock};
+use std::time::Duration;
+
+use async_trait::async_trait;
+use tokio::sync::{oneshot, watch};
+use tokio::time::{Instant, sleep, timeout, timeout_at};
+
+pub(crate) use data_dir::{DataDir, LaneId};
+pub(crate) use intake::{Intake, Retry, Stopped};
+
+use super::Stop;
+use super::delivery::{ConfirmingSink, Courier, Delivery};
+use super::journal::undeliverable::Keeper;
+use super::journal::{Build, Disk, Journal, Plan, SinkId};
+use super::metrics::Meters;
+use crate::config::{Durability, OnShutdown};
+use crate::error::Result;
+use crate::event::Event;
+use crate::operator::Port;
+use crew::{Crew, Failure};
+use intake::Gate;
+use lane::{FULL_DISK_PAUSE, Lane};
+
+/// Memory for input that is not yet journaled, and for output that is not yet confirmed. Lanes share them.
+const QUEUE_MEMORY: usize = 32 << 20;
+const OUTBOX_MEMORY: usize = 64 << 20;
+const LEAST_LANE_MEMORY: usize = 4 << 20;
+const LEAST_JOURNAL_SIZE: u64 = 16 << 20;
+/// At a stop, how long the source may take to answer its last requests, and how long sinks are still given new ones.
+const LAST_ANSWERS: Duration = Duration::from_secs(5);
+const LAST_REQUESTS: Duration = Duration::from_millis(500);
+
+#[async_trait]
+pub(crate) trait DurableSource: Send {
+    fn lanes(&self) -> Vec<LaneId>;
+
+    /// Feeds `intakes`, which are in the order of the lanes. At `stop`, it reads no more, answers the requests in flight, and returns.
+    async fn run(self: Box<Self>, intakes: Vec<Intake>, stop: Stop) -> Result<()>;
+}
+
+pub(crate) struct Outlet {
+    pub id: SinkId,
+    /// Its `type`.
+    pub kind: &'static str,
+    pub sink: Box<dyn ConfirmingSink>,
+}
+
+/// What one lane has to itself.
+pub(crate) struct LaneParts {
+    pub disk: Arc<dyn Disk>,
+    pub outlets: Vec<Outlet>,
+    pub meters: Arc<Meters>,
+}
+
+/// How a run ends, known once its source has.
+#[derive(Clone, Copy)]
+struct Ending {
+    deadline: Instant,
+    drains: bool,
+    has_answered: bool,
+}
+
+/// Runs until `stop`, or a failure. `transforms` is the text that `build` takes.
+pub(crate) async fn run(
+    source: Box<dyn DurableSource>,
+    lanes: Vec<LaneParts>,
+    settings: &Durability,
+    transforms: String,
+    build: Build,
+    stop: Stop,
+) -> Result<()> {
+    let failure = Failure::new(stop.clone());
+    let (crew, lanes_stop, ending) = (Crew::new(failure.clone()), Stop::default(), Arc::new(OnceLock::new()));
+    let count = lanes.len().max(1);
+    let max_backlog = (settings.max_journal / count as u64).max(1);
+    let outbox_memory = (OUTBOX_MEMORY / count).max(LEAST_LANE_MEMORY);
+    let plan = Plan {
+        version: env!("CARGO_PKG_VERSION"),
+        transforms,
+        build,
+        outbox_memory,
+        least_size: LEAST_JOURNAL_SIZE.min(max_backlog),
+    };
+    let mut opening = Vec::new();
+    for parts in lanes {
+        let (opened, intake) = oneshot::channel();
+        let queue_size = (QUEUE_MEMORY / count).max(LEAST_LANE_MEMORY);
+        let life = Life {
+            plan: plan.clone(),
+            max_backlog,
+            queue_size,
+            failure: failure.clone(),
+            stop: lanes_stop.clone(),
+            ending: ending.clone(),
+        };
+        crew.spawn("lane", life.live(parts, opened));
+        opening.push(intake);
+    }
+    let mut serving = pin!(async {
+        let mut intakes = Vec::new();
+        for intake in opening {
+            tokio::select! {
+                biased;
+                () = stop.requested() => return Ok(()),
+                intake = intake => intakes.extend(intake.ok()),
+            }
+        }
+        if intakes.len() == count { source.run(intakes, stop.clone()).await } else { Ok(()) }
+    });
+    let ended_first = tokio::select! {
+        ended = &mut serving => Some(ended),
+        () = stop.requested() => None,
+    };
+    let deadline = Instant::now() + settings.shutdown_timeout;
+    let ended = match ended_first {
+        None => timeout(LAST_ANSWERS.min(settings.shutdown_timeout / 4), serving).await.ok(),
+        ended => ended,
+    };
+    let has_answered = ended.is_some();
+    failure.note(ended.unwrap_or(Ok(())));
+    // After a failure the process is likely to be started again, and a drain would cost the order.
+    let outcome = failure.take();
+    ending.get_or_init(|| Ending {
+        deadline,
+        drains: settings.on_shutdown == OnShutdown::Drain && outcome.is_ok(),
+        has_answered,
+    });
+    lanes_stop.request();
+    crew.finished().await;
+    outcome.and(failure.take())
+}
+
+/// One lane, from its recovery to its last checkpoint.
+struct Life {
+    plan: Plan,
+    max_backlog: u64,
+    queue_size: usize,
+    failure: Failure,
+    stop: Stop,
+    ending: Arc<OnceLock<Ending>>,
+}
+
+impl Life {
+    async fn live(self, LaneParts { disk, outlets, meters }: LaneParts, opened: oneshot::Sender<Intake>) -> Result<()> {
+        let mut sinks: Vec<_> = outlets
+            .into_iter()
+            .map(|Outlet { id, kind, sink }| (meters.add_sink(&id.name, kind, id.port), id, sink))
+            .collect();
+        for port in Port::ALL {
+            if sinks.iter().all(|(_, id, _)| id.port != port) {
+                sinks.push((
+                    Arc::default(),
+                    SinkId { port, name: format!("the {} output", port.name()) },
+                    Box::new(NoSink),
+                ));
+            }
+        }
+        let ids: Vec<SinkId> = sinks.iter().map(|(_, id, _)| id.clone()).collect();
+        let (journal, feeds) = Journal::open(disk.clone(), self.plan, &ids)?;
+        let gate = Arc::new(Gate::default());
+        let mut lane = Lane::new(journal, self.max_backlog, gate.clone(), meters.clone());
+        let mut has_started = lane.start().await?;
+
+        // These start even on a full disk, since what they deliver frees space.
+        let (senders, last_call) = (Crew::new(self.failure), watch::Sender::new(None));
+        for ((flow, id, sink), feed) in sinks.into_iter().zip(feeds) {
+            let name =
+                meters.partition.map_or(id.name.clone(), |partition| format!("{}, partition {partition}", id.name));
+            let courier = Courier::new(sink, name, Some(Keeper::new(disk.clone(), id)), flow);
+            senders.spawn("sink", sender::send(feed, courier, last_call.subscribe()));
+        }
+        let ran = async {
+            while !has_started {
+                tokio::select! {
+                    () = self.stop.requested() => return Ok(()),
+                    () = sleep(FULL_DISK_PAUSE) => has_started = lane.start().await?,
+                }
+            }
+            let (intake, arrivals) = Intake::new(self.queue_size, gate, meters.source.clone(), lane.journal.position());
+            meters.set_up(true);
+            opened.send(intake).ok();
+            lane.run(arrivals, &self.stop).await
+        };
+        let mut outcome = ran.await;
+        meters.set_up(false);
+
+        let ending = self.ending.get().copied().unwrap_or(Ending {
+            deadline: Instant::now() + LAST_REQUESTS,
+            drains: false,
+            has_answered: false,
+        });
+        if ending.drains && outcome.is_ok() {
+            outcome = lane.drain().await;
+        }
+        last_call.send_replace(Some(if ending.drains {
+            ending.deadline
+        } else {
+            ending.deadline.min(Instant::now() + LAST_REQUESTS)
+        }));
+        if timeout_at(ending.deadline, senders.finished()).await.is_err() {
+            tracing::warn!(
+                "{}: a sink had not answered by `shutdown_timeout`; the next start sends that request again",
+                lane.journal.place()
+            );
+        }
+        outcome?;
+        lane.close(ending.has_answered, ending.drains)
+    }
+}
+
+/// Stands at an output that no sink takes, for events that an earlier configuration routed there.
+struct NoSink;
+
+#[async_trait]
+impl ConfirmingSink for NoSink {
+    fn capacity(&self) -> usize {
+        1 << 20
+    }
+
+    fn weigh(&mut self, event: Event<'_>) -> Result<usize, String> {
+        Ok(event.bytes.len())
+    }
+
+    async fn deliver(&mut self, _: &[Event<'_>]) -> Delivery {
+        Delivery::Rejected("it has no sink any more".to_owned())
+    }
+}

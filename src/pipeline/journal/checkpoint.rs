@@ -1,0 +1,70 @@
+//! The start of the file `journal`: one section with a [`Checkpoint`], and one with the transforms' snapshot.
+
+use std::io::{self, Read, Write};
+use std::time::Duration;
+
+use super::disk::Disk;
+use super::file::{FIRST_FRAME, FrameFile};
+use super::outbox::{Parcel, Stored};
+use super::unanswered::Fingerprint;
+use super::{JOURNAL, PORTS, batch, section};
+use crate::error::{Error, Result};
+use crate::state::{Get, Put};
+use crate::transform::Transform;
+
+#[derive(Default)]
+pub(super) struct Checkpoint {
+    /// The release of streamsort that wrote it. Only the same one is sure to replay the log exactly.
+    pub version: String,
+    /// The configuration of the transforms.
+    pub transforms: String,
+    pub waited: Duration,
+    pub position: Option<Vec<u8>>,
+    pub unanswered: Vec<Fingerprint>,
+    pub outputs: [Stored; PORTS.len()],
+}
+
+impl Checkpoint {
+    /// Replaces the journal. Gives the new file, and the offset of the snapshot in it.
+    pub fn write(&self, disk: &dyn Disk, chain: &mut dyn Transform) -> Result<(FrameFile, u64)> {
+        let mut snapshot = 0;
+        let file = FrameFile::create(disk, JOURNAL, |file| {
+            section::write(file, |out| self.put(out).map_err(Error::io("write a checkpoint")))?;
+            snapshot = file.size();
+            section::write(file, |out| chain.snapshot(out))
+        })?;
+        Ok((file, snapshot))
+    }
+
+    /// Gives the offset of the snapshot too.
+    pub fn read(file: &FrameFile) -> Result<(Checkpoint, u64)> {
+        section::read(file, FIRST_FRAME, |from| Checkpoint::get(from).map_err(Error::io("read its checkpoint")))
+    }
+
+    fn put(&self, out: &mut dyn Write) -> io::Result<()> {
+        out.put_bytes(self.version.as_bytes())?;
+        out.put_bytes(self.transforms.as_bytes())?;
+        out.put_duration(self.waited)?;
+        batch::put_optional_bytes(out, self.position.as_deref())?;
+        Fingerprint::put_all(out, &self.unanswered)?;
+        self.outputs.iter().try_for_each(|output| {
+            out.put_u64(output.next)?;
+            Parcel::put_all(out, &output.parcels)
+        })
+    }
+
+    fn get(from: &mut dyn Read) -> io::Result<Checkpoint> {
+        let output = |from: &mut dyn Read| {
+            let (next, parcels) = (batch::get_count(from)?, Parcel::get_all(from)?);
+            io::Result::Ok(Stored { next: parcels.last().map_or(next, |last| next.max(last.end)), parcels })
+        };
+        Ok(Checkpoint {
+            version: batch::get_text(from)?,
+            transforms: batch::get_text(from)?,
+            waited: from.get_duration()?,
+            position: batch::get_optional_bytes(from)?,
+            unanswered: Fingerprint::get_all(from)?,
+            outputs: [output(from)?, output(from)?, output(from)?],
+        })
+    }
+}

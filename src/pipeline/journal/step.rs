@@ -1,0 +1,64 @@
+//! One entry of the log: all that the transforms were given at one moment.
+
+use std::io::{self, Read, Write};
+
+use super::batch;
+use super::file::FrameFile;
+use super::unanswered::Fingerprint;
+use crate::error::{Error, Result};
+use crate::event::Batch;
+use crate::now::Now;
+use crate::state::{Get, Put};
+
+#[derive(Default)]
+pub(crate) struct Step {
+    pub now: Now,
+    pub batches: Vec<Batch>,
+    /// The requests that brought the batches, if their sender waits for an answer.
+    pub requests: Vec<Fingerprint>,
+    /// Earlier requests that will not come again.
+    pub(super) settled: Vec<Fingerprint>,
+    /// Where a source that is read from goes on after the batches.
+    pub position: Option<Vec<u8>>,
+    /// Whether the transforms are woken after the batches.
+    pub wakes: bool,
+    /// Whether all that is held then leaves. A checkpoint with empty transforms comes next.
+    pub(super) drains: bool,
+}
+
+impl Step {
+    pub fn at(now: Now) -> Step {
+        Step { now, ..Step::default() }
+    }
+
+    pub(super) fn commit(&self, file: &mut FrameFile) -> Result<()> {
+        let mut head = Vec::new();
+        self.put_head(&mut head).map_err(Error::io("encode a step"))?;
+        let indexes: Vec<Vec<u8>> = self.batches.iter().map(batch::index).collect();
+        let batches = indexes.iter().zip(&self.batches).flat_map(|(index, batch)| [&index[..], &batch.data[..]]);
+        file.commit(&[&head[..]].into_iter().chain(batches).collect::<Vec<_>>())
+    }
+
+    fn put_head(&self, out: &mut dyn Write) -> io::Result<()> {
+        out.put_i128(self.now.wall)?;
+        out.put_duration(self.now.waited)?;
+        Fingerprint::put_all(out, &self.requests)?;
+        Fingerprint::put_all(out, &self.settled)?;
+        batch::put_optional_bytes(out, self.position.as_deref())?;
+        out.put_flag(self.wakes)?;
+        out.put_flag(self.drains)?;
+        out.put_len(self.batches.len())
+    }
+
+    pub(super) fn get(from: &mut dyn Read) -> io::Result<Step> {
+        Ok(Step {
+            now: Now { wall: from.get_i128()?.clamp(i64::MIN.into(), u64::MAX.into()), waited: from.get_duration()? },
+            requests: Fingerprint::get_all(from)?,
+            settled: Fingerprint::get_all(from)?,
+            position: batch::get_optional_bytes(from)?,
+            wakes: from.get_flag()?,
+            drains: from.get_flag()?,
+            batches: batch::get_list(from, batch::get)?,
+        })
+    }
+}

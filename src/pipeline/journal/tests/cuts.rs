@@ -1,0 +1,233 @@
+//! Cuts a run at each of its writes in turn. The output must be that of an unbroken run, but for one request sent twice.
+
+use super::*;
+use crate::now::SECOND;
+
+const START: u64 = 1_700_000_000;
+
+/// What the source, the clock and the sinks do next.
+enum Move {
+    Input(Vec<String>, Now),
+    Wake(Now),
+    Deliver { sink: usize, count: usize },
+    Checkpoint,
+    Drain(Now),
+}
+
+/// Jittered times from a few hosts, with a counter, gaps, late events, bad lines, a wild clock and a reboot.
+fn script(seed: u64, padding: usize) -> Vec<Move> {
+    let mut random = Random(seed);
+    let (mut moves, mut id, mut millis) = (Vec::new(), 0, 0);
+    let now = |millis: u64| Now {
+        wall: Nanos::from(START + 100) * SECOND + Nanos::from(millis) * 1_000_000,
+        waited: Duration::from_millis(millis),
+    };
+    for round in 0..12 {
+        let lines = (0..10 + random.below(30)).map(|_| {
+            (id, millis) = (id + 1, millis + random.below(100));
+            let (host, value, pad) = (random.below(3), random.below(50), "x".repeat(padding));
+            let delay = if random.below(20) == 0 { 9000 } else { 900 };
+            let time =
+                (START * 1000 + millis - random.below(delay)) - if random.below(60) == 0 { 86_400_000 } else { 0 };
+            let counter = if round < 8 { 1000 + id } else { id } + random.below(4);
+            match random.below(50) {
+                0 => format!("not json {id}"),
+                _ => format!(r#"{{"id":{id},"ts":{time},"n":{counter},"host":"h{host}","v":{value},"pad":"{pad}"}}"#),
+            }
+        });
+        let lines = lines.collect();
+        moves.push(Move::Input(lines, now(millis)));
+        if round % 4 == 1 {
+            millis += random.below(3000);
+            moves.push(Move::Wake(now(millis)));
+        }
+        moves.push(Move::Deliver { sink: 0, count: 1 + random.below(40) as usize });
+        moves.push(Move::Deliver { sink: 1 + random.below(3) as usize, count: 1 + random.below(20) as usize });
+        if round % 5 == 3 {
+            moves.push(Move::Checkpoint);
+        }
+    }
+    moves.push(Move::Drain(now(millis)));
+    moves.extend((0..sinks().len()).map(|sink| Move::Deliver { sink, count: usize::MAX }));
+    moves
+}
+
+#[derive(Default)]
+struct Received {
+    events: Vec<String>,
+    /// The last request, while its confirmation is not known to be on disk.
+    unconfirmed: usize,
+}
+
+struct World<'a> {
+    plan: Plan,
+    script: &'a [Move],
+    /// Whether the source is read from at a position, or sends requests.
+    is_pulled: bool,
+    disk: MemoryDisk,
+    next: usize,
+    received: Vec<Received>,
+    counts: Vec<Counts>,
+    has_filed: bool,
+}
+
+impl<'a> World<'a> {
+    fn new(transforms: &str, script: &'a [Move], is_pulled: bool) -> World<'a> {
+        let received = sinks().iter().map(|_| Received::default()).collect();
+        World {
+            plan: plan(transforms),
+            script,
+            is_pulled,
+            disk: MemoryDisk::default(),
+            next: 0,
+            received,
+            counts: Vec::new(),
+            has_filed: false,
+        }
+    }
+
+    /// One life of the process. The move that was cut short is made again, as a source would retry.
+    fn live(&mut self) -> Result<()> {
+        let (mut journal, mut feeds) = start(&self.disk, &self.plan, &sinks())?;
+        while let Some(next) = self.script.get(self.next) {
+            match next {
+                Move::Input(lines, now) => self.input(&mut journal, batch_of(lines), *now)?,
+                Move::Wake(now) => take(&mut journal, Step { wakes: true, ..Step::at(*now) })?,
+                Move::Deliver { sink, count } => self.received[*sink].deliver(&mut feeds[*sink], *count)?,
+                Move::Checkpoint => journal.checkpoint()?,
+                Move::Drain(now) => {
+                    ready(journal.drain(*now))?;
+                    self.counts = journal.counts().to_vec();
+                    journal.checkpoint()?;
+                }
+            }
+            self.has_filed |= journal.backlog().filed_bytes > 0;
+            self.next += 1;
+        }
+        assert_eq!(journal.backlog().events, 0);
+        assert_eq!(self.disk.list().unwrap().len(), 1 + sinks().len(), "only the journal and the cursors are left");
+        Ok(())
+    }
+
+    fn input(&self, journal: &mut Journal, batch: Batch, now: Now) -> Result<()> {
+        if self.is_pulled {
+            let position = self.next.to_be_bytes().to_vec();
+            let is_new = journal.position() < Some(&position);
+            return if is_new {
+                take(journal, Step { batches: vec![batch], position: Some(position), ..Step::at(now) })
+            } else {
+                Ok(())
+            };
+        }
+        let (request, (promise, fate)) = (Fingerprint::of(&batch), Promise::new());
+        journal.settle(Instant::now(), now.waited);
+        if journal.unanswered.admit(request, fate) {
+            take(journal, Step { batches: vec![batch], requests: vec![request], ..Step::at(now) })?;
+        }
+        promise.keep();
+        Ok(())
+    }
+}
+
+fn take(journal: &mut Journal, mut step: Step) -> Result<()> {
+    journal.commit(&mut step)?;
+    ready(journal.apply(step))
+}
+
+impl Received {
+    /// Drops a repeat of the one unconfirmed request. Any other repeat stays, and fails the comparison.
+    fn deliver(&mut self, feed: &mut Feed, count: usize) -> Result<()> {
+        let request = waiting(feed, count)?;
+        let last = self.events.len() - self.unconfirmed;
+        if self.unconfirmed > 0 && request.starts_with(&self.events[last..]) {
+            self.events.truncate(last);
+        }
+        self.unconfirmed = request.len();
+        self.events.extend(request);
+        if self.unconfirmed > 0 {
+            feed.confirm(self.unconfirmed)?;
+        }
+        self.unconfirmed = 0;
+        Ok(())
+    }
+}
+
+/// The main output of the bare transforms, which never see a snapshot.
+fn without_journal(transforms: &str, script: &[Move]) -> Vec<String> {
+    let (mut chain, mut output) = (crate::transform::from_toml(transforms).unwrap(), Vec::new());
+    for next in script {
+        match next {
+            Move::Input(lines, now) => ready(chain.process(batch_of(lines), *now, &mut output)).unwrap(),
+            Move::Wake(now) => ready(chain.wake(*now, &mut output)).unwrap(),
+            Move::Drain(now) => ready(chain.finish(*now, &mut output)).unwrap(),
+            Move::Deliver { .. } | Move::Checkpoint => {}
+        }
+    }
+    let main = output.iter().filter(|(port, _)| *port == Port::Main);
+    main.flat_map(|(_, batch)| batch.iter().map(|event| String::from_utf8_lossy(&event.text()).into_owned())).collect()
+}
+
+/// Gives the counts of the last transform in the unbroken run, for the caller to check that its feature was at work.
+fn cut_everywhere(seed: u64, padding: usize, transforms: &str) -> Counts {
+    let (script, is_pulled) = (script(seed, padding), seed % 2 == 1);
+    let mut unbroken = World::new(transforms, &script, is_pulled);
+    unbroken.live().unwrap();
+    assert!(!unbroken.received[0].events.is_empty() && unbroken.received[0].events == unbroken.received[1].events);
+    assert!(
+        unbroken.has_filed || unbroken.received[0].events.len() < 200,
+        "the slow sink's backlog must reach the disk"
+    );
+    // Where the budget forces releases, a restored state may fit a little differently.
+    if unbroken.counts.iter().all(|counts| counts.forced_releases == 0) {
+        assert_eq!(unbroken.received[0].events, without_journal(transforms, &script));
+    }
+    let mut random = Random(seed);
+    for writes in 0..unbroken.disk.writes() {
+        let mut world = World::new(transforms, &script, is_pulled);
+        // After a kill, the power is cut early in the next life: that finds what recovery trusted without syncing it.
+        let lives = match random.below(2) {
+            0 => [vec![(writes, Crash::PowerCut)], vec![(writes, Crash::Torn)]],
+            _ => [vec![(writes, Crash::PowerCut)], vec![(writes, Crash::Kill), (random.below(20), Crash::PowerCut)]],
+        };
+        for crashes in lives {
+            for (writes, crash) in &crashes {
+                world.disk.cut_after(*writes);
+                world
+                    .live()
+                    .unwrap_or_else(|error| assert!(error.to_string().contains("cut off"), "{crashes:?}: {error}"));
+                world.disk.reboot(*crash, &mut random);
+            }
+            world.live().unwrap_or_else(|error| panic!("{crashes:?}: {error}"));
+            for (got, expected) in world.received.iter().zip(&unbroken.received) {
+                let at = got.events.iter().zip(&expected.events).take_while(|(got, expected)| got == expected).count();
+                assert_eq!(got.events.get(at), expected.events.get(at), "{crashes:?}: event {at} differs");
+            }
+            world = World::new(transforms, &script, is_pulled);
+        }
+    }
+    unbroken.counts.pop().unwrap()
+}
+
+fn reorder(options: &str) -> String {
+    format!("type = 'reorder'\non_error = 'route'\n{options}")
+}
+
+#[test]
+fn reorder_by_range_and_hold() {
+    let counts = cut_everywhere(
+        0,
+        0,
+        &reorder("sort_paths = ['.ts']\nrange = '1s'\ngroup_by = ['.host']\non_late = 'route'\nexpire_after = '1s'"),
+    );
+    assert!(counts.late > 0 && counts.errors > 0, "{counts:?}");
+}
+
+#[test]
+fn reorder_at_its_memory_budget() {
+    let counts = cut_everywhere(
+        1,
+        1000,
+        &reorder("sort_paths = ['.ts']\nrange = '1m'\nmemory_limit = '128K'\non_late = 'route'"),
+    );
+    assert!(counts.forced_releases > 0, "{counts:?}");
+}

@@ -1,0 +1,171 @@
+//! The figures in Prometheus's text format. Every label comes from the configuration or a fixed list, never from an event.
+
+use std::collections::BTreeMap;
+use std::fmt::Display;
+
+use super::{Meters, Metrics, lock};
+use crate::operator::Counts;
+
+/// A metric's name and help. A counter's name ends in `_total`.
+type Family = (&'static str, &'static str);
+
+const RECEIVED: Family = ("component_received_events_total", "Events that came in.");
+const SENT: Family = ("component_sent_events_total", "Events that were passed on, or that a sink confirmed.");
+const DISCARDED: Family =
+    ("component_discarded_events_total", "Events that were dropped, gone from the source, or kept as undeliverable.");
+const ERRORS: Family = ("component_errors_total", "Bad events, bad requests and failed deliveries.");
+const HELD_SECONDS: Family = ("streamsort_held_seconds", "How long released events had waited.");
+
+type Figure = (Family, fn(&Counts) -> u64);
+
+const OF_TRANSFORMS: [Figure; 12] = [
+    (RECEIVED, |counts| counts.received),
+    (SENT, |counts| counts.emitted),
+    (DISCARDED, |counts| counts.dropped),
+    (ERRORS, |counts| counts.errors),
+    (("streamsort_late_events_total", "Events that came too late for their place."), |counts| counts.late),
+    (("streamsort_bypassed_events_total", "Events that failed `when`, or that `remap` aborted."), |counts| {
+        counts.bypassed
+    }),
+    (("streamsort_forced_releases_total", "Events released early to stay within the memory budget."), |counts| {
+        counts.forced_releases
+    }),
+    (("streamsort_forgotten_groups_total", "Empty groups that were forgotten."), |counts| counts.groups_forgotten),
+    (("streamsort_spilled_runs_total", "Sorted runs written to disk."), |counts| counts.spilled_runs),
+    (("streamsort_held_events", "Events held, in memory or on disk."), |counts| counts.held_events),
+    (("streamsort_held_bytes", "Memory in use, as the budget counts it."), |counts| counts.held_bytes),
+    (("streamsort_groups", "Groups known."), |counts| counts.groups),
+];
+
+pub(super) fn render(metrics: &Metrics) -> String {
+    let mut page = Page::default();
+    lock(&metrics.lanes).iter().for_each(|lane| page.lane(lane));
+    let families = page.0.iter().map(|((name, help), samples)| {
+        let kind = match name {
+            _ if *name == HELD_SECONDS.0 => "histogram",
+            _ if name.ends_with("_total") => "counter",
+            _ => "gauge",
+        };
+        format!("# HELP {name} {help}\n# TYPE {name} {kind}\n{samples}")
+    });
+    families.collect()
+}
+
+#[derive(Default)]
+struct Page(BTreeMap<Family, String>);
+
+impl Page {
+    fn lane(&mut self, lane: &Meters) {
+        let partition = lane.partition.map(|partition| format!(",partition=\"{partition}\"")).unwrap_or_default();
+        let labels = |id: &str, kind: &str, of_type: &str| {
+            format!("component_id=\"{}\",component_kind=\"{kind}\",component_type=\"{of_type}\"{partition}", escape(id))
+        };
+        let source = labels("source", "source", lane.source_kind);
+        for (family, counter) in [
+            (RECEIVED, &lane.source.events),
+            (SENT, &lane.source.events),
+            (DISCARDED, &lane.source.discarded),
+            (ERRORS, &lane.source.errors),
+        ] {
+            self.put(family, &source, counter.get());
+        }
+        if let Some(journal) = *lock(&lane.journal) {
+            self.put(
+                ("streamsort_refused_requests_total", "Requests that were told to retry."),
+                &source,
+                lane.source.refused_requests.get(),
+            );
+            self.put(
+                ("streamsort_accepting", "1 while input is taken, 0 at `max_journal` or on a full disk."),
+                &source,
+                u8::from(journal.is_accepting),
+            );
+            self.put(("streamsort_journal_bytes", "The size of the journal on disk."), &source, journal.bytes);
+            self.put(
+                ("streamsort_waiting_events", "Events that wait for the slowest sink."),
+                &source,
+                journal.backlog.events,
+            );
+            self.put(
+                ("streamsort_waiting_bytes", "Their size, which `max_journal` limits."),
+                &source,
+                journal.backlog.bytes,
+            );
+        }
+        for counts in &*lock(&lane.transforms) {
+            self.transform(counts, &labels(&counts.name, "transform", counts.kind));
+        }
+        for sink in &*lock(&lane.sinks) {
+            let labels = format!("{},input=\"{}\"", labels(&sink.name, "sink", sink.kind), sink.input.name());
+            let (sent, discarded) = (sink.flow.events.get(), sink.flow.discarded.get());
+            for (family, count) in
+                [(RECEIVED, sent + discarded), (SENT, sent), (DISCARDED, discarded), (ERRORS, sink.flow.errors.get())]
+            {
+                self.put(family, &labels, count);
+            }
+        }
+    }
+
+    fn transform(&mut self, counts: &Counts, labels: &str) {
+        OF_TRANSFORMS.iter().for_each(|(family, figure)| self.put(*family, labels, figure(counts)));
+        for (code, count) in &counts.error_codes {
+            self.put(
+                ("streamsort_event_errors_total", "Events that could not be read, by cause."),
+                &format!("{labels},code=\"{code}\""),
+                count,
+            );
+        }
+        let (buckets, mut total) = (&counts.held_times.buckets, 0);
+        for (index, count) in buckets.iter().enumerate() {
+            total += count;
+            let bound = if index + 1 == buckets.len() {
+                "+Inf".to_owned()
+            } else {
+                (4f64.powi(index as i32) / 1e3).to_string()
+            };
+            self.sample(HELD_SECONDS, "_bucket", &format!("{labels},le=\"{bound}\""), total);
+        }
+        self.sample(HELD_SECONDS, "_sum", labels, counts.held_times.total_millis as f64 / 1e3);
+        self.sample(HELD_SECONDS, "_count", labels, total);
+    }
+
+    fn put(&mut self, family: Family, labels: &str, value: impl Display) {
+        self.sample(family, "", labels, value);
+    }
+
+    fn sample(&mut self, family: Family, suffix: &str, labels: &str, value: impl Display) {
+        *self.0.entry(family).or_default() += &format!("{}{suffix}{{{labels}}} {value}\n", family.0);
+    }
+}
+
+fn escape(label: &str) -> String {
+    label.replace('\\', "\\\\").replace('"', "\\\"").replace('\n', "\\n")
+}
+
+#[cfg(test)]
+mod tests {
+    use std::time::Duration;
+
+    use super::*;
+
+    #[test]
+    fn a_name_stays_text_and_buckets_are_cumulative() {
+        let mut counts = Counts { name: "a\"} 1\nb\\".to_owned(), kind: "reorder", late: 7, ..Counts::default() };
+        counts.held_times.record(Duration::from_millis(3), 2);
+        counts.held_times.record(Duration::from_secs(1), 1);
+        let metrics = Metrics::default();
+        (0..2).for_each(|partition| metrics.add_lane(Some(partition), "fluvio").set_transforms(vec![counts.clone()]));
+        let page = render(&metrics);
+        let labels = r#"component_id="a\"} 1\nb\\",component_kind="transform",component_type="reorder",partition="1""#;
+        let expected = [
+            format!("streamsort_late_events_total{{{labels}}} 7"),
+            format!("streamsort_held_seconds_bucket{{{labels},le=\"0.001\"}} 0"),
+            format!("streamsort_held_seconds_bucket{{{labels},le=\"0.004\"}} 2"),
+            format!("streamsort_held_seconds_bucket{{{labels},le=\"1.024\"}} 3"),
+            format!("streamsort_held_seconds_bucket{{{labels},le=\"+Inf\"}} 3"),
+            format!("streamsort_held_seconds_sum{{{labels}}} 1.006"),
+        ];
+        expected.iter().for_each(|line| assert!(page.lines().any(|found| found == line), "{line} is not in\n{page}"));
+        assert_eq!(page.matches("# TYPE streamsort_late_events_total counter").count(), 1);
+    }
+}

@@ -1,0 +1,66 @@
+//! `/metrics` and `/health` over HTTP.
+
+use std::convert::Infallible;
+use std::sync::Arc;
+use std::time::Duration;
+
+use hyper::header::{CONTENT_TYPE, HeaderValue};
+use hyper::server::conn::http1;
+use hyper::service::service_fn;
+use hyper::{Response, StatusCode};
+use hyper_util::rt::TokioIo;
+use tokio::net::TcpListener;
+use tokio::task::JoinSet;
+use tokio::time::{sleep, timeout};
+
+use super::{Metrics, exposition};
+use crate::error::{Error, Result};
+
+/// Idle clients must not use up the files that the journal needs.
+const MOST_CONNECTIONS: usize = 64;
+const PATIENCE: Duration = Duration::from_secs(10);
+
+/// Serves for as long as the runtime lives.
+pub(crate) async fn serve(address: &str, metrics: Arc<Metrics>) -> Result<()> {
+    let listener = TcpListener::bind(address).await.map_err(|error| {
+        Error::Failed(format!("cannot serve metrics on {address}: {error}; check `address` in [metrics]"))
+    })?;
+    tokio::spawn(async move {
+        let mut connections = JoinSet::new();
+        loop {
+            while connections.try_join_next().is_some() {}
+            if connections.len() >= MOST_CONNECTIONS {
+                connections.join_next().await;
+            }
+            let Ok((stream, _)) = listener.accept().await else {
+                sleep(Duration::from_millis(100)).await;
+                continue;
+            };
+            let metrics = metrics.clone();
+            let service = service_fn(move |request| {
+                std::future::ready(Ok::<_, Infallible>(answer(request.uri().path(), &metrics)))
+            });
+            connections.spawn(timeout(
+                PATIENCE,
+                http1::Builder::new()
+                    .keep_alive(false)
+                    .half_close(true)
+                    .serve_connection(TokioIo::new(stream), service),
+            ));
+        }
+    });
+    Ok(())
+}
+
+fn answer(path: &str, metrics: &Metrics) -> Response<String> {
+    let (status, kind, body) = match path {
+        "/metrics" => (StatusCode::OK, "text/plain; version=0.0.4; charset=utf-8", exposition::render(metrics)),
+        "/health" if metrics.is_up() => (StatusCode::OK, "application/json", "{\"ok\":true}\n".to_owned()),
+        "/health" => (StatusCode::SERVICE_UNAVAILABLE, "application/json", "{\"ok\":false}\n".to_owned()),
+        _ => (StatusCode::NOT_FOUND, "text/plain", "streamsort serves /metrics and /health\n".to_owned()),
+    };
+    let mut response = Response::new(body);
+    *response.status_mut() = status;
+    response.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static(kind));
+    response
+}
