@@ -1,17 +1,15 @@
 //! How many events of its output a sink has confirmed.
 //!
-//! The file has two slots, written in turn and in place. So a torn write leaves the count before it, and a sink can go on
-//! confirming, which frees space, while the disk is full.
+//! The count is overwritten in place, so a sink can go on confirming, which frees space, while the disk is full.
+//! The whole file lies in one sector, which a disk writes whole or not at all.
 
 use super::disk::{self, Disk};
-use super::file::FrameFile;
+use super::file::{FIRST_FRAME, FrameFile};
 use super::{PORTS, batch};
 use crate::error::Result;
 use crate::operator::Port;
 
 pub(super) const PREFIX: &str = "sink-";
-/// In pages of their own, so that writing one cannot harm the other or the header.
-const SLOTS: [u64; 2] = [4096, 8192];
 
 /// What a sink is known by from one start to the next.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -29,8 +27,6 @@ impl SinkId {
 
 pub(super) struct Cursor {
     file: FrameFile,
-    /// The number of the last write, which tells the newer slot from the older.
-    serial: u64,
     count: u64,
 }
 
@@ -63,24 +59,16 @@ impl Cursor {
     }
 
     fn create(disk: &dyn Disk, name: &str, count: u64) -> Result<Cursor> {
-        let file = FrameFile::create(disk, name, |file| (0..2).try_for_each(|serial| write_slot(file, serial, count)))?;
-        Ok(Cursor { file, serial: 1, count })
+        Ok(Cursor { file: FrameFile::create(disk, name, |file| file.append(&[&count.to_le_bytes()]))?, count })
     }
 
     fn open(disk: &dyn Disk, name: &str) -> Result<Cursor> {
-        let file = FrameFile::open(disk, name)?;
-        let mut newest = None;
-        let mut payload = Vec::new();
-        for slot in SLOTS {
-            if file.read(slot, &mut payload)?.is_some() {
-                let mut fields = &payload[..];
-                newest = newest.max(batch::get_count(&mut fields).ok().zip(batch::get_count(&mut fields).ok()));
-            }
-        }
-        let (serial, count) = newest.ok_or_else(|| file.damaged("both of its counts fail their checksums"))?;
+        let (file, mut payload) = (FrameFile::open(disk, name)?, Vec::new());
+        file.read_sound(FIRST_FRAME, &mut payload)?;
+        let count = batch::get_count(&mut &payload[..]).map_err(|error| file.damaged(error))?;
         // A process that was killed may have left the count in the cache alone.
         file.sync()?;
-        Ok(Cursor { file, serial, count })
+        Ok(Cursor { file, count })
     }
 
     pub fn count(&self) -> u64 {
@@ -88,13 +76,9 @@ impl Cursor {
     }
 
     pub fn set(&mut self, count: u64) -> Result<()> {
-        write_slot(&self.file, self.serial + 1, count)?;
+        self.file.write(FIRST_FRAME, &[&count.to_le_bytes()])?;
         self.file.sync()?;
-        (self.serial, self.count) = (self.serial + 1, count);
+        self.count = count;
         Ok(())
     }
-}
-
-fn write_slot(file: &FrameFile, serial: u64, count: u64) -> Result<()> {
-    file.write(SLOTS[serial as usize % 2], &[&serial.to_le_bytes(), &count.to_le_bytes()]).map(drop)
 }

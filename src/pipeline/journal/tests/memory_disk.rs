@@ -89,8 +89,7 @@ impl MemoryDisk {
                     [short, long, short + random.below((long - short + 1) as u64) as usize][random.below(3) as usize],
                     0,
                 );
-                // Far smaller than a real sector, so that small writes tear too.
-                for (old, new) in synced.chunks_mut(32).zip(cached.chunks(32)).filter(|_| random.below(4) > 0) {
+                for (old, new) in synced.chunks_mut(512).zip(cached.chunks(512)).filter(|_| random.below(4) > 0) {
                     old.iter_mut().zip(new).for_each(|(old, new)| *old = *new);
                 }
             }

@@ -108,7 +108,7 @@ fn damage_to_a_backlog_or_a_cursor_stops_the_start() {
     for prefix in ["outbox-main-", "sink-main-"] {
         let name = disk.list().unwrap().into_iter().find(|name| name.starts_with(prefix)).unwrap();
         assert_eq!(restart_with(&disk, &name, &disk.contents(&name)).unwrap(), lines(0..998));
-        let error = restart_with(&disk, &name, &disk.contents(&name)[..100]).unwrap_err().to_string();
+        let error = restart_with(&disk, &name, &disk.contents(&name)[..70]).unwrap_err().to_string();
         assert!(error.starts_with(&format!("data/{name} is damaged")), "{error}");
     }
 }
