@@ -37,7 +37,6 @@ pub(super) fn run(config: Config, arguments: &ArgMatches, environment: Environme
     };
     match &config.source {
         Source::File(source) => block_on(run_files(&config, source, &ends, environment)),
-        #[allow(unreachable_patterns)]
         _ => block_on(run_journaled(&config, &ends, environment)),
     }
 }
@@ -156,7 +155,6 @@ async fn open_sinks(
             SinkKind::Stdout if sink.input == Port::Main && ends.output.is_some() => continue,
             SinkKind::Stdout => Box::new(MeteredSink(FileSink::stdout()?, flow())),
             SinkKind::File(path) => Box::new(MeteredSink(FileSink::open(path, is_live)?, flow())),
-            #[allow(unreachable_patterns)]
             _ => {
                 let disk = data_dir.map(|data_dir| data_dir.lane(None)).transpose()?;
                 Box::new(Relay::start(host::durable::outlet(sink, None).await?, disk, flow())?)

@@ -4,8 +4,8 @@ use std::path::PathBuf;
 
 use super::node::Node;
 use super::options::{SINKS, SOURCES};
-use super::read;
 use super::table::{Faults, Table};
+use super::{read, vector};
 use crate::operator::Port;
 
 const MAX_EVENT_SIZE: usize = 16 << 20;
@@ -13,6 +13,7 @@ const MAX_EVENT_SIZE: usize = 16 << 20;
 #[derive(Clone, Debug)]
 pub(crate) enum Source {
     File(FileSource),
+    Vector(vector::SourceSettings),
 }
 
 #[derive(Clone, Debug)]
@@ -33,6 +34,7 @@ pub(crate) struct Sink {
 pub(crate) enum SinkKind {
     Stdout,
     File(PathBuf),
+    Vector(vector::SinkSettings),
 }
 
 impl Default for Source {
@@ -43,7 +45,10 @@ impl Default for Source {
 
 impl Source {
     pub(super) fn read(node: &Node, faults: &Faults) -> Option<Source> {
-        let (_, table) = Table::typed(node, "source", SOURCES, Some("file"), faults)?;
+        let (kind, table) = Table::typed(node, "source", SOURCES, Some("file"), faults)?;
+        if kind == "vector" {
+            return Some(Source::Vector(vector::SourceSettings::read(&table)));
+        }
         let max_event_size = table.get("max_event_size", |node| match read::size(node)? {
             size @ 1..=0x4000_0000 => Ok(size as usize),
             _ => Err("it must be above 0, and 1G at most".to_owned()),
@@ -68,6 +73,7 @@ impl Sink {
         };
         let kind = match kind {
             "file" => SinkKind::File(table.require("path", "\"sorted.jsonl\"", read::file)?),
+            "vector" => SinkKind::Vector(vector::SinkSettings::read(&table)),
             _ => SinkKind::Stdout,
         };
         Some(Sink { input, kind, line: node.line })

@@ -11,6 +11,7 @@ mod reorder;
 mod service;
 mod stage;
 mod table;
+pub(crate) mod vector;
 
 use std::path::{Path, PathBuf};
 
@@ -109,6 +110,7 @@ impl Config {
         if faults.count() == known_before {
             check_routes(&stages, &sinks, &faults);
         }
+        vector::check_loop(&source, &sinks, &faults);
         if sinks.iter().all(|sink| sink.input != Port::Main) {
             sinks.push(Sink { input: Port::Main, kind: SinkKind::Stdout, line: 0 });
         }

@@ -67,8 +67,10 @@ pub(crate) const TOP: &[Setting] = &[
 pub(crate) const METRICS: &[Setting] =
     &[option("address", Text, "", "The host and port to serve on, such as 127.0.0.1:9598")];
 
-pub(crate) const SOURCES: &[Kind] =
-    &[Kind { name: "file", help: "Reads files or standard input", settings: &[TYPE, FILE_SOURCE, SOURCE] }];
+pub(crate) const SOURCES: &[Kind] = &[
+    Kind { name: "file", help: "Reads files or standard input", settings: &[TYPE, FILE_SOURCE, SOURCE] },
+    Kind { name: "vector", help: "Receives from Vector's vector sink", settings: &[TYPE, super::vector::SOURCE] },
+];
 
 pub(crate) const SOURCE: &[Setting] = &[option("max_event_size", Size, "16M", "The largest event that is taken")];
 
@@ -82,6 +84,7 @@ pub(crate) const SINKS: &[Kind] = &[
         help: "Writes lines to a file",
         settings: &[TYPE, SINK, &[option("path", File, "", "The file to write")]],
     },
+    Kind { name: "vector", help: "Sends to Vector's vector source", settings: &[TYPE, SINK, super::vector::SINK] },
 ];
 
 pub(crate) const SINK: &[Setting] =

@@ -1,6 +1,7 @@
 //! Settings to the sources that are journaled, and to the sinks that confirm.
 
 use super::file::ConfirmingFile;
+use super::vector;
 use crate::config::{Config, Sink, SinkKind, Source};
 use crate::error::{Error, Result};
 use crate::pipeline::durable::{LaneId, Outlet};
@@ -10,6 +11,7 @@ use crate::pipeline::{ConfirmingSink, DurableSource, SinkId};
 pub(crate) async fn source(config: &Config) -> Result<(&'static str, Box<dyn DurableSource>)> {
     match &config.source {
         Source::File(_) => Err(Error::Failed("files are read without a journal".to_owned())),
+        Source::Vector(settings) => Ok(("vector", Box::new(vector::Source::bind(settings).await?))),
     }
 }
 
@@ -18,6 +20,7 @@ async fn sink(kind: &SinkKind, _lane: LaneId) -> Result<Box<dyn ConfirmingSink>>
     Ok(match kind {
         SinkKind::Stdout => Box::new(ConfirmingFile::stdout()?),
         SinkKind::File(path) => Box::new(ConfirmingFile::open(path)?),
+        SinkKind::Vector(settings) => Box::new(vector::Sink::new(settings)?),
     })
 }
 
@@ -26,6 +29,7 @@ pub(crate) fn describe(kind: &SinkKind) -> (&'static str, String) {
     match kind {
         SinkKind::Stdout => ("stdout", "stdout".to_owned()),
         SinkKind::File(path) => ("file", format!("file {}", path.display())),
+        SinkKind::Vector(settings) => ("vector", format!("vector {}", settings.address)),
     }
 }
 

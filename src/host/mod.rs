@@ -2,3 +2,4 @@
 
 pub(crate) mod durable;
 pub(crate) mod file;
+mod vector;

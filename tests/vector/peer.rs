@@ -55,7 +55,6 @@ pub fn free_address() -> SocketAddr {
 }
 
 fn runtime() -> Runtime {
-    let _ = tokio_rustls::rustls::crypto::ring::default_provider().install_default();
     Builder::new_multi_thread().worker_threads(1).enable_all().build().unwrap()
 }
 
@@ -103,7 +102,8 @@ impl Client {
 
     /// Posts a body as it is, with whatever framing it has, and returns the refusal.
     pub fn post(&self, coding: &str, body: Vec<u8>) -> Option<Status> {
-        let request = http::Request::post(PUSH_EVENTS).header("content-type", "application/grpc").header("grpc-encoding", coding);
+        let request =
+            http::Request::post(PUSH_EVENTS).header("content-type", "application/grpc").header("grpc-encoding", coding);
         let body = tonic::body::Body::new(http_body_util::Full::new(bytes::Bytes::from(body)));
         let response = self.runtime.block_on(self.channel.clone().oneshot(request.body(body).unwrap())).unwrap();
         Status::from_header_map(response.headers())
@@ -157,13 +157,18 @@ impl Server {
             let (mut grpc, push) = (tonic::server::Grpc::new(Raw).max_decoding_message_size(100 << 20), push.clone());
             async move {
                 let known = request.uri().path() == PUSH_EVENTS;
-                Ok::<_, Infallible>(if known { grpc.unary(push, request).await } else { Status::unimplemented("").into_http() })
+                Ok::<_, Infallible>(if known {
+                    grpc.unary(push, request).await
+                } else {
+                    Status::unimplemented("").into_http()
+                })
             }
         });
         let builder = tonic::transport::Server::builder();
         let builder = if let Some(tls) = tls { builder.tls_config(tls).unwrap() } else { builder };
         runtime.spawn(async move {
-            let incoming = TcpIncoming::from(tokio::net::TcpListener::from_std(listener).unwrap()).with_nodelay(Some(true));
+            let incoming =
+                TcpIncoming::from(tokio::net::TcpListener::from_std(listener).unwrap()).with_nodelay(Some(true));
             builder.serve_with_incoming(service, incoming).await
         });
         Server { address, ledger, runtime }

@@ -14,7 +14,6 @@ mod value;
 mod wire;
 
 pub(super) use edit::{select, set};
-#[allow(unused_imports)]
 pub(crate) use request::{MAX_REQUEST, append_to_request, read_request, weigh};
 
 use super::selector::Node;
