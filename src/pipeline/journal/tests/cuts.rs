@@ -227,7 +227,7 @@ fn reorder_at_its_memory_budget() {
     let counts = cut_everywhere(
         1,
         1000,
-        &reorder("sort_paths = ['.ts']\nrange = '1m'\nmemory_limit = '128K'\non_late = 'route'"),
+        &reorder("sort_paths = ['.ts']\nrange = '1m'\ngroup_by = ['.v']\nmemory_limit = '128K'\non_late = 'route'"),
     );
     assert!(counts.forced_releases > 0, "{counts:?}");
 }
