@@ -4,9 +4,11 @@ use std::fmt::{self, Write as _};
 use std::io::{self, IsTerminal, Write as _};
 
 use tracing::field::{Field, Visit};
+use tracing::span::{Attributes, Id};
 use tracing::{Event, Level, Subscriber};
 use tracing_subscriber::filter::Targets;
 use tracing_subscriber::layer::{Context, Layer, SubscriberExt};
+use tracing_subscriber::registry::LookupSpan;
 
 use crate::error::Error;
 
@@ -37,8 +39,17 @@ struct Printer {
     has_colour: bool,
 }
 
-impl<S: Subscriber> Layer<S> for Printer {
-    fn on_event(&self, event: &Event<'_>, _: Context<'_, S>) {
+impl<S: Subscriber + for<'a> LookupSpan<'a>> Layer<S> for Printer {
+    /// A span's message, such as a partition's name, goes before each message inside it.
+    fn on_new_span(&self, attributes: &Attributes<'_>, id: &Id, context: Context<'_, S>) {
+        let mut prefix = Message::default();
+        attributes.record(&mut prefix);
+        if let Some(span) = context.span(id) {
+            span.extensions_mut().insert(Message(prefix.0 + ": "));
+        }
+    }
+
+    fn on_event(&self, event: &Event<'_>, context: Context<'_, S>) {
         let level = *event.metadata().level();
         let (label, colour) = match level {
             Level::ERROR => ("error", 31),
@@ -46,7 +57,8 @@ impl<S: Subscriber> Layer<S> for Printer {
             _ => ("streamsort", 32),
         };
         let mut line = if self.has_colour { format!("\x1b[1;{colour}m{label}:\x1b[0m ") } else { format!("{label}: ") };
-        let mut message = Message::default();
+        let prefix = context.event_span(event).and_then(|span| span.extensions().get::<Message>().cloned());
+        let mut message = prefix.unwrap_or_default();
         event.record(&mut message);
         for c in message.0.chars() {
             match c {
@@ -62,7 +74,7 @@ impl<S: Subscriber> Layer<S> for Printer {
     }
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 struct Message(String);
 
 impl Visit for Message {

@@ -20,6 +20,7 @@ use std::time::Duration;
 use async_trait::async_trait;
 use tokio::sync::{oneshot, watch};
 use tokio::time::{Instant, sleep, timeout, timeout_at};
+use tracing::{Instrument, Span};
 
 pub(crate) use data_dir::{DataDir, LaneId};
 pub(crate) use intake::{Intake, Retry, Stopped};
@@ -109,7 +110,9 @@ pub(crate) async fn run(
             stop: lanes_stop.clone(),
             ending: ending.clone(),
         };
-        crew.spawn("lane", life.live(parts, opened));
+        let span =
+            parts.meters.partition.map_or(Span::none(), |number| tracing::info_span!("lane", "partition {number}"));
+        crew.spawn("lane", life.live(parts, opened).instrument(span));
         opening.push(intake);
     }
     let mut serving = pin!(async {
@@ -180,10 +183,8 @@ impl Life {
         // These start even on a full disk, since what they deliver frees space.
         let (senders, last_call) = (Crew::new(self.failure), watch::Sender::new(None));
         for ((flow, id, sink), feed) in sinks.into_iter().zip(feeds) {
-            let name =
-                meters.partition.map_or(id.name.clone(), |partition| format!("{}, partition {partition}", id.name));
-            let courier = Courier::new(sink, name, Some(Keeper::new(disk.clone(), id)), flow);
-            senders.spawn("sink", sender::send(feed, courier, last_call.subscribe()));
+            let courier = Courier::new(sink, id.name.clone(), Some(Keeper::new(disk.clone(), id)), flow);
+            senders.spawn("sink", sender::send(feed, courier, last_call.subscribe()).in_current_span());
         }
         let ran = async {
             while !has_started {
