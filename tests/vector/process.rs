@@ -51,9 +51,14 @@ impl Process {
     #[track_caller]
     pub fn wait_for_port(&mut self, address: SocketAddr) {
         eventually("the port to open", || {
-            assert_eq!(self.child.try_wait().unwrap(), None);
+            self.assert_running();
             TcpStream::connect(address).ok()
         });
+    }
+
+    #[track_caller]
+    pub fn assert_running(&mut self) {
+        assert_eq!(self.child.try_wait().unwrap(), None);
     }
 
     #[track_caller]

@@ -1,0 +1,191 @@
+//! streamsort as a service: restarts, its `data_dir`, and its metrics.
+
+use std::fs;
+use std::io::{Read, Write};
+use std::net::{SocketAddr, TcpStream};
+use std::os::unix::fs::PermissionsExt;
+use std::process::{Command, Stdio};
+use std::time::Duration;
+
+use serde_json::{Value as Json, json};
+use tempfile::TempDir;
+
+use crate::peer::{Client, Server, eventually, free_address};
+use crate::process::{PASS, Process, STREAMSORT, reorder, sink, wait_for_lines};
+use crate::proto;
+
+struct Site {
+    dir: TempDir,
+    source: SocketAddr,
+}
+
+impl Site {
+    fn new() -> Site {
+        Site { dir: TempDir::new().unwrap(), source: free_address() }
+    }
+
+    fn spawn(&self, name: &str, top: &str, rest: &str) -> Process {
+        let config =
+            format!("data_dir = 'var/data'\n{top}\n[source]\ntype = 'vector'\naddress = '{}'\n{rest}", self.source);
+        Process::streamsort(self.dir.path(), name, &config)
+    }
+
+    fn start(&self, top: &str, rest: &str) -> Process {
+        let process = self.spawn("streamsort", top, rest);
+        process.wait_for_log("listening");
+        process
+    }
+
+    fn push(&self, numbers: &[u64]) -> Result<(), tonic::Status> {
+        Client::new(self.source).push(&numbers.iter().map(|n| proto::log(json!({"n": n}))).collect::<Vec<_>>())
+    }
+
+    fn written(&self, count: usize) -> Vec<u64> {
+        numbers(wait_for_lines(&self.dir.path().join("out.jsonl"), count))
+    }
+}
+
+fn numbers(events: impl IntoIterator<Item = Json>) -> Vec<u64> {
+    events.into_iter().map(|event| event["n"].as_u64().unwrap()).collect()
+}
+
+const TO_FILE: &str = "[[sinks]]\ntype = 'file'\npath = 'out.jsonl'\n";
+
+fn holding(options: &str) -> String {
+    format!("[[transforms]]\ntype = 'reorder'\nsort_paths = ['.n']\n{options}\n{TO_FILE}")
+}
+
+#[test]
+fn a_restart_leaves_no_trace_and_changed_transforms_drain_first() {
+    let site = Site::new();
+    let mut process = site.start("", &holding("max_events = 2\nmax_hold = 'off'"));
+    site.push(&[5, 1, 4]).unwrap();
+    process.terminate();
+    // The same settings, written another way.
+    let mut process = site.start("", &holding("max_hold='off' # for ever\nmax_events=2"));
+    site.push(&[3, 2]).unwrap();
+    process.terminate();
+    assert_eq!(site.written(3), [1, 3, 2]);
+    let mut process = site.start("on_shutdown = 'drain'", &holding("max_events = 9"));
+    assert_eq!(site.written(5), [1, 3, 2, 4, 5]);
+    site.push(&[1, 0]).unwrap();
+    process.terminate();
+    assert_eq!(site.written(7), [1, 3, 2, 4, 5, 0, 1]);
+}
+
+#[test]
+fn waiting_is_not_timed_from_a_stop_until_input_resumes() {
+    let (site, config) = (Site::new(), holding("max_hold = '2s'"));
+    let process = site.start("", &config);
+    site.push(&[2]).unwrap();
+    drop(process);
+    let was_held = fs::read(site.dir.path().join("out.jsonl")).unwrap().is_empty();
+    let _process = site.start("", &config);
+    std::thread::sleep(Duration::from_millis(2500));
+    site.push(&[1]).unwrap();
+    assert_eq!(site.written(2)[0], if was_held { 1 } else { 2 });
+}
+
+#[test]
+fn data_dir_is_private_has_one_user_and_is_checked() {
+    let site = Site::new();
+    let mut first = site.start("", &reorder(".n"));
+    site.push(&[1]).unwrap();
+    let mut second = site.spawn("second", "", &reorder(".n"));
+    assert_eq!(second.wait().code(), Some(1));
+    assert!(second.log().contains("var/data is in use by another streamsort"));
+    first.terminate();
+
+    let mode = |name: &str| fs::metadata(site.dir.path().join(name)).unwrap().permissions().mode() & 0o777;
+    assert_eq!(["var/data", "var/data/main", "var/data/main/journal"].map(mode), [0o700, 0o700, 0o600]);
+    let journal = site.dir.path().join("var/data/main/journal");
+    let mut bytes = fs::read(&journal).unwrap();
+    bytes[100] ^= 1;
+    fs::write(&journal, bytes).unwrap();
+    let mut third = site.spawn("third", "", &reorder(".n"));
+    assert_eq!(third.wait().code(), Some(1));
+    assert!(third.log().contains("var/data/main/journal is damaged"));
+}
+
+#[test]
+fn settings_that_cannot_work_are_refused() {
+    let dir = TempDir::new().unwrap();
+    let source = "[source]\ntype = 'vector'\naddress = '127.0.0.1:1'";
+    for (config, message) in [
+        (format!("{source}\n{PASS}"), "data_dir: this source needs a directory"),
+        (format!("data_dir = 'd'\n{source}\n{PASS}on_error = 'fail'"), "at every restart"),
+        (format!("data_dir = 'd'\nmax_journal = 0\n{source}\n{PASS}"), "line 2: max_journal: it must be above 0"),
+        (format!("on_shutdown = 'drain'\n{PASS}"), "only a vector or fluvio source"),
+        (format!("[metrics]\naddress = 9598\n{PASS}"), "line 2: address: 9598 is not a host and a port"),
+    ] {
+        let mut process = Process::streamsort(dir.path(), "refused", &config);
+        assert_eq!(process.wait().code(), Some(2));
+        assert!(process.log().contains(message), "{message}");
+    }
+}
+
+fn get(address: SocketAddr, path: &str) -> Option<String> {
+    let (mut stream, mut answer) = (TcpStream::connect(address).ok()?, String::new());
+    write!(stream, "GET {path} HTTP/1.1\r\nHost: localhost\r\n\r\n").ok()?;
+    stream.read_to_string(&mut answer).ok().map(|_| answer)
+}
+
+#[track_caller]
+fn shows(address: SocketAddr, name: &str, kind: &str, value: u64) {
+    let is_it = |line: &str| {
+        line.starts_with(&format!("{name}{{"))
+            && line.contains(&format!("component_kind=\"{kind}\""))
+            && line.ends_with(&format!("}} {value}"))
+    };
+    eventually(name, || get(address, "/metrics").filter(|page| page.lines().any(is_it)));
+}
+
+#[test]
+fn metrics_follow_a_backlog_up_to_max_journal_and_down() {
+    let (site, metrics, down) = (Site::new(), free_address(), free_address());
+    let transform = "[[transforms]]\ntype = 'reorder'\nsort_paths = ['.n']\nmax_events = 2\nmax_hold = 'off'";
+    let process =
+        site.start("max_journal = 10", &format!("{transform}\n[metrics]\naddress = '{metrics}'\n{}", sink(down)));
+    site.push(&[3, 2, 4, 5, 1]).unwrap();
+    shows(metrics, "streamsort_accepting", "source", 0);
+    let refusal = site.push(&[6]).unwrap_err();
+    assert!(refusal.code() == tonic::Code::Unavailable && refusal.message().contains("max_journal"), "{refusal}");
+    process.wait_for_log("3 events wait for a sink");
+    shows(metrics, "streamsort_refused_requests_total", "source", 1);
+    shows(metrics, "streamsort_waiting_events", "source", 3);
+    shows(metrics, "component_received_events_total", "source", 5);
+    shows(metrics, "streamsort_held_events", "transform", 2);
+    shows(metrics, "streamsort_late_events_total", "transform", 1);
+    assert!(
+        get(metrics, "/health").unwrap().starts_with("HTTP/1.1 200")
+            && get(metrics, "/").unwrap().starts_with("HTTP/1.1 404")
+    );
+
+    let server = Server::start_at(down);
+    eventually("room", || site.push(&[6]).ok());
+    assert_eq!(numbers(server.wait_for(4).iter().map(|event| proto::json(event))), [2, 3, 1, 4]);
+    shows(metrics, "component_sent_events_total", "sink", 4);
+    shows(metrics, "streamsort_waiting_bytes", "source", 0);
+}
+
+#[test]
+fn a_pipe_has_metrics_too() {
+    let (dir, metrics) = (TempDir::new().unwrap(), free_address());
+    fs::write(
+        dir.path().join("pipe.toml"),
+        format!("[metrics]\naddress = '{metrics}'\n{}", holding("max_events = 1\nmax_hold = 'off'")),
+    )
+    .unwrap();
+    let (reader, mut writer) = std::io::pipe().unwrap();
+    let _process = Process::spawn(
+        Command::new(STREAMSORT).args(["run", "-c", "pipe.toml"]).stdin(Stdio::from(reader)),
+        dir.path(),
+        "pipe",
+    );
+    writer.write_all(b"{\"n\":2}\n{\"n\":1}\nnonsense\n").unwrap();
+    shows(metrics, "component_received_events_total", "source", 3);
+    shows(metrics, "component_errors_total", "transform", 1);
+    shows(metrics, "streamsort_held_events", "transform", 1);
+    shows(metrics, "component_sent_events_total", "sink", 2);
+    assert!(get(metrics, "/health").unwrap().ends_with("{\"ok\":true}\n"));
+}
