@@ -228,7 +228,7 @@ fn examples() -> PathBuf {
 
 /// Runs files of `integration/vector` as they are, but for their ports.
 fn run_examples(dir: &Path, files: &[&str]) -> Vec<Process> {
-    let ports = ["6000", "6001", "6002", "9600"].map(|port| (format!("127.0.0.1:{port}"), free_address().to_string()));
+    let ports = ["6000", "6001", "6002", "9598"].map(|port| (format!("127.0.0.1:{port}"), free_address().to_string()));
     let processes = files.iter().map(|file| {
         let config = fs::read_to_string(examples().join(file)).unwrap();
         let config = ports.iter().fold(config, |config, (old, new)| config.replace(old, new));
