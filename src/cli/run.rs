@@ -1,6 +1,7 @@
 //! Joins a configuration to its files, and runs it.
 
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
 use clap::ArgMatches;
@@ -8,6 +9,7 @@ use clap::ArgMatches;
 use super::{durable, signals, usage};
 use crate::config::{Config, Environment, FileSource, SinkKind, Source, Stage};
 use crate::error::{Error, Result};
+use crate::event::Inputs;
 use crate::host;
 use crate::host::file::{FileSink, Files, Identity, InputPath, Replacement};
 use crate::operator::Port;
@@ -73,8 +75,9 @@ async fn run_files(config: &Config, source: &FileSource, ends: &Ends, mut enviro
     }
     let meters = durable::start_metrics(config).await?.add_lane(None, "file");
     let data_dir = durable::for_undeliverable(config)?;
-    let (sinks, replacement) = open_sinks(config, ends, environment.live, data_dir.as_ref(), &meters).await?;
-    let (mut files, stop) = (Files::new(inputs, source), Stop::default());
+    let (mut files, stop) = (Files::new(inputs, source)?, Stop::default());
+    let (sinks, replacement) =
+        open_sinks(config, ends, &files.inputs, environment.live, data_dir.as_ref(), &meters).await?;
     let drains = environment.live && !config.stages.iter().any(Stage::is_blocking);
     if drains {
         files.end_on(stop.clone())?;
@@ -138,23 +141,29 @@ type Sinks = Vec<(Port, Box<dyn Sink>)>;
 async fn open_sinks(
     config: &Config,
     ends: &Ends,
+    inputs: &Arc<Inputs>,
     is_live: bool,
     data_dir: Option<&DataDir>,
     meters: &Meters,
 ) -> Result<(Sinks, Option<Replacement>)> {
     let (mut sinks, mut replacement) = (Sinks::new(), None);
+    let as_json = config.stages.iter().any(Stage::adds_fields);
+    let on = |port, sink: FileSink| if port == Port::Main { sink.for_main(inputs, as_json) } else { sink };
     if let Some(path) = &ends.output {
         let sink;
         (sink, replacement) = Replacement::begin(path)?;
-        sinks.push((Port::Main, Box::new(MeteredSink(sink, meters.add_sink("output", "file", Port::Main)))));
+        sinks.push((
+            Port::Main,
+            Box::new(MeteredSink(on(Port::Main, sink), meters.add_sink("output", "file", Port::Main))),
+        ));
     }
     for sink in &config.sinks {
         let (kind, name) = host::durable::describe(&sink.kind);
         let flow = || meters.add_sink(&name, kind, sink.input);
         let opened: Box<dyn Sink> = match &sink.kind {
             SinkKind::Stdout if sink.input == Port::Main && ends.output.is_some() => continue,
-            SinkKind::Stdout => Box::new(MeteredSink(FileSink::stdout()?, flow())),
-            SinkKind::File(path) => Box::new(MeteredSink(FileSink::open(path, is_live)?, flow())),
+            SinkKind::Stdout => Box::new(MeteredSink(on(sink.input, FileSink::stdout()?), flow())),
+            SinkKind::File(path) => Box::new(MeteredSink(on(sink.input, FileSink::open(path, is_live)?), flow())),
             _ => {
                 let disk = data_dir.map(|data_dir| data_dir.lane(None)).transpose()?;
                 Box::new(Relay::start(host::durable::outlet(sink, None).await?, disk, flow())?)

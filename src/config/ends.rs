@@ -2,6 +2,7 @@
 
 use std::path::PathBuf;
 
+use super::codec::Decoding;
 use super::node::Node;
 use super::options::{SINKS, SOURCES};
 use super::table::{Faults, Table};
@@ -21,6 +22,7 @@ pub(crate) struct FileSource {
     /// Empty, or `-`, for standard input.
     pub paths: Vec<PathBuf>,
     pub max_event_size: usize,
+    pub decoding: Decoding,
 }
 
 #[derive(Clone, Debug)]
@@ -39,7 +41,7 @@ pub(crate) enum SinkKind {
 
 impl Default for Source {
     fn default() -> Source {
-        Source::File(FileSource { paths: Vec::new(), max_event_size: MAX_EVENT_SIZE })
+        Source::File(FileSource { paths: Vec::new(), max_event_size: MAX_EVENT_SIZE, decoding: Decoding::default() })
     }
 }
 
@@ -54,7 +56,11 @@ impl Source {
             _ => Err("it must be above 0, and 1G at most".to_owned()),
         });
         let paths = table.get("paths", |node| node.items().iter().map(read::file).collect()).unwrap_or_default();
-        Some(Source::File(FileSource { paths, max_event_size: max_event_size.unwrap_or(MAX_EVENT_SIZE) }))
+        Some(Source::File(FileSource {
+            paths,
+            max_event_size: max_event_size.unwrap_or(MAX_EVENT_SIZE),
+            decoding: Decoding::read(&table),
+        }))
     }
 
     /// Whether its events are journaled.

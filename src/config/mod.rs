@@ -1,5 +1,6 @@
 //! TOML, or flags, to checked settings. Every check is made here, before any input is read.
 
+mod codec;
 mod ends;
 mod error;
 mod keys;
@@ -15,6 +16,7 @@ pub(crate) mod vector;
 
 use std::path::{Path, PathBuf};
 
+pub(crate) use codec::{Codec, Decoding};
 pub(crate) use ends::{FileSource, Sink, SinkKind, Source};
 pub use error::ConfigError;
 pub(crate) use service::{Durability, OnShutdown, Service};

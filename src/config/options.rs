@@ -74,8 +74,24 @@ pub(crate) const SOURCES: &[Kind] = &[
 
 pub(crate) const SOURCE: &[Setting] = &[option("max_event_size", Size, "16M", "The largest event that is taken")];
 
-pub(crate) const FILE_SOURCE: &[Setting] =
-    &[option("paths", Files, "standard input", "Files to read, one after another; - is standard input")];
+pub(crate) const FILE_SOURCE: &[Setting] = &[
+    option("paths", Files, "standard input", "Files to read, one after another; - is standard input"),
+    option(
+        "codec",
+        Choice(&["json", "text", "csv"]),
+        "csv for .csv and .tsv files, else json",
+        "How the input is written",
+    ),
+    option(
+        "pattern",
+        Text,
+        "",
+        "Text: a regular expression for the first line of an entry; its named groups become fields",
+    ),
+    option("delimiter", Text, "as the header shows", "CSV: the sign between cells, or tab"),
+    option("decimal", Choice(&["point", "comma"]), "as the first rows show", "CSV: the decimal mark of numbers"),
+    option("with_file", Switch, "false", "Put the name of its file on each event"),
+];
 
 pub(crate) const SINKS: &[Kind] = &[
     Kind { name: "stdout", help: "Writes lines to standard output", settings: &[TYPE, SINK] },

@@ -27,6 +27,12 @@ pub(crate) enum Operation {
 }
 
 impl Stage {
+    /// Whether it adds or changes fields, which turns text and CSV into JSON.
+    pub fn adds_fields(&self) -> bool {
+        matches!(self.kind, "select" | "remap" | "top_k")
+            || !matches!(self.policy.on_late, OnLate::Forward | OnLate::Route | OnLate::Drop)
+    }
+
     /// Whether it gives nothing before the end of its input.
     pub fn is_blocking(&self) -> bool {
         false

@@ -2,6 +2,8 @@
 
 use std::borrow::Cow;
 
+use super::cell::{self, Decimal};
+use super::text::stamp;
 use super::{calendar, json};
 use crate::now::Nanos;
 
@@ -20,6 +22,17 @@ pub(crate) enum Field<'a> {
     Time(Nanos),
     /// An array or an object, as valid JSON.
     Nested(Cow<'a, [u8]>),
+    /// A time or a number in text or CSV, whose spelling a key may need.
+    Written(&'a [u8], Form),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Form {
+    /// `year` is for a time that has none.
+    Time {
+        year: u32,
+    },
+    Number(Decimal),
 }
 
 impl<'a> Field<'a> {
@@ -37,6 +50,18 @@ impl<'a> Field<'a> {
         }
     }
 
+    /// The field as it would be in JSON: never `Written`.
+    pub fn plain(&self) -> Field<'a> {
+        match *self {
+            Field::Written(text, Form::Number(decimal)) => cell::plain_number(text, decimal),
+            Field::Written(text, Form::Time { year }) => match stamp::whole(text).and_then(|stamp| stamp.iso(year)) {
+                Some(iso) => Field::Text(iso.into_bytes().into()),
+                None => Field::Text(text.into()),
+            },
+            _ => self.clone(),
+        }
+    }
+
     pub fn write_json(&self, out: &mut Vec<u8>) {
         match self {
             Field::Missing | Field::Null => out.extend_from_slice(b"null"),
@@ -47,6 +72,7 @@ impl<'a> Field<'a> {
             Field::Text(text) => json::write_string(text, out),
             Field::Time(time) => json::write_string(calendar::rfc3339(*time).as_bytes(), out),
             Field::Nested(text) => json::compact(text, out),
+            Field::Written(..) => self.plain().write_json(out),
         }
     }
 

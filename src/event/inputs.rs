@@ -1,11 +1,22 @@
 //! What is known of the files that events come from.
 
+use std::sync::OnceLock;
+
+use regex::bytes::Regex;
+
+use super::csv::Header;
 use crate::now::Nanos;
 
 /// The inputs of a run. An event's origin holds an index into them.
 #[derive(Debug, Default)]
 pub(crate) struct Inputs {
     pub files: Vec<InputFile>,
+    /// Where text entries start, and what their fields are.
+    pub pattern: Option<Regex>,
+    /// Whether each event shows its file's name.
+    pub with_file: bool,
+    /// The first file whose header was read. Every other header must agree with it.
+    pub header_file: OnceLock<usize>,
 }
 
 #[derive(Debug, Default)]
@@ -13,4 +24,21 @@ pub(crate) struct InputFile {
     pub name: String,
     /// The last change of a regular file, which dates times that have no year.
     pub modified: Option<Nanos>,
+    /// Of a CSV file, once reading has begun.
+    pub header: OnceLock<Header>,
+}
+
+impl Inputs {
+    pub fn header(&self) -> Option<&Header> {
+        self.files.get(*self.header_file.get()?)?.header.get()
+    }
+
+    /// The field that `with_file` adds. It never displaces one that is `taken`.
+    pub fn label_name<N: AsRef<[u8]>>(taken: impl Iterator<Item = N>) -> String {
+        let underscores = |name: N| {
+            let before = name.as_ref().strip_suffix(b"file")?;
+            before.iter().all(|byte| *byte == b'_').then_some(before.len() + 1)
+        };
+        format!("{}file", "_".repeat(taken.filter_map(underscores).max().unwrap_or(0)))
+    }
 }

@@ -2,6 +2,8 @@
 
 mod batch;
 pub(crate) mod calendar;
+pub(crate) mod cell;
+pub(crate) mod csv;
 mod field;
 mod inputs;
 pub(crate) mod json;
@@ -10,6 +12,7 @@ mod path;
 mod problem;
 pub(crate) mod record;
 mod selector;
+pub(crate) mod text;
 #[cfg(feature = "vrl")]
 pub(crate) mod value;
 pub(crate) mod vector;
@@ -19,7 +22,7 @@ use std::sync::Arc;
 
 pub use batch::Batch;
 pub(crate) use batch::{BLOCK_SIZE, Span};
-pub(crate) use field::Field;
+pub(crate) use field::{Field, Form};
 pub(crate) use inputs::{InputFile, Inputs};
 pub(crate) use json::Placement;
 pub(crate) use number::Number;
@@ -37,6 +40,9 @@ pub(crate) enum Encoding {
     Record = 1,
     /// A log, metric or trace in Vector's native encoding.
     Vector = 2,
+    /// An entry of a plain log.
+    Text = 3,
+    Csv = 4,
 }
 
 /// An event's encoding, file and line, in one word that travels with it, also to disk.
@@ -56,6 +62,8 @@ impl Origin {
         match self.0 >> 60 {
             1 => Encoding::Record,
             2 => Encoding::Vector,
+            3 => Encoding::Text,
+            4 => Encoding::Csv,
             _ => Encoding::Json,
         }
     }
@@ -82,10 +90,12 @@ pub struct Event<'a> {
 }
 
 impl<'a> Event<'a> {
-    /// The event as a file sink writes it, without the line end. A JSON event keeps the bytes it came with.
+    /// The event as a file sink writes it, without the line end. JSON, text and CSV keep the bytes they came with.
     pub fn text(&self) -> Cow<'a, [u8]> {
         match self.origin.encoding() {
             Encoding::Json | Encoding::Record | Encoding::Vector => self.json(),
+            Encoding::Text => text::text(*self),
+            Encoding::Csv => csv::text(*self),
         }
     }
 
@@ -95,6 +105,8 @@ impl<'a> Event<'a> {
             Encoding::Json => Cow::Borrowed(self.bytes),
             Encoding::Record => Cow::Borrowed(Record::read(self.bytes).value),
             Encoding::Vector => Cow::Owned(vector::to_json(self.bytes)),
+            Encoding::Text => Cow::Owned(text::to_json(*self)),
+            Encoding::Csv => Cow::Owned(csv::to_json(*self)),
         }
     }
 
@@ -106,6 +118,12 @@ impl<'a> Event<'a> {
 
     pub(crate) fn file(&self) -> Option<&'a InputFile> {
         self.inputs?.files.get(self.origin.file())
+    }
+
+    /// The name of its file, if `with_file` asks for it.
+    #[inline]
+    pub(crate) fn label(&self) -> Option<&'a str> {
+        self.inputs.filter(|inputs| inputs.with_file).and_then(|_| Some(self.file()?.name.as_str()))
     }
 
     /// Where the event came from, for a message: `app.log, line 12`.
@@ -128,6 +146,8 @@ impl<'a> Event<'a> {
             Encoding::Json => json::pick(self.bytes, selector, fields)?,
             Encoding::Record => Record::read(self.bytes).pick(selector, fields)?,
             Encoding::Vector => vector::pick(self.bytes, selector, fields)?,
+            Encoding::Text => text::pick(*self, selector, fields),
+            Encoding::Csv => csv::pick(*self, selector, fields)?,
         }
         if let (Some(slot), Some(file)) = (selector.file_slot, self.file()) {
             fields[slot] = Field::Text(file.name.as_bytes().into());
@@ -188,7 +208,7 @@ impl<'a> Event<'a> {
                 Record { value: &[], ..Record::read(self.bytes) }.write(out);
                 Encoding::Record
             }
-            Encoding::Json | Encoding::Vector => Encoding::Json,
+            _ => Encoding::Json,
         };
         edit(&self.json(), out);
         Event { bytes: out, origin: self.origin.encoded_as(encoding), inputs: self.inputs }

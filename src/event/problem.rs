@@ -4,6 +4,7 @@
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Code {
     InvalidJson,
+    InvalidCsv,
     InvalidEvent,
     MissingPath,
     NullKey,
@@ -21,6 +22,7 @@ impl Code {
     pub fn name(self) -> &'static str {
         match self {
             Code::InvalidJson => "invalid_json",
+            Code::InvalidCsv => "invalid_csv",
             Code::InvalidEvent => "invalid_event",
             Code::MissingPath => "missing_path",
             Code::NullKey => "null_key",
@@ -36,7 +38,7 @@ impl Code {
 
     pub fn category(self) -> &'static str {
         match self {
-            Code::InvalidJson | Code::InvalidEvent => "input",
+            Code::InvalidJson | Code::InvalidCsv | Code::InvalidEvent => "input",
             Code::VrlFailed => "vrl",
             _ => "key",
         }

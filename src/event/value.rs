@@ -22,6 +22,7 @@ pub(crate) fn from_field(field: &Field<'_>) -> Value {
         Field::Text(text) => Value::from(&text[..]),
         Field::Time(time) => DateTime::from_timestamp(time.div_euclid(SECOND) as i64, time.rem_euclid(SECOND) as u32)
             .map_or(Value::Null, Value::Timestamp),
+        Field::Written(..) => from_field(&field.plain()),
         Field::Nested(text) if text.starts_with(b"[") => Value::Array(json::elements(text).map(from_json).collect()),
         Field::Nested(text) => {
             let members = json::members(text)

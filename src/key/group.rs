@@ -12,6 +12,7 @@ pub(crate) fn write(field: &Field<'_>, out: &mut Vec<u8>) {
     match field {
         Field::Text(text) => encode::write_text(text, out),
         Field::Nested(text) => write_nested(text, out),
+        Field::Written(..) => write(&field.plain(), out),
         _ => encode::write(&Value::plain(field).unwrap_or(Value::Null), out),
     }
 }

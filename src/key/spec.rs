@@ -3,7 +3,7 @@
 use super::time::{Dating, TimeReader};
 use super::{Program, encode};
 use crate::event::calendar::{INSTANTS, rfc3339};
-use crate::event::{Code, Field, Number, Path, Problem};
+use crate::event::{Code, Field, Form, Number, Path, Problem};
 use crate::now::{Nanos, spell};
 
 #[derive(Clone, Debug)]
@@ -55,7 +55,7 @@ impl<'a> Value<'a> {
             Field::Float(value) => Value::Number(Number::Float(*value)),
             Field::Text(text) => Value::Text(text[..].into()),
             Field::Time(time) => Value::Time(*time),
-            Field::Nested(_) => return None,
+            Field::Nested(_) | Field::Written(..) => return None,
         })
     }
 }
@@ -108,6 +108,7 @@ impl Key {
             (_, Field::Missing) if !self.lenient => None,
             (_, Field::Missing | Field::Null) => Some(Value::Null),
             (_, Field::Float(value)) if value.is_nan() => Some(Value::Null),
+            (_, Field::Written(text, form)) => self.written(text, *form, dating),
             (KeyType::Auto, Field::Text(text)) => {
                 Some(self.time.iso_instant(text).map_or(Value::Text(text[..].into()), Value::Time))
             }
@@ -146,6 +147,26 @@ impl Key {
         }
     }
 
+    /// A log's time is one whatever its spelling, so an `auto` key never sorts it as text.
+    #[inline]
+    fn written<'a>(&self, text: &'a [u8], form: Form, dating: Dating<'_>) -> Option<Value<'a>> {
+        match (self.kind, form) {
+            (KeyType::String, _) => Some(Value::Text(text.into())),
+            (KeyType::Number | KeyType::Counter, Form::Time { .. }) => Number::parse(text).map(Value::Number),
+            (_, Form::Time { year }) => self.time.logged(text, year, dating).map(Value::Time),
+            (KeyType::Timestamp, Form::Number(_)) if self.time.format.is_some() => {
+                self.time.text(text, dating).map(Value::Time)
+            }
+            (KeyType::Timestamp, Form::Number(decimal)) => {
+                self.time.number(&decimal.respell(text)?, dating).map(Value::Time)
+            }
+            (kind, Form::Number(decimal)) => {
+                let is_allowed = |number: &Number| kind != KeyType::Counter || number.as_f64().fract() == 0.0;
+                decimal.read_any(text).filter(is_allowed).map(Value::Number)
+            }
+        }
+    }
+
     #[inline(always)]
     fn as_time(&self, field: &Field<'_>, dating: Dating<'_>) -> Option<Nanos> {
         match field {
@@ -161,7 +182,9 @@ impl Key {
     #[cold]
     fn unreadable(&self, field: &Field<'_>) -> Problem {
         let (label, found) = (&self.label, field.describe());
-        let (code, message) = match (self.kind, field, &self.time.format) {
+        let is_time = self.kind == KeyType::Auto && matches!(field, Field::Written(..));
+        let kind = if is_time { KeyType::Timestamp } else { self.kind };
+        let (code, message) = match (kind, field, &self.time.format) {
             (_, Field::Missing, _) => {
                 (Code::MissingPath, format!("the event has no {label}; set lenient_paths = true to read that as null"))
             }

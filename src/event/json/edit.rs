@@ -2,7 +2,7 @@
 
 use super::walk::{find, position};
 use super::{compact, elements, members, write_string};
-use crate::event::{Path, Segment};
+use crate::event::{Field, Path, Segment};
 
 /// Where a field that exists already ends up when it is set.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -117,6 +117,16 @@ fn select_present(json: &[u8], paths: &[&[Segment]], out: &mut Vec<u8>) {
             }
         }
         close(b'}', out);
+    }
+}
+
+/// Writes a member of an object, and a comma, unless the field is missing.
+pub(crate) fn write_member(name: &[u8], field: &Field<'_>, out: &mut Vec<u8>) {
+    if *field != Field::Missing {
+        write_string(name, out);
+        out.push(b':');
+        field.write_json(out);
+        out.push(b',');
     }
 }
 

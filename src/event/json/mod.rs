@@ -5,7 +5,7 @@ mod scan;
 mod text;
 mod walk;
 
-pub(crate) use edit::{Placement, close, select, set};
+pub(crate) use edit::{Placement, close, select, set, write_member};
 pub(crate) use scan::{MAX_DEPTH, is_valid, pick};
 pub(crate) use text::{compact, unescape, write_plain, write_string};
 pub(crate) use walk::{elements, members, position};

@@ -175,6 +175,7 @@ pub(super) fn write_field(field: &Field<'_>, out: &mut Vec<u8>) {
         },
         Field::Text(text) => Value::Bytes(text),
         Field::Time(time) => Value::Time(*time),
+        Field::Written(..) => return write_field(&field.plain(), out),
         Field::Nested(text) if text.starts_with(b"[") => {
             return wire::put_message(ARRAY, out, |out| {
                 for item in json::elements(text) {

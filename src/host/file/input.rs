@@ -1,16 +1,20 @@
 //! One input, as bytes: a regular file, or a stream that a signal can end.
 
 use std::fs::{File, Metadata};
-use std::io::{self, PipeReader};
+use std::io::{self, PipeReader, Read};
 use std::os::fd::AsFd;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
 
 use rustix::event::{PollFd, PollFlags, poll};
 use rustix::fs::{Mode, OFlags};
 use rustix::io::{Errno, retry_on_intr};
 
+use super::source::Tally;
+use crate::config::{Codec, FileSource};
 use crate::error::{Error, Result};
 use crate::event::InputFile;
 use crate::now::since_epoch;
@@ -32,6 +36,12 @@ pub(crate) struct InputPath {
     path: Option<PathBuf>,
     pub name: String,
     pub metadata: Metadata,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(super) enum Compression {
+    Gzip,
+    Zstd,
 }
 
 fn stdin() -> io::Result<File> {
@@ -63,15 +73,35 @@ impl InputPath {
         !self.metadata.is_file()
     }
 
+    /// The name's extensions in lower case, last first.
+    fn extensions(&self) -> impl Iterator<Item = String> {
+        self.name.rsplit('.').take(self.name.matches('.').count()).map(str::to_lowercase)
+    }
+
+    pub(super) fn compression(&self) -> Option<Compression> {
+        match self.extensions().next()?.as_str() {
+            "gz" => Some(Compression::Gzip),
+            "zst" => Some(Compression::Zstd),
+            _ => None,
+        }
+    }
+
+    pub(super) fn codec(&self, settings: &FileSource) -> Codec {
+        let extension = self.extensions().nth(self.compression().is_some().into());
+        let by_name = if matches!(extension.as_deref(), Some("csv" | "tsv")) { Codec::Csv } else { Codec::Json };
+        settings.decoding.codec.unwrap_or(by_name)
+    }
+
     pub fn describe(&self) -> InputFile {
         InputFile {
             name: self.name.clone(),
             modified: self.metadata.modified().ok().filter(|_| !self.is_live()).map(since_epoch),
+            ..InputFile::default()
         }
     }
 
     /// The input ends early once `stop` can be read.
-    pub(super) fn open(&self, stop: Option<Arc<PipeReader>>) -> io::Result<Input> {
+    pub(super) fn open(&self, stop: Option<Arc<PipeReader>>, tally: Arc<Tally>) -> io::Result<Input> {
         let file = match &self.path {
             // Opening a named pipe would otherwise wait for its writer, deaf to signals.
             Some(path) => {
@@ -82,7 +112,7 @@ impl InputPath {
         if self.is_live() {
             super::sink::widen_pipe(&file);
         }
-        Ok(Input { file, is_live: self.is_live(), stop, left_at_stop: None })
+        Ok(Input { file, is_live: self.is_live(), stop, left_at_stop: None, tally })
     }
 }
 
@@ -92,21 +122,33 @@ pub(super) struct Input {
     stop: Option<Arc<PipeReader>>,
     /// What a writer had already put in the pipe when the stop came. It is still read, so that it is not lost.
     left_at_stop: Option<u64>,
+    tally: Arc<Tally>,
 }
 
 impl Input {
     /// Appends what there is, as far as `block` has room. It waits only if there is nothing. 0 is the end.
     pub fn fill(&mut self, block: &mut Vec<u8>) -> io::Result<usize> {
+        self.read_with(|file| rustix::io::read(file, rustix::buffer::spare_capacity(block)))
+    }
+
+    /// Whether nothing comes for this long.
+    pub fn stays_quiet(&self, wait: Duration) -> bool {
+        let timeout = wait.try_into().unwrap_or_default();
+        self.left_at_stop.is_none() && poll(&mut [PollFd::new(&self.file, PollFlags::IN)], Some(&timeout)) == Ok(0)
+    }
+
+    fn read_with(&mut self, mut read: impl FnMut(&File) -> rustix::io::Result<usize>) -> io::Result<usize> {
         loop {
             self.wait()?;
             if self.left_at_stop == Some(0) {
                 return Ok(0);
             }
-            match rustix::io::read(&self.file, rustix::buffer::spare_capacity(block)) {
+            match read(&self.file) {
                 Err(Errno::INTR | Errno::AGAIN) => {}
                 Err(error) => return Err(error.into()),
                 Ok(read) => {
                     self.left_at_stop = self.left_at_stop.map(|left| left.saturating_sub(read as u64));
+                    self.tally.bytes.fetch_add(read as u64, Relaxed);
                     return Ok(read);
                 }
             }
@@ -124,5 +166,11 @@ impl Input {
             }
         }
         Ok(())
+    }
+}
+
+impl Read for Input {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        self.read_with(|file| rustix::io::read(file, &mut *buffer))
     }
 }

@@ -1,119 +1,121 @@
-//! Cuts bytes into blocks of whole lines, and blocks into events.
+//! Cuts bytes into blocks of whole lines, and blocks into JSON events.
 
-use std::io;
-use std::mem::take;
-use std::sync::Arc;
+use std::time::Duration;
 
 use memchr::{memchr, memchr_iter, memrchr};
 
-use super::input::Input;
-use crate::event::{BLOCK_SIZE, Batch, Encoding, Inputs, Origin, Span};
+use super::framer::{Frame, Framer, Place};
+use super::stream::{BYTE_ORDER_MARK, Stream};
+use crate::error::Result;
+use crate::event::{BLOCK_SIZE, Batch, Encoding};
 
-pub(super) enum Chunk {
-    Lines(Lines),
+pub(super) enum Step {
+    /// Whole lines were added. Each has its line feed, the last of the input too.
+    Lines,
     /// The number of a line that is over the limit. The next read starts after it.
     Oversized(u64),
-}
-
-/// Whole lines. Only the last of an input may lack its end.
-pub(super) struct Lines {
-    pub data: Vec<u8>,
-    first: u64,
-    count: usize,
+    End,
 }
 
 pub(super) struct LineReader {
-    input: Input,
-    max_line: usize,
-    /// What was read past the last chunk.
+    stream: Stream,
+    pub max_line: usize,
+    /// What was read past the last whole line.
     carried: Vec<u8>,
-    next_line: u64,
+    pub next_line: u64,
     is_skipping: bool,
-    has_ended: bool,
 }
 
 impl LineReader {
-    pub fn new(input: Input, max_line: usize) -> LineReader {
-        LineReader { input, max_line, carried: Vec::new(), next_line: 1, is_skipping: false, has_ended: false }
+    pub fn new(stream: Stream, head: Vec<u8>, max_line: usize) -> LineReader {
+        LineReader { stream, max_line, carried: head, next_line: 1, is_skipping: false }
     }
 
-    /// Returns as soon as there is a whole line. `None` at the end.
-    pub fn read(&mut self) -> io::Result<Option<Chunk>> {
-        let mut block = Vec::with_capacity(BLOCK_SIZE);
-        block.extend_from_slice(&take(&mut self.carried));
-        let mut searched = 0;
+    /// Returns as soon as there is a whole line. It bounds memory only: lines within a block may still be over the limit.
+    pub fn read_onto(&mut self, block: &mut Vec<u8>) -> Result<Step> {
+        let start = block.len();
+        block.reserve(BLOCK_SIZE.saturating_sub(start));
+        block.append(&mut self.carried);
+        let mut searched = start;
         loop {
-            let first_end = memchr(b'\n', &block[searched..]).map(|at| searched + at);
             if self.is_skipping {
-                block.drain(..first_end.map_or(block.len(), |end| end + 1));
-                self.is_skipping = first_end.is_none();
-                if !self.is_skipping {
-                    continue;
-                }
-            } else if self.is_too_long(&block[..first_end.unwrap_or(block.len())]) {
-                self.carried = block[first_end.unwrap_or(block.len())..].to_vec();
-                self.is_skipping = true;
-                self.next_line += 1;
-                return Ok(Some(Chunk::Oversized(self.next_line - 1)));
-            } else if first_end.is_some() || (self.has_ended && !block.is_empty()) {
-                return Ok(Some(Chunk::Lines(self.whole_lines(block))));
+                let end = memchr(b'\n', &block[start..]).map(|at| start + at + 1);
+                block.drain(start..end.unwrap_or(block.len()));
+                self.is_skipping = end.is_none();
             }
-            if self.has_ended {
-                return Ok(None);
+            if let Some(at) = memrchr(b'\n', &block[searched..]) {
+                self.carried.extend(block.drain(searched + at + 1..));
+                self.next_line += memchr_iter(b'\n', &block[searched..]).count() as u64;
+                return Ok(Step::Lines);
+            }
+            let open = block.len() - start;
+            // One byte more may be the carriage return of its end.
+            if open > self.max_line + 1 {
+                block.truncate(start);
+                (self.is_skipping, self.next_line) = (true, self.next_line + 1);
+                return Ok(Step::Oversized(self.next_line - 1));
             }
             searched = block.len();
             if block.len() == block.capacity() {
-                block.reserve_exact(block.len().min(self.max_line + 2 - block.len()).max(BLOCK_SIZE));
+                block.reserve_exact(block.len().min(self.max_line.saturating_sub(block.len())).max(BLOCK_SIZE));
             }
-            self.has_ended = self.input.fill(&mut block)? == 0;
+            match self.stream.fill(block)? {
+                0 if open == 0 => return Ok(Step::End),
+                0 => block.push(b'\n'),
+                _ => {}
+            }
         }
     }
 
-    fn is_too_long(&self, line: &[u8]) -> bool {
-        line.strip_suffix(b"\r").unwrap_or(line).len() > self.max_line
-    }
-
-    /// Takes the whole lines up to the first that is too long, and carries the rest.
-    fn whole_lines(&mut self, mut data: Vec<u8>) -> Lines {
-        let mut end = memrchr(b'\n', &data).map_or(data.len(), |at| at + 1);
-        if end > self.max_line {
-            let mut start = 0;
-            for at in memchr_iter(b'\n', &data[..end]) {
-                if self.is_too_long(&data[start..at]) {
-                    end = start;
-                    break;
-                }
-                start = at + 1;
-            }
-        }
-        self.carried = data[end..].to_vec();
-        data.truncate(end);
-        let (first, count) = (self.next_line, memchr_iter(b'\n', &data).count());
-        self.next_line += count as u64;
-        Lines { data, first, count }
+    /// Whether a live input gives nothing for this long.
+    pub fn stays_quiet(&self, wait: Duration) -> bool {
+        !self.carried.contains(&b'\n') && self.stream.stays_quiet(wait)
     }
 }
 
-impl Lines {
-    /// One event for each line that is not blank.
-    pub fn into_json(self, file: usize, inputs: Arc<Inputs>) -> Batch {
-        let mut spans = Vec::with_capacity(self.count + 1);
-        let mut start = 0;
-        for (line, end) in (self.first..).zip(memchr_iter(b'\n', &self.data).chain([self.data.len()])) {
-            let mut text = &self.data[start..end];
-            // Files that were joined with `cat` have a byte order mark in the middle too.
-            text = text.strip_prefix("\u{feff}".as_bytes()).unwrap_or(text);
-            let skipped = end - start - text.len();
-            text = text.strip_suffix(b"\r").unwrap_or(text);
-            if !text.trim_ascii_start().is_empty() {
-                spans.push(Span {
-                    start: (start + skipped) as u32,
-                    len: text.len() as u32,
-                    origin: Origin::new(Encoding::Json, file, line),
-                });
+/// Each line of a block, without its line feed, and where it starts.
+pub(super) fn each_line(block: &[u8]) -> impl Iterator<Item = (usize, &[u8])> {
+    let mut next = 0;
+    memchr_iter(b'\n', block).map(move |end| {
+        let start = std::mem::replace(&mut next, end + 1);
+        (start, &block[start..end])
+    })
+}
+
+pub(super) struct JsonLines {
+    pub lines: LineReader,
+    pub place: Place,
+}
+
+impl Framer for JsonLines {
+    fn read(&mut self) -> Result<Option<Frame>> {
+        let (mut block, first) = (Vec::new(), self.lines.next_line);
+        Ok(match self.lines.read_onto(&mut block)? {
+            Step::Lines => {
+                let (place, count) = (self.place.clone(), (self.lines.next_line - first) as usize);
+                Some(Frame::events(block.len(), move || cut(block, first, count, place)))
             }
-            start = end + 1;
-        }
-        Batch::from_spans(self.data, spans, Some(inputs))
+            Step::Oversized(line) => Some(Frame::Oversized(line)),
+            Step::End => None,
+        })
     }
+
+    fn oversized(&self) -> (&'static str, &'static str) {
+        ("line", "check that each event ends with a line break")
+    }
+}
+
+/// One event for each line that is not blank.
+fn cut(block: Vec<u8>, first: u64, count: usize, place: Place) -> Batch {
+    let mut spans = Vec::with_capacity(count);
+    for (number, (start, line)) in (first..).zip(each_line(&block)) {
+        // Files that were joined with `cat` have a byte order mark in the middle too.
+        let text = line.strip_prefix(BYTE_ORDER_MARK).unwrap_or(line);
+        let start = start + line.len() - text.len();
+        let text = text.strip_suffix(b"\r").unwrap_or(text);
+        if !text.trim_ascii_start().is_empty() {
+            spans.push(place.span(start..start + text.len(), Encoding::Json, number));
+        }
+    }
+    place.batch(block, spans)
 }

@@ -1,11 +1,16 @@
 //! Files and pipes.
 
 mod confirming;
+mod documents;
+mod entries;
+mod framer;
 mod input;
 mod lines;
 mod replace;
+mod rows;
 mod sink;
 mod source;
+mod stream;
 
 pub(crate) use confirming::ConfirmingFile;
 pub(crate) use input::{Identity, InputPath};

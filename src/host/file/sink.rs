@@ -11,7 +11,7 @@ use rustix::event::{PollFd, PollFlags, poll};
 
 use super::Identity;
 use crate::error::{Error, Result};
-use crate::event::Batch;
+use crate::event::{Batch, Encoding, Inputs};
 use crate::pipeline::Sink;
 
 const STDOUT: &str = "standard output";
@@ -33,12 +33,18 @@ pub(crate) struct FileSink {
     pub(super) file: File,
     pub(super) name: String,
     lines: Vec<u8>,
+    /// Text and CSV are written as JSON, as those of their events are that a transform has changed.
+    as_json: bool,
+    /// Whether a CSV header is still to be written.
+    lacks_header: bool,
+    /// Their header is written even if no row comes.
+    inputs: Option<Arc<Inputs>>,
 }
 
 impl FileSink {
     pub fn new(file: File, name: &str) -> FileSink {
         widen_pipe(&file);
-        FileSink { file, name: name.to_owned(), lines: Vec::new() }
+        FileSink { file, name: name.to_owned(), lines: Vec::new(), as_json: false, lacks_header: true, inputs: None }
     }
 
     pub fn stdout() -> Result<FileSink> {
@@ -50,7 +56,21 @@ impl FileSink {
     pub fn open(path: &Path, appends: bool) -> Result<FileSink> {
         let name = path.display().to_string();
         let file = File::options().create(true).write(true).append(appends).truncate(!appends).open(path);
-        Ok(FileSink::new(file.map_err(Error::io(format!("write {name}")))?, &name))
+        let file = file.map_err(Error::io(format!("write {name}")))?;
+        let is_begun = file.metadata().is_ok_and(|file| file.is_file() && file.len() > 0);
+        Ok(FileSink { lacks_header: !is_begun, ..FileSink::new(file, &name) })
+    }
+
+    /// Makes it the main output of `inputs`, which has one format throughout.
+    pub fn for_main(self, inputs: &Arc<Inputs>, as_json: bool) -> FileSink {
+        FileSink { as_json, inputs: (!as_json).then(|| inputs.clone()), ..self }
+    }
+
+    fn add_header(&mut self, inputs: &Inputs) {
+        if let Some(header) = inputs.header().filter(|_| std::mem::take(&mut self.lacks_header)) {
+            self.lines.extend(header.text(inputs.with_file));
+            self.lines.push(b'\n');
+        }
     }
 
     pub fn identity(&self) -> Option<Identity> {
@@ -58,21 +78,25 @@ impl FileSink {
     }
 
     pub(super) fn write_lines(&mut self, batch: &Batch) -> io::Result<()> {
-        let mut left = match batch.as_lines() {
-            Some(lines) => lines,
-            None => {
-                self.lines.clear();
-                for event in batch.iter() {
-                    self.lines.extend_from_slice(&event.text());
-                    self.lines.push(b'\n');
-                }
-                &self.lines
+        if let Some(lines) = batch.as_lines() {
+            return self.write_all(lines);
+        }
+        self.lines.clear();
+        for event in batch.iter() {
+            if self.lacks_header && !self.as_json && event.origin.encoding() == Encoding::Csv {
+                event.inputs.into_iter().for_each(|inputs| self.add_header(inputs));
             }
-        };
+            self.lines.extend_from_slice(&if self.as_json { event.json() } else { event.text() });
+            self.lines.push(b'\n');
+        }
+        self.write_all(&self.lines)
+    }
+
+    fn write_all(&self, mut left: &[u8]) -> io::Result<()> {
         // Two sinks may share standard output, and their lines must not mix.
         let _turn = (self.name == STDOUT).then(|| io::stdout().lock());
         while !left.is_empty() {
-            match self.file.write(left) {
+            match (&self.file).write(left) {
                 Ok(0) => return Err(io::ErrorKind::WriteZero.into()),
                 Ok(written) => left = &left[written..],
                 // Whoever started us may have made the pipe non-blocking.
@@ -90,5 +114,11 @@ impl FileSink {
 impl Sink for FileSink {
     async fn write(&mut self, batch: Arc<Batch>) -> Result<()> {
         self.write_lines(&batch).map_err(|source| Error::Io { doing: format!("write {}", self.name), source })
+    }
+
+    async fn close(&mut self) -> Result<()> {
+        self.lines.clear();
+        self.inputs.take().into_iter().for_each(|inputs| self.add_header(&inputs));
+        self.write_all(&self.lines).map_err(Error::io(format!("write {}", self.name)))
     }
 }

@@ -10,10 +10,11 @@ use jiff::fmt::strtime::BrokenDownTime;
 use jiff::tz::{AmbiguousOffset, TimeZone};
 
 pub(crate) use epoch::Unit;
-pub(crate) use years::{Dating, Years};
+pub(crate) use years::{Dating, Years, choose_year};
 
 use crate::event::Event;
 use crate::event::calendar::{self, DAY_SECONDS};
+use crate::event::text::stamp;
 use crate::now::{Nanos, SECOND};
 
 /// A reading of a wall clock.
@@ -51,6 +52,24 @@ impl TimeReader {
         match &self.format {
             Some(format) => self.formatted(format, text.trim_ascii(), dating),
             None => self.iso_instant(text).or_else(|| self.other_spelling(text.trim_ascii(), dating)),
+        }
+    }
+
+    /// The time of a text entry. One in a known spelling needs no format, so logs of both kinds can be mixed.
+    #[inline]
+    pub fn logged(&self, text: &[u8], year: u32, dating: Dating<'_>) -> Option<Nanos> {
+        let known = || {
+            let stamp = stamp::whole(text)?;
+            self.place(Reading {
+                seconds: stamp.local_seconds(year)?,
+                nanos: stamp.clock.nanos,
+                offset: stamp.clock.offset,
+            })
+        };
+        if self.format.is_some() {
+            self.text(text, dating).or_else(known)
+        } else {
+            known().or_else(|| self.text(text, dating))
         }
     }
 

@@ -43,24 +43,31 @@ pub(crate) struct Dating<'a> {
 }
 
 impl Dating<'_> {
-    /// Picks among the instants that `in_year` gives: the nearest to the event before, else the latest that can have happened.
-    pub fn choose(self, mut in_year: impl FnMut(i16) -> Option<Nanos>) -> Option<Nanos> {
+    pub fn choose(self, in_year: impl FnMut(i16) -> Option<Nanos>) -> Option<Nanos> {
         let (all, file) = (&mut self.years.previous, self.event.origin.file());
         all.resize(all.len().max(file + 1), None);
         let latest = self.event.file().and_then(|file| file.modified).unwrap_or(self.wall) + DAY;
-        let year = calendar::date(all[file].unwrap_or(latest)).0.clamp(0, 10_000) as i16;
-        let time = match all[file] {
-            Some(previous) => {
-                let distance = |time: &Nanos| (time - previous).abs();
-                let is_surely_nearest = |time: &Nanos| distance(time) < 180 * DAY;
-                in_year(year)
-                    .filter(is_surely_nearest)
-                    .or_else(|| (year - 4..=year + 4).filter_map(in_year).min_by_key(distance))
-            }
-            // 29 February can be eight years away.
-            None => (year - 8..=year + 1).rev().filter_map(in_year).find(|time| *time <= latest),
-        }?;
-        all[file] = Some(time);
-        Some(time)
+        all[file] = Some(choose_year(all[file], latest, in_year)?);
+        all[file]
+    }
+}
+
+/// Picks among the instants that `in_year` gives: the nearest to the event before, else the latest that can have happened.
+pub(crate) fn choose_year(
+    previous: Option<Nanos>,
+    latest: Nanos,
+    mut in_year: impl FnMut(i16) -> Option<Nanos>,
+) -> Option<Nanos> {
+    let year = calendar::date(previous.unwrap_or(latest)).0.clamp(0, 10_000) as i16;
+    match previous {
+        Some(previous) => {
+            let distance = |time: &Nanos| (time - previous).abs();
+            let is_surely_nearest = |time: &Nanos| distance(time) < 180 * DAY;
+            in_year(year)
+                .filter(is_surely_nearest)
+                .or_else(|| (year - 4..=year + 4).filter_map(in_year).min_by_key(distance))
+        }
+        // 29 February can be eight years away.
+        None => (year - 8..=year + 1).rev().filter_map(in_year).find(|time| *time <= latest),
     }
 }

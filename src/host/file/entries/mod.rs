@@ -1,0 +1,146 @@
+//! The `text` codec: finds where the entries of a plain log start.
+
+mod cut;
+mod doubts;
+
+use std::mem::{replace, take};
+use std::sync::mpsc;
+use std::time::Duration;
+
+use memchr::memrchr_iter;
+use regex::bytes::Regex;
+
+use self::cut::{Block, Memory};
+use self::doubts::Survey;
+use super::framer::{Frame, Framer, Place};
+use super::lines::{LineReader, Step, each_line};
+use crate::error::Result;
+use crate::event::BLOCK_SIZE;
+use crate::event::text::{first_line, stamp};
+
+/// How long the last entry of a live stream waits for more of its lines.
+const PATIENCE: Duration = Duration::from_millis(100);
+
+fn is_indented(line: &[u8]) -> bool {
+    matches!(line, [b' ' | b'\t', ..])
+}
+
+/// Whether the first line of `text` starts an entry.
+fn starts_entry(text: &[u8], pattern: Option<&Regex>) -> bool {
+    match pattern {
+        Some(pattern) => pattern.is_match(first_line(text)),
+        None => !is_indented(text) && stamp::find(first_line(text)).is_some(),
+    }
+}
+
+pub(super) struct Entries {
+    lines: LineReader,
+    place: Place,
+    is_prompt: bool,
+    /// The last entry, which may go on.
+    held: Vec<u8>,
+    first_line: u64,
+    /// How much of `held` has left already: its first line, if the stream went quiet after it.
+    resumed: usize,
+    /// Lines are dropped until an entry starts, after one that was too large.
+    is_skipping: bool,
+    survey: Survey,
+    /// What the last block will hand to the next, once it has been cut.
+    memory: mpsc::Receiver<Memory>,
+}
+
+impl Entries {
+    pub fn new(lines: LineReader, is_prompt: bool, place: Place) -> Entries {
+        Entries {
+            lines,
+            place,
+            is_prompt,
+            held: Vec::new(),
+            first_line: 1,
+            resumed: 0,
+            is_skipping: false,
+            survey: Survey::default(),
+            memory: mpsc::channel().1,
+        }
+    }
+
+    /// Sends what is held, and holds `rest` instead, which ends with the last line that was read.
+    fn release(&mut self, rest: Vec<u8>) -> Frame {
+        let rest_line = self.lines.next_line - each_line(&rest).count() as u64;
+        let (after, next) = mpsc::channel();
+        let block = Block {
+            data: replace(&mut self.held, rest),
+            first_line: replace(&mut self.first_line, rest_line),
+            is_resumed: take(&mut self.resumed) > 0,
+            place: self.place.clone(),
+            before: replace(&mut self.memory, next),
+            after,
+        };
+        Frame::events(block.data.len(), move || block.cut())
+    }
+
+    /// Lines that come after all will be an event of their own, with the time and fields of this entry.
+    fn release_early(&mut self) -> Frame {
+        let has_head = starts_entry(&self.held, self.place.inputs.pattern.as_ref());
+        let head_len = each_line(&self.held).next().filter(|_| has_head).map_or(0, |(_, line)| line.len() + 1);
+        let frame = self.release(self.held[..head_len].to_vec());
+        self.resumed = head_len;
+        frame
+    }
+
+    /// Where the last entry starts, among the lines from `new` on.
+    fn last_start(&self, new: usize) -> Option<usize> {
+        let ends = memrchr_iter(b'\n', &self.held[new..]).skip(1);
+        let mut starts = ends.map(|end| new + end + 1).chain([new]);
+        starts.find(|start| starts_entry(&self.held[*start..], self.place.inputs.pattern.as_ref()))
+    }
+
+    fn skip_to_next_entry(&mut self) {
+        let pattern = self.place.inputs.pattern.as_ref();
+        let start = each_line(&self.held).find(|(_, line)| starts_entry(line, pattern)).map(|(start, _)| start);
+        self.held.drain(..start.unwrap_or(self.held.len()));
+        self.first_line = self.lines.next_line - each_line(&self.held).count() as u64;
+        self.is_skipping = start.is_none();
+    }
+}
+
+impl Framer for Entries {
+    fn read(&mut self) -> Result<Option<Frame>> {
+        loop {
+            let has_news = self.held.len() > self.resumed;
+            if self.held.len() - self.resumed > self.lines.max_line + 2 {
+                self.survey.conclude(&self.place)?;
+                (self.held, self.resumed, self.is_skipping) = (Vec::new(), 0, true);
+                return Ok(Some(Frame::Oversized(self.first_line)));
+            } else if self.is_skipping && !self.held.is_empty() {
+                return Ok(Some(self.release(Vec::new())));
+            } else if has_news && self.is_prompt && self.lines.stays_quiet(PATIENCE) {
+                return Ok(Some(self.release_early()));
+            }
+            let new = self.held.len();
+            match self.lines.read_onto(&mut self.held)? {
+                Step::Lines => self.survey.observe(&self.held[new..], &self.place)?,
+                Step::Oversized(line) => {
+                    self.is_skipping = true;
+                    return Ok(Some(Frame::Oversized(line)));
+                }
+                Step::End => {
+                    self.survey.conclude(&self.place)?;
+                    return Ok(has_news.then(|| self.release(Vec::new())));
+                }
+            }
+            if self.is_skipping {
+                self.skip_to_next_entry();
+            }
+            if let Some(start @ 1..) = self.last_start(new) {
+                let mut rest = Vec::with_capacity(BLOCK_SIZE);
+                rest.extend(self.held.drain(start..));
+                return Ok(Some(self.release(rest)));
+            }
+        }
+    }
+
+    fn oversized(&self) -> (&'static str, &'static str) {
+        ("entry", "check that pattern, if any, matches the first line of each entry")
+    }
+}

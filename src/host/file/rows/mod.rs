@@ -1,0 +1,149 @@
+//! The `csv` codec: finds where rows end.
+
+mod header;
+mod scanner;
+
+use std::mem::{replace, take};
+use std::time::Duration;
+
+use self::header::Sample;
+use self::scanner::Scanner;
+use super::framer::{Frame, Framer, Place};
+use super::lines::{LineReader, Step};
+use super::stream::BYTE_ORDER_MARK;
+use crate::config::Decoding;
+use crate::error::{Error, Result};
+use crate::event::csv::{Cells, Header};
+use crate::event::{BLOCK_SIZE, Batch, Encoding, Span};
+
+/// The header is chosen from this much, or from what a live input gives before it pauses.
+const SAMPLE_SIZE: usize = 64 << 10;
+const PAUSE: Duration = Duration::from_millis(100);
+
+pub(super) struct Rows {
+    lines: LineReader,
+    place: Place,
+    /// It starts with a row.
+    held: Vec<u8>,
+    scanner: Scanner,
+    /// What ended the sample, which is told after the rows in it.
+    pending: Option<Step>,
+}
+
+impl Rows {
+    /// Reads as far as the header.
+    pub fn open(mut lines: LineReader, decoding: &Decoding, place: Place) -> Result<Rows> {
+        let (mut held, mut pending) = (Vec::new(), None);
+        while held.len() < SAMPLE_SIZE && pending.is_none() {
+            match lines.read_onto(&mut held)? {
+                Step::Lines if lines.stays_quiet(PAUSE) && Sample::new(&held, decoding).is_enough() => break,
+                Step::Lines if held.trim_ascii().is_empty() && held.len() >= SAMPLE_SIZE => held.clear(),
+                Step::Lines => {}
+                last => pending = Some(last),
+            }
+        }
+        let name = &place.file().name;
+        let mut scanner = Scanner::new(b',', 1);
+        if let Some((header, end)) = Sample::new(&held, decoding).into_header(name)? {
+            held.drain(..end);
+            scanner.delimiter = header.delimiter;
+            share(header, &place)?;
+        } else if let Some(Step::Oversized(line)) = pending {
+            return Err(Error::Failed(format!(
+                "{name}, line {line}: the header is over max_event_size; raise it, or check that rows end with a line break"
+            )));
+        } else if held.contains(&b'"') {
+            return Err(Error::Failed(format!(
+                "{name}: a quote in the header is never closed; close it, or remove it"
+            )));
+        } else if pending.is_none() {
+            return Err(Error::Failed(format!(
+                "{name}: it starts with {SAMPLE_SIZE} bytes of empty rows; remove them"
+            )));
+        }
+        let skipped = u64::from(matches!(pending, Some(Step::Oversized(_))));
+        scanner.line = lines.next_line - skipped - memchr::memchr_iter(b'\n', &held).count() as u64;
+        Ok(Rows { lines, place, held, scanner, pending })
+    }
+
+    /// Gives up the open row, and goes on from the next line to be read.
+    fn abandon(&mut self, line: u64) -> Frame {
+        let line = if take(&mut self.held).is_empty() { line } else { self.scanner.line };
+        self.scanner = Scanner::new(self.scanner.delimiter, self.lines.next_line);
+        Frame::Oversized(line)
+    }
+}
+
+impl Framer for Rows {
+    fn read(&mut self) -> Result<Option<Frame>> {
+        loop {
+            let mut spans = Vec::with_capacity(self.held.len() / 64);
+            let done = self.scanner.scan(&self.held, |row, line| spans.push(self.place.span(row, Encoding::Csv, line)));
+            if done > 0 {
+                let mut rest = Vec::with_capacity(BLOCK_SIZE);
+                rest.extend(self.held.drain(done..));
+                let (block, place) = (replace(&mut self.held, rest), self.place.clone());
+                return Ok(Some(Frame::events(done, move || cut(block, spans, place))));
+            } else if self.held.len() > self.lines.max_line {
+                return Ok(Some(self.abandon(self.scanner.line)));
+            }
+            match self.pending.take().map_or_else(|| self.lines.read_onto(&mut self.held), Ok)? {
+                Step::Lines => {}
+                Step::Oversized(line) => return Ok(Some(self.abandon(line))),
+                Step::End if self.held.is_empty() => return Ok(None),
+                Step::End => {
+                    return Err(Error::Failed(format!(
+                        "{}, line {}: a quote in this row is never closed; close it, and double any quote inside the cell",
+                        self.place.file().name,
+                        self.scanner.line
+                    )));
+                }
+            }
+        }
+    }
+
+    fn oversized(&self) -> (&'static str, &'static str) {
+        ("row", "check it for a quote that is not closed")
+    }
+}
+
+/// Rows leave as they came, so files can be mixed only if one header fits them all.
+fn share(header: Header, place: &Place) -> Result<()> {
+    let own = place.file().header.get_or_init(|| header);
+    let first = &place.inputs.files[*place.inputs.header_file.get_or_init(|| place.index)];
+    let Some(shared) = first.header.get() else { return Ok(()) };
+    let name_at = |header: &Header, at: usize| header.columns.get(at).map(|column| format!("{:?}", column.name));
+    let width = own.columns.len().max(shared.columns.len());
+    let difference = match (0..width).find(|at| name_at(own, *at) != name_at(shared, *at)) {
+        Some(at) => {
+            let [own, shared] = [own, shared].map(|header| name_at(header, at).unwrap_or("missing".to_owned()));
+            format!("column {} is {own} here and {shared} there", at + 1)
+        }
+        None if own.delimiter != shared.delimiter && width > 1 => {
+            format!(
+                "the delimiter is {:?} here and {:?} there",
+                char::from(own.delimiter),
+                char::from(shared.delimiter)
+            )
+        }
+        None => return Ok(()),
+    };
+    Err(Error::Failed(format!(
+        "{}: its header differs from that of {}: {difference}; give the files the same header, or read them apart",
+        place.file().name,
+        first.name
+    )))
+}
+
+/// Leaves out empty rows, and the header where `cat` has repeated it.
+fn cut(block: Vec<u8>, mut spans: Vec<Span>, place: Place) -> Batch {
+    let header = place.file().header.get();
+    spans.retain(|span| {
+        let row = &block[span.start as usize..][..span.len as usize];
+        header.is_some_and(|header| {
+            row.strip_prefix(BYTE_ORDER_MARK).unwrap_or(row) != header.row
+                && !Cells::new(row, header.delimiter).all(|cell| cell.is_blank())
+        })
+    });
+    place.batch(block, spans)
+}

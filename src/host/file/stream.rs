@@ -1,0 +1,125 @@
+//! An input as plain bytes: decompressed, in UTF-8 if it was in UTF-16, and with line feeds.
+
+use std::io::{self, Cursor, Read};
+use std::time::Duration;
+
+use encoding_rs_io::DecodeReaderBytesBuilder;
+use flate2::bufread::MultiGzDecoder;
+
+use super::input::{Compression, Input};
+use crate::error::{Error, Result};
+use crate::event::BLOCK_SIZE;
+
+pub(super) const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
+
+/// How a file begins, what it is then, and what to do about it.
+const UNREADABLE: [(&[u8], &str); 7] = [
+    (b"\x1f\x8b", "is compressed with gzip; end its name with .gz, or pipe it through zcat"),
+    (b"\x28\xb5\x2f\xfd", "is compressed with zstd; end its name with .zst, or pipe it through zstdcat"),
+    (b"\xfd7zXZ\0", "is compressed with xz; pipe it through xzcat"),
+    (b"BZh91AY&SY", "is compressed with bzip2; pipe it through bzcat"),
+    (b"PK\x03\x04", "is a zip archive or a workbook; unpack it, or save the sheet as CSV"),
+    (b"\xd0\xcf\x11\xe0", "is a workbook; save the sheet as CSV"),
+    (b"\xff\xfe\0\0", "is in UTF-32; save it as UTF-8"),
+];
+
+pub(super) enum Bytes {
+    Plain(Input),
+    Decoded(Box<dyn Read + Send>),
+}
+
+impl Bytes {
+    pub fn unpacked(input: Input, compression: Option<Compression>) -> io::Result<Bytes> {
+        let buffered = |input| io::BufReader::with_capacity(BLOCK_SIZE / 4, input);
+        Ok(match compression {
+            None => Bytes::Plain(input),
+            Some(Compression::Gzip) => Bytes::Decoded(Box::new(MultiGzDecoder::new(buffered(input)))),
+            Some(Compression::Zstd) => Bytes::Decoded(Box::new(zstd::Decoder::with_buffer(buffered(input))?)),
+        })
+    }
+
+    fn into_reader(self) -> Box<dyn Read + Send> {
+        match self {
+            Bytes::Plain(input) => Box::new(input),
+            Bytes::Decoded(reader) => reader,
+        }
+    }
+}
+
+pub(super) struct Stream {
+    bytes: Bytes,
+    name: String,
+    pub is_live: bool,
+    has_ended: bool,
+    ends_lines_with_return: bool,
+}
+
+impl Stream {
+    /// Also gives the first bytes, without a byte order mark: a block of a regular file, or what a live input has.
+    pub fn open(bytes: Bytes, name: &str, is_live: bool) -> Result<(Stream, Vec<u8>)> {
+        let mut stream =
+            Stream { bytes, name: name.to_owned(), is_live, has_ended: false, ends_lines_with_return: false };
+        let mut head = stream.read_head()?;
+        if let Some((_, advice)) = UNREADABLE.iter().find(|(magic, _)| head.starts_with(magic)) {
+            return Err(Error::Failed(format!("{name} {advice}")));
+        } else if head.get(257..262) == Some(b"ustar") && head[..100].ends_with(&[0]) {
+            return Err(Error::Failed(format!("{name} is a tar archive; unpack it, and name the files in it")));
+        } else if matches!(head[..], [1..=255, 0, _, 0, _, 0, ..] | [0, 1..=255, 0, _, 0, _, ..]) {
+            return Err(Error::Failed(format!("{name} seems to be UTF-16 with no byte order mark; save it as UTF-8")));
+        } else if matches!(head[..], [0xff, 0xfe, ..] | [0xfe, 0xff, ..]) {
+            let all = Cursor::new(head).chain(stream.bytes.into_reader());
+            stream.bytes = Bytes::Decoded(Box::new(DecodeReaderBytesBuilder::new().build(all)));
+            head = stream.read_head()?;
+        }
+        if head.starts_with(BYTE_ORDER_MARK) {
+            head.drain(..BYTE_ORDER_MARK.len());
+        }
+        Ok((stream, head))
+    }
+
+    fn read_head(&mut self) -> Result<Vec<u8>> {
+        let mut head = Vec::with_capacity(BLOCK_SIZE);
+        while self.fill(&mut head)? > 0 && matches!(head[..], [0xef | 0xfe | 0xff] | [0xef, 0xbb]) {}
+        Ok(head)
+    }
+
+    /// From here on a carriage return is a line end, as in CSV that Excel saves for old Macs.
+    pub fn end_lines_with_return(&mut self, head: &mut [u8]) {
+        self.ends_lines_with_return = true;
+        returns_to_line_feeds(head);
+    }
+
+    /// Appends what there is, as far as `block` has room. It waits only if there is nothing. 0 is the end.
+    pub fn fill(&mut self, block: &mut Vec<u8>) -> Result<usize> {
+        let (start, room) = (block.len(), block.capacity() - block.len());
+        let read = match &mut self.bytes {
+            _ if self.has_ended => Ok(0),
+            Bytes::Plain(input) => input.fill(block),
+            Bytes::Decoded(reader) if self.is_live => {
+                block.resize(start + room.min(BLOCK_SIZE), 0);
+                reader.read(&mut block[start..]).inspect(|read| block.truncate(start + read))
+            }
+            Bytes::Decoded(reader) => reader.take(room as u64).read_to_end(block),
+        };
+        let read = read.map_err(|source| match source.raw_os_error() {
+            Some(_) => Error::Io { doing: format!("read {}", self.name), source },
+            None => {
+                Error::Failed(format!("cannot unpack {}: {source}; the archive is cut short or damaged", self.name))
+            }
+        })?;
+        self.has_ended = read == 0;
+        if self.ends_lines_with_return {
+            returns_to_line_feeds(&mut block[start..]);
+        }
+        Ok(read)
+    }
+
+    /// Whether a live input gives nothing for this long. A decoder may hold more than it shows, so it is never quiet.
+    pub fn stays_quiet(&self, wait: Duration) -> bool {
+        matches!(&self.bytes, Bytes::Plain(input) if self.is_live && !self.has_ended && input.stays_quiet(wait))
+    }
+}
+
+fn returns_to_line_feeds(text: &mut [u8]) {
+    text.iter_mut().filter(|byte| **byte == b'\r').for_each(|byte| *byte = b'\n');
+}

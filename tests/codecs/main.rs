@@ -1,0 +1,6 @@
+//! Text, CSV, JSON documents and archives, through the binary.
+
+mod csv;
+mod files;
+mod support;
+mod text;
