@@ -12,6 +12,12 @@ pub(crate) enum Shape {
     Timeout,
     /// A duration between times, or a number between numbers.
     Distance,
+    /// A [`Shape::Distance`], or `"auto"`.
+    Range,
+    /// A whole number, which may be negative.
+    Integer,
+    /// A number between 0 and 1, or a percentage in quotes.
+    Share,
     Text,
     Vrl,
     File,
@@ -110,7 +116,7 @@ pub(crate) const TRANSFORMS: &[Kind] = &[
     Kind {
         name: "reorder",
         help: "Puts a nearly ordered stream back in order",
-        settings: &[TYPE, KEYS, REORDER, FORWARDING, MEMORY, NAME],
+        settings: &[TYPE, KEYS, REORDER, HARD_TIME, MEMORY, NAME],
     },
     Kind {
         name: "select",
@@ -155,11 +161,6 @@ const ERROR_FATES: Shape = Choice(&["forward", "route", "drop", "fail"]);
 const FORWARD_ERRORS: Setting =
     option("on_error", ERROR_FATES, "forward", "What becomes of an event that cannot be read");
 
-const FORWARDING: &[Setting] = &[
-    FORWARD_ERRORS,
-    option("on_late", Choice(&["forward", "route", "drop"]), "forward", "What becomes of a late event"),
-];
-
 const MEMORY: &[Setting] = &[
     option("memory_limit", Size, "", "The memory budget, from 128K to 16G; it wins over memory_percent"),
     option("memory_percent", Number, "10", "The budget as a share of the container's or machine's memory"),
@@ -169,17 +170,34 @@ const GROUP_BY: Setting = option("group_by", Paths, "", "Treat each value of the
 const MAX_FUTURE: Setting = option("max_future", Timeout, "1h", "How far ahead of the clock a time may be");
 
 const REORDER: &[Setting] = &[
-    option("range", Distance, "", "Release an event once the first key has moved this far past it: 5s, or a number"),
+    option("range", Range, "", "Release an event once the first key has moved this far past it: 5s, a number, or auto"),
     option("max_events", Count, "", "Hold at most this many events in each group"),
     option(
         "max_hold",
         Timeout,
-        "twice a duration range and 2s at least, else 30s",
+        "twice a duration range, max_range or source_timeout, else 30s",
         "Hold an event at most this long by the clock",
     ),
     GROUP_BY,
     MAX_FUTURE,
     option("expire_after", Timeout, "10m", "Forget a group that has been empty this long"),
+    FORWARD_ERRORS,
+    option(
+        "on_late",
+        Choice(&["forward", "route", "drop", "flag", "clamp"]),
+        "forward",
+        "What becomes of a late event; flag adds \"late\": true, and clamp gives it the last key released",
+    ),
+];
+
+const HARD_TIME: &[Setting] = &[
+    option("max_range", Distance, "1m", "Where an automatic range starts, and the most it can be"),
+    option("late_target", Share, "0.001", "The share of late events that an automatic range aims at"),
+    option("watermark_by", Paths, "", "The paths that name an event's source; range is measured from the slowest"),
+    option("source_timeout", Timeout, "1m", "Stop waiting for a source that has been quiet this long"),
+    option("sequence", Switch, "false", "The first key is a counter: wait only at gaps, and report them"),
+    option("sequence_start", Integer, "", "The counter's first value"),
+    option("max_jump", Distance, "", "An event this far from the rest is an outlier, unless the next one follows it"),
 ];
 
 const SELECT: &[Setting] = &[option("paths", Paths, "", "The fields to keep, in order")];

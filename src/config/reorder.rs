@@ -6,56 +6,161 @@ use super::node::Node;
 use super::read::{self, Read};
 use super::table::Table;
 use super::{Context, keys};
-use crate::event::Number;
+use crate::event::{Number, Path};
 use crate::key::{Axis, Key, KeyType, Nulls};
 use crate::now::{Nanos, SECOND, duration};
 use crate::operator::Fields;
-use crate::operator::reorder::{Range, Settings};
+use crate::operator::reorder::{Range, Sequence, Settings};
 
 pub(super) const MAX_FUTURE: Nanos = 3600 * SECOND;
+pub(crate) const LATE_TARGET: f64 = 0.001;
+const MAX_RANGE: Nanos = 60 * SECOND;
+const SOURCE_TIMEOUT: Duration = Duration::from_secs(60);
 
 pub(super) fn read(table: &Table<'_>, context: Context<'_>) -> (Fields, Settings) {
     let mut fields = keys::fields(table, context, false);
     fields.group_by = table.get("group_by", read::paths).unwrap_or_default();
-    let range = table.get("range", distance).and_then(|(distance, is_time)| {
-        Some(Range { axis: measure_along(fields.keys.first_mut()?, is_time, "range", table), distance })
-    });
+    fields.label_by = sources(table, &fields.group_by);
+    let has_sources = !fields.label_by.is_empty();
+    let source_timeout = context.timeout(table, "source_timeout", read::duration, SOURCE_TIMEOUT);
+    let is_auto = table.node.member("range").is_some_and(|node| read::is_word(node, "auto"));
+    if !is_auto {
+        table.forbid(&["max_range", "late_target"], "it is for range = \"auto\"; set that, or remove this");
+    }
+    // Each of these settles the first key's type, so that the later ones must agree with the earlier.
+    let mut first = fields.keys.first_mut();
+    let sequence = first.as_mut().and_then(|key| sequence(key, table));
+    let range = first.as_mut().and_then(|key| if is_auto { max_range(key, table) } else { range(key, table) });
+    let max_jump = first.as_mut().and_then(|key| measure(key, "max_jump", table.get("max_jump", positive)?, table));
+
     let rising_time = range.is_some_and(|range| range.axis.is_time && !range.axis.descending);
     let follows_clock = rising_time && context.environment.has_clock;
     let max_future = context.timeout(table, "max_future", read::length, MAX_FUTURE);
-    match fields.keys.first_mut() {
+    match first {
         Some(first) if follows_clock => first.max_future = max_future,
         Some(_) if max_future.is_some() && (range.is_some() || !table.has("range")) => {
             table.forbid(&["max_future"], "it needs an ascending first key and a range that is a duration");
         }
         _ => {}
     }
-    let usual_hold = match range {
-        Some(Range { axis: Axis { is_time: true, .. }, distance: Number::Int(range) }) => {
-            duration((2 * range).max(2 * SECOND))
-        }
-        _ => Duration::from_secs(30),
-    };
+    let usual_hold = usual_hold(range, has_sources.then(|| source_timeout.unwrap_or(SOURCE_TIMEOUT)));
     let settings = Settings {
+        key_label: fields.keys.first().map(|key| key.label.clone()).unwrap_or_default(),
         max_events: table.get("max_events", read::count(0)),
         range,
         max_hold: context.timeout(table, "max_hold", read::duration, usual_hold),
         expire_after: context.timeout(table, "expire_after", read::duration, Duration::from_secs(600)),
         follows_clock,
+        late_target: is_auto.then(|| table.get("late_target", share).unwrap_or(LATE_TARGET)),
+        has_sources,
+        source_timeout,
+        sequence,
+        max_jump,
+        clamp: fields.keys.first().and_then(|key| clamped_path(key, table)),
     };
     let has_hold = table.node.member("max_hold").is_some_and(|node| read::or_off(read::duration)(node) != Ok(None));
     if !(table.has("range") || table.has("max_events") || has_hold) {
-        table.faults.add(
-            table.node.line,
-            "",
-            "reorder needs a bound on what it holds; set range (such as \"5s\"), max_events or max_hold",
-        );
+        let message = match sequence {
+            Some(_) => "a sequence needs a bound that says when to give up on a gap; set max_hold, max_events or range",
+            None => "reorder needs a bound on what it holds; set range (such as \"5s\"), max_events or max_hold",
+        };
+        table.faults.add(table.node.line, "", message);
     }
     (fields, settings)
 }
 
+/// Twice the longest wait that is meant to happen, so that `max_hold` cuts neither short.
+fn usual_hold(range: Option<Range>, source_timeout: Option<Duration>) -> Duration {
+    let for_range = match range {
+        Some(Range { axis: Axis { is_time: true, .. }, distance: Number::Int(range) }) => Some(duration(2 * range)),
+        _ => None,
+    };
+    match (for_range, source_timeout) {
+        (_, Some(timeout)) => for_range.unwrap_or_default().max(2 * timeout),
+        (Some(hold), None) => hold.max(Duration::from_secs(2)),
+        (None, None) => Duration::from_secs(30),
+    }
+}
+
+fn range(key: &mut Key, table: &Table<'_>) -> Option<Range> {
+    let written = table.get("range", |node| match distance(node) {
+        Err(message) if read::number(node).is_err() => Err(format!("{message}, or \"auto\"")),
+        other => other,
+    })?;
+    measure(key, "range", written, table)
+}
+
+fn max_range(key: &mut Key, table: &Table<'_>) -> Option<Range> {
+    if table.has("max_range") {
+        return measure(key, "max_range", table.get("max_range", positive)?, table);
+    }
+    if matches!(key.kind, KeyType::Number | KeyType::Counter) {
+        table.refuse("range", format!("{} is a number, so \"auto\" needs a max_range that is one too", key.label));
+        return None;
+    }
+    measure(key, "range", (Number::Int(MAX_RANGE), true), table)
+}
+
+fn share(node: &Node) -> Read<f64> {
+    let percent = read::text(node).ok().and_then(|text| text.trim().strip_suffix('%')?.trim().parse::<f64>().ok());
+    match percent.map(|percent| percent / 100.0).or_else(|| read::number(node).ok().map(Number::as_f64)) {
+        Some(share @ 1e-9..=0.5) => Ok(share),
+        _ => Err(format!("{node} is not a share from 1e-9 to 0.5; write it like 0.001 or \"0.1%\"")),
+    }
+}
+
+fn sources(table: &Table<'_>, group_by: &[Path]) -> Vec<Path> {
+    if !table.has("watermark_by") {
+        table.forbid(&["source_timeout"], "it is for the sources that watermark_by names; set that, or remove this");
+    } else if !table.has("range") {
+        table.refuse("watermark_by", "it says where range is measured from, and there is none; set range");
+    }
+    let paths = table.get("watermark_by", |node| match read::paths(node)? {
+        paths if paths.is_empty() => {
+            Err("it is empty; name the paths of an event's source, like [\".host\"]".to_owned())
+        }
+        paths if paths.iter().all(|path| group_by.contains(path)) => {
+            Err("group_by has these paths too, so each group \
+            would have one source; keep group_by to order each source apart, or this to merge them into one order"
+                .to_owned())
+        }
+        paths => Ok(paths),
+    });
+    paths.unwrap_or_default()
+}
+
+fn sequence(key: &mut Key, table: &Table<'_>) -> Option<Sequence> {
+    if !table.get("sequence", read::switch).unwrap_or(false) {
+        table.forbid(&["sequence_start"], "it is for sequence = true; set that, or remove this");
+        return None;
+    }
+    if !matches!(key.kind, KeyType::Auto | KeyType::Number) {
+        table.refuse("sequence", format!("the first key must be a counter, but {} is not a number", key.label));
+        return None;
+    }
+    (key.kind, key.nulls) = (KeyType::Counter, Nulls::Error);
+    let start = table.get("sequence_start", |node| match read::number(node) {
+        Ok(Number::Int(start)) => Ok(start),
+        _ => Err(format!("{node} is not a whole number")),
+    });
+    Some(Sequence { axis: Axis { is_time: false, descending: key.descending }, start })
+}
+
+/// Where `on_late = "clamp"` writes, if that is asked for.
+fn clamped_path(key: &Key, table: &Table<'_>) -> Option<Path> {
+    table.word("on_late").filter(|fate| *fate == "clamp")?;
+    let path = key.path().filter(|path| !matches!(path.metadata_name(), Some("file" | "key" | "offset")));
+    if path.is_none() {
+        let message = format!("\"clamp\" changes the first key, and {} cannot be changed; use \"flag\"", key.label);
+        table.refuse("on_late", message);
+    }
+    path.cloned()
+}
+
 /// A distance along a key, and whether it is a duration.
-fn distance(node: &Node) -> Read<(Number, bool)> {
+type Distance = (Number, bool);
+
+fn distance(node: &Node) -> Read<Distance> {
     match read::number(node) {
         Ok(number) if number.as_f64() >= 0.0 => Ok((number, false)),
         Ok(number) => Err(format!("{number} is negative; for falling keys, set order = \"descending\"")),
@@ -65,21 +170,33 @@ fn distance(node: &Node) -> Read<(Number, bool)> {
     }
 }
 
+fn positive(node: &Node) -> Read<Distance> {
+    Some(distance(node)?).filter(|(distance, _)| distance.as_f64() > 0.0).ok_or("it must be more than zero".to_owned())
+}
+
 /// Types the first key so that `option` can measure distances along it.
-fn measure_along(key: &mut Key, is_time: bool, option: &str, table: &Table<'_>) -> Axis {
+fn measure(key: &mut Key, option: &str, (distance, is_time): Distance, table: &Table<'_>) -> Option<Range> {
     let label = &key.label;
-    match (key.kind, is_time) {
-        (KeyType::Auto, true) => key.kind = KeyType::Timestamp,
-        (KeyType::Auto, false) => key.kind = KeyType::Number,
-        (KeyType::String, _) => table
-            .refuse(option, format!("{label} is a string, and strings have no distance; use max_events or max_hold")),
-        (KeyType::Timestamp, false) => {
-            table.refuse(option, format!("{label} is a timestamp, so this needs a unit, like \"5s\""))
+    let fault = match (key.kind, is_time) {
+        (KeyType::String, _) => {
+            Some(format!("{label} is a string, and strings have no distance; use max_events or max_hold"))
         }
-        (KeyType::Timestamp, true) | (_, false) => {}
-        (_, true) => table
-            .refuse(option, format!("{label} is a number, so this must be a number too; or make the key a timestamp")),
+        (KeyType::Timestamp, false) => Some(format!("{label} is a timestamp, so this needs a unit, like \"5s\"")),
+        (KeyType::Counter, true) => {
+            Some(format!("{label} is a counter, so this must be a number; to bound a wait in time, set max_hold"))
+        }
+        (KeyType::Number, true) => {
+            Some(format!("{label} is a number, so this must be a number too; or make the key a timestamp"))
+        }
+        _ => None,
+    };
+    if let Some(fault) = fault {
+        table.refuse(option, fault);
+        return None;
+    }
+    if key.kind == KeyType::Auto {
+        key.kind = if is_time { KeyType::Timestamp } else { KeyType::Number };
     }
     key.nulls = Nulls::Error;
-    Axis { is_time, descending: key.descending }
+    Some(Range { axis: Axis { is_time, descending: key.descending }, distance })
 }

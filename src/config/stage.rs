@@ -22,7 +22,7 @@ pub(crate) struct Stage {
 
 #[derive(Clone, Debug)]
 pub(crate) enum Operation {
-    Reorder(Box<Fields>, operator::reorder::Settings),
+    Reorder(Box<Fields>, Box<operator::reorder::Settings>),
     Rewrite(Rewrite),
 }
 
@@ -69,7 +69,7 @@ fn read_one(node: &Node, context: Context<'_>, faults: &Faults) -> Option<Stage>
         )),
         _ => {
             let (fields, settings) = reorder::read(&table, context);
-            Operation::Reorder(Box::new(fields), settings)
+            Operation::Reorder(Box::new(fields), Box::new(settings))
         }
     };
     let budget = if matches!(operation, Operation::Rewrite(_)) { Budget::Bytes(1 << 30) } else { Budget::read(&table) };
@@ -104,6 +104,8 @@ fn policy(kind: &str, table: &Table<'_>, context: Context<'_>) -> Policy {
     let on_late = match table.word("on_late").unwrap_or(usual) {
         "route" => OnLate::Route,
         "drop" => OnLate::Drop,
+        "flag" => OnLate::Flag,
+        "clamp" => OnLate::Clamp,
         _ => OnLate::Forward,
     };
     if !context.environment.can_route {

@@ -179,6 +179,13 @@ impl<'a> Event<'a> {
             vector::set(self.bytes, path, value, placement, out);
             return Event { bytes: out, ..*self };
         }
+        if let (Encoding::Record, Some("timestamp"), Field::Time(time)) =
+            (self.origin.encoding(), path.metadata_name(), value)
+        {
+            out.clear();
+            Record { time: Some(*time), ..Record::read(self.bytes) }.write(out);
+            return Event { bytes: out, ..*self };
+        }
         let mut text = Vec::new();
         value.write_json(&mut text);
         self.rewritten(out, |event, out| json::set(event, &path.segments, &text, placement, out))

@@ -31,6 +31,11 @@ impl Axis {
         prefix & self.mask()
     }
 
+    /// The least prefix above every key at this position.
+    pub fn just_past(self, position: u128) -> u128 {
+        (position | !self.mask()).saturating_add(1)
+    }
+
     #[inline]
     pub fn position_of(self, value: Number) -> u128 {
         self.directed(match value {

@@ -60,6 +60,16 @@ pub(crate) fn read_json<'a>(name: &'a [u8], out: &mut Vec<u8>) -> &'a [u8] {
     rest
 }
 
+/// The start of a name's values, for a message.
+pub(crate) fn describe(mut name: &[u8]) -> String {
+    let mut text = Vec::new();
+    while !name.is_empty() {
+        name = read_json(name, &mut text);
+        text.extend_from_slice(if name.is_empty() { b"" } else { b", " });
+    }
+    crate::event::excerpt(&text)
+}
+
 fn read_nested<'a>(is_object: bool, mut rest: &'a [u8], out: &mut Vec<u8>) -> &'a [u8] {
     out.push(if is_object { b'{' } else { b'[' });
     while rest.first().is_some_and(|tag| *tag != END) {

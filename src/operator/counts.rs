@@ -34,6 +34,12 @@ pub struct Counts {
     pub forced_releases: u64,
     /// Empty groups forgotten after `expire_after` or at the memory budget.
     pub groups_forgotten: u64,
+    /// Sources of `watermark_by` given up on, after `source_timeout` or at the memory budget.
+    pub sources_forgotten: u64,
+    /// Values that a `sequence` skipped.
+    pub gaps: u64,
+    /// Times that a group moved by more than `max_jump`, and started afresh.
+    pub jumps: u64,
     /// Sorted runs written to disk.
     pub spilled_runs: u64,
     /// Passes that merged runs.
@@ -44,6 +50,9 @@ pub struct Counts {
     pub held_bytes: u64,
     /// Groups known now.
     pub groups: u64,
+    /// The `range` in force now, in seconds if the key is a time. It changes if it is `"auto"`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub range: Option<f64>,
     #[serde(skip)]
     pub(crate) held_times: HeldTimes,
     /// Where and why the first error arose.

@@ -8,7 +8,7 @@ use serde::Serialize;
 use super::Counts;
 use super::extract::Skip;
 use crate::error::{Error, Result};
-use crate::event::{Batch, Event, Problem, json};
+use crate::event::{Batch, Event, Field, Path, Placement, Problem, json};
 use crate::now::{Nanos, SECOND};
 
 /// One of a transform's outputs.
@@ -46,6 +46,9 @@ pub(crate) enum OnError {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum OnLate {
     Forward,
+    Flag,
+    /// The machine has changed the event already.
+    Clamp,
     Route,
     Drop,
 }
@@ -188,6 +191,14 @@ impl Outbox {
                 self.emit(event);
                 "passed on at once, out of order"
             }
+            OnLate::Flag => {
+                self.emit(event.with_field(&Path::field("late"), &Field::Bool(true), Placement::Last, &mut Vec::new()));
+                "flagged and passed on at once"
+            }
+            OnLate::Clamp => {
+                self.emit(event);
+                "given the last key released and passed on"
+            }
             OnLate::Route => {
                 self.push(Port::Late, event);
                 "sent to the late output"
@@ -219,8 +230,10 @@ impl Outbox {
     /// At the end, gives the totals that the limit on warnings has hidden.
     pub fn summarize(&mut self) {
         if self.warned.values_mut().map(|warned| take(&mut warned.unsaid)).sum::<u64>() > 0 {
-            let Counts { name, received, late, error_codes, forced_releases, .. } = &self.counts;
-            let totals = [("late", *late), ("released early", *forced_releases)].into_iter().chain(error_codes.clone());
+            let Counts { name, received, late, error_codes, forced_releases, gaps, jumps, .. } = &self.counts;
+            let totals =
+                [("late", *late), ("released early", *forced_releases), ("missing in gaps", *gaps), ("jumps", *jumps)];
+            let totals = totals.into_iter().chain(error_codes.clone());
             let totals: Vec<String> =
                 totals.filter(|(_, count)| *count > 0).map(|(kind, count)| format!("{count} {kind}")).collect();
             if !totals.is_empty() {

@@ -38,7 +38,7 @@ fn operator(stage: &Stage, _environment: &Environment) -> Result<Operator> {
     let (outbox, budget) = (Outbox::new(&stage.name, stage.kind, stage.policy), stage.budget.bytes());
     Ok(match &stage.operation {
         Operation::Reorder(fields, settings) => {
-            Operator::new(FieldReader::new(fields), Reorder::new(settings.clone(), budget), outbox, budget)
+            Operator::new(FieldReader::new(fields), Reorder::new(*settings.clone(), budget), outbox, budget)
         }
         Operation::Rewrite(rewrite) => Operator::new(rewrite.clone(), Relay::default(), outbox, budget),
     })

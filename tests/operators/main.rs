@@ -1,5 +1,7 @@
 //! Each operator against a naive model, through the public interface, on a simulated clock.
 
+mod auto_range;
+mod hard_time;
 mod keys;
 mod reorder;
 mod support;

@@ -2,8 +2,9 @@
 
 use std::time::Duration;
 
+use super::extras::Extras;
 use super::queue::{Entry, Queue};
-use super::store::Store;
+use super::store::{Handle, Store};
 
 #[derive(Debug, Default)]
 pub(super) struct Group {
@@ -22,6 +23,7 @@ pub(super) struct Group {
     pub emptied: (Duration, u64),
     /// Whether it is in the list of groups to forget.
     pub is_listed: bool,
+    pub extras: Option<Box<Extras>>,
 }
 
 impl Group {
@@ -50,6 +52,11 @@ impl Group {
         }
     }
 
+    /// The event that [`Group::pop`] would give.
+    pub fn first(&self, from_ahead: bool, store: &Store) -> Option<&Entry> {
+        if from_ahead { self.ahead.as_ref()?.lowest(store) } else { self.queue.lowest(store) }
+    }
+
     #[inline]
     pub fn pop(&mut self, from_ahead: bool, store: &Store) -> Option<Entry> {
         if !from_ahead {
@@ -69,7 +76,23 @@ impl Group {
         }
     }
 
-    /// What it owns on the heap.
+    pub fn aside(&self) -> Option<Handle> {
+        self.extras.as_ref()?.aside
+    }
+
+    /// Keeps `total` in step with the memory that the extras take.
+    pub fn edit_extras<T>(&mut self, total: &mut usize, edit: impl FnOnce(&mut Extras) -> T) -> T {
+        *total -= self.extras_footprint();
+        let result = edit(self.extras.get_or_insert_default());
+        *total += self.extras_footprint();
+        result
+    }
+
+    pub fn extras_footprint(&self) -> usize {
+        self.extras.as_ref().map_or(0, |extras| extras.footprint())
+    }
+
+    /// What it owns on the heap, but for the extras.
     #[inline]
     pub fn footprint(&self) -> usize {
         let ahead = self.ahead.as_ref().map_or(0, |ahead| size_of::<Queue>() + ahead.footprint());

@@ -1,8 +1,14 @@
 //! `reorder`: holds events for each group, and releases the lowest while a bound is exceeded.
 
+mod auto;
+mod careful;
+mod extras;
 mod group;
 mod queue;
+mod sequence;
+mod settings;
 mod snapshot;
+mod sources;
 mod store;
 
 use std::cmp::Reverse;
@@ -11,42 +17,32 @@ use std::io::{Read, Write};
 use std::mem::take;
 use std::time::Duration;
 
+use self::auto::Auto;
+use self::careful::Step;
 use self::group::Group;
 use self::queue::Entry;
+pub(crate) use self::sequence::Sequence;
+pub(crate) use self::settings::{Range, Settings};
+use self::sources::Sources;
 use self::store::{Handle, Store};
 use super::{Counts, Extracted, Feed, Input, Machine, Named, Outbox, Progress};
 use crate::error::Result;
 use crate::event::Number;
-use crate::key::Axis;
-use crate::now::{Now, nanos};
+use crate::now::{Nanos, Now, SECOND, nanos};
 use crate::state;
-
-#[derive(Clone, Copy, Debug)]
-pub(crate) struct Range {
-    pub axis: Axis,
-    pub distance: Number,
-}
-
-#[derive(Clone, Debug)]
-pub(crate) struct Settings {
-    pub max_events: Option<usize>,
-    pub range: Option<Range>,
-    pub max_hold: Option<Duration>,
-    pub expire_after: Option<Duration>,
-    /// Whether the first key is a rising time that the machine's clock can be held against.
-    pub follows_clock: bool,
-}
 
 /// Invariants, between inputs:
 ///
-/// - Each event in the store is in the queues of exactly one group, and no group exceeds a bound.
-/// - Each empty group is in `idle`.
+/// - Each event in the store is in the queues of exactly one group, or set aside by it, and no group exceeds a bound.
+///   An automatic range that has shrunk reaches a group with its next event.
+/// - Each empty group is in `idle`, unless it has set an event aside.
 /// - The footprint is within the budget, unless nothing is left to release or forget.
 ///
 /// The store is in order of arrival, so `max_hold`, the budget and the end of input all work from its oldest event,
 /// and nothing ever scans the groups.
 pub(crate) struct Reorder {
     settings: Settings,
+    is_plain: bool,
     budget: usize,
     store: Store,
     groups: Named<Group>,
@@ -55,6 +51,8 @@ pub(crate) struct Reorder {
     empty_groups: usize,
     /// Groups by when they became empty. An item is checked when it comes up, since its group may have been used since.
     idle: BinaryHeap<Reverse<((Duration, u64), u32)>>,
+    auto: Option<Auto>,
+    sources: Sources,
     batches: u64,
     now: Now,
     /// The position of the machine's clock, and how far an event from ahead of it may move the line for lateness.
@@ -64,12 +62,16 @@ pub(crate) struct Reorder {
     feeding: (Handle, Extracted),
     /// A group that may still be over a bound.
     unsettled: Option<u32>,
+    step: Option<Step>,
     is_ending: bool,
 }
 
 impl Reorder {
     pub fn new(settings: Settings, budget: usize) -> Reorder {
         Reorder {
+            is_plain: settings.is_plain(),
+            auto: settings.range.zip(settings.late_target).map(|(most, target)| Auto::new(most.distance, target)),
+            sources: Sources::default(),
             settings,
             budget,
             store: Store::default(),
@@ -84,6 +86,7 @@ impl Reorder {
             feed: Feed::default(),
             feeding: Default::default(),
             unsettled: None,
+            step: None,
             is_ending: false,
         }
     }
@@ -95,8 +98,8 @@ impl Reorder {
         let id = self.group_of(index);
         let group = &mut self.groups[id];
         if group.is_late(&entry, &self.store) {
-            let (range, line) = (self.settings.range, group.line);
-            return self.store.remove(handle, |event, _| out.late(event, || lateness(range, entry.prefix(), line)));
+            let cause = || lateness(&self.settings, entry.prefix(), group.line);
+            return self.store.remove(handle, |event, _| out.late(event, cause));
         }
         let mut is_ahead = false;
         if let Some(range) = self.settings.range {
@@ -146,10 +149,17 @@ impl Reorder {
 
     #[inline]
     fn release(&mut self, id: u32, from_ahead: bool, out: &mut Outbox) {
+        let draws_line = |entry: &Entry, horizon: u128| !from_ahead || entry.prefix() <= horizon;
+        if !self.is_plain
+            && let Some(&entry) = self.groups[id].first(from_ahead, &self.store)
+            && draws_line(&entry, self.horizon)
+        {
+            self.note_release(id, &entry, out);
+        }
         let group = &mut self.groups[id];
         self.group_bytes -= group.footprint();
         if let Some(entry) = group.pop(from_ahead, &self.store) {
-            if !from_ahead || entry.prefix() <= self.horizon {
+            if draws_line(&entry, self.horizon) {
                 group.draw_line(&entry, &self.store);
             }
             self.store.remove(entry.handle(), |event, arrived| {
@@ -159,13 +169,13 @@ impl Reorder {
         }
         self.group_bytes += group.footprint();
         if group.len() == 0 {
-            self.note_empty(id);
+            self.empty_groups += 1;
+            self.list_as_idle(id);
         }
     }
 
-    fn note_empty(&mut self, id: u32) {
+    fn list_as_idle(&mut self, id: u32) {
         let group = &mut self.groups[id];
-        self.empty_groups += 1;
         group.emptied = (self.now.waited, self.batches);
         if !group.is_listed && !self.is_ending {
             group.is_listed = true;
@@ -176,6 +186,13 @@ impl Reorder {
     /// Releases one event on the way to the one that has waited longest. False if nothing is held.
     fn release_towards_oldest(&mut self, out: &mut Outbox) -> bool {
         let Some((oldest, id)) = self.store.oldest() else { return false };
+        if !self.is_plain {
+            if self.groups[id].aside() == Some(oldest) {
+                self.start_afresh(id, out);
+            }
+            // In a sequence, those that waited for this one can follow it.
+            self.unsettled = Some(id);
+        }
         let Some((lowest, is_ahead)) = self.groups[id].lowest(&self.store) else { return false };
         // An event from a fast clock goes out of turn, rather than push out events that others may yet precede.
         let jumps_queue = !self.is_ending
@@ -195,13 +212,14 @@ impl Reorder {
     fn forget_next(&mut self, out: &mut Outbox) -> bool {
         let Some(Reverse((listed, id))) = self.idle.pop() else { return false };
         let group = &mut self.groups[id];
-        if group.len() > 0 {
+        if group.len() > 0 || group.aside().is_some() {
             group.is_listed = false;
         } else if group.emptied > listed {
             self.idle.push(Reverse((group.emptied, id)));
         } else {
-            self.group_bytes -= group.footprint();
+            self.group_bytes -= group.footprint() + group.extras_footprint();
             self.groups.remove(id);
+            self.sources.remove_group(id);
             self.empty_groups -= 1;
             out.counts.groups_forgotten += 1;
         }
@@ -216,8 +234,11 @@ impl Reorder {
         {
             return true;
         }
+        if self.sources.weight() > self.budget / 2 {
+            return self.forget_source(None, out);
+        }
         if !self.release_towards_oldest(out) {
-            return self.groups.len() > 1 && self.forget_next(out);
+            return (self.groups.len() > 1 && self.forget_next(out)) || self.forget_source(None, out);
         }
         out.counts.forced_releases += 1;
         out.warn("budget", || {
@@ -240,6 +261,8 @@ impl Reorder {
         let is_due = |deadline: Option<Duration>| deadline.is_some_and(|deadline| deadline <= self.now.waited);
         if self.is_ending || is_due(self.hold_deadline()) {
             self.release_towards_oldest(out)
+        } else if is_due(self.source_deadline()) {
+            self.forget_source(self.settings.source_timeout, out)
         } else if is_due(self.idle_deadline()) {
             self.forget_next(out)
         } else if self.footprint() > self.budget {
@@ -251,14 +274,17 @@ impl Reorder {
 
     fn footprint(&self) -> usize {
         let idle = self.idle.capacity() * size_of::<((Duration, u64), u32)>();
-        self.store.footprint() + self.groups.footprint() + self.group_bytes + idle
+        let options = self.sources.footprint() + self.auto.as_ref().map_or(0, Auto::footprint);
+        self.store.footprint() + self.groups.footprint() + self.group_bytes + idle + options
     }
 
     fn set_time(&mut self, now: Now) {
         self.now = now;
-        if let (true, Some(Range { axis, distance: Number::Int(range) })) =
-            (self.settings.follows_clock, self.settings.range)
-        {
+        if let Some(Range { axis, distance }) = self.range_in_force().filter(|_| self.settings.follows_clock) {
+            let range = match distance {
+                Number::Int(range) => range,
+                Number::Float(range) => range as Nanos,
+            };
             let margin = self.settings.max_hold.map_or(range, |hold| range.min(nanos(hold) / 2));
             self.clock = axis.position_of(Number::Int(now.wall));
             self.horizon = axis.position_of(Number::Int(now.wall - margin));
@@ -266,15 +292,18 @@ impl Reorder {
     }
 }
 
-fn lateness(range: Option<Range>, key: u128, line: u128) -> String {
-    let Some(Range { axis, .. }) = range else {
-        return "it sorts before an event that has left; hold more, or longer".to_owned();
+fn lateness(settings: &Settings, key: u128, line: u128) -> String {
+    let advice = match settings {
+        Settings { late_target: Some(_), .. } => "for fewer late events, lower late_target or raise max_range",
+        Settings { range: Some(_), has_sources: false, .. } => "`streamsort inspect` shows what range is enough",
+        _ => "hold more, or longer",
+    };
+    let Some(axis) = settings.range.map(|range| range.axis).or(settings.sequence.map(|sequence| sequence.axis)) else {
+        return format!("it sorts before an event that has left; {advice}");
     };
     let (key, line) = (axis.position(key), axis.position(line));
     let (own, distance) = (axis.describe(key), axis.describe_distance(axis.distance(key, line)));
-    format!(
-        "its key, {own}, is {distance} behind the last one released; `streamsort inspect` shows what range is enough"
-    )
+    format!("its key, {own}, is {distance} behind the last one released; {advice}")
 }
 
 impl Machine for Reorder {
@@ -292,15 +321,19 @@ impl Machine for Reorder {
         while !out.is_full() {
             if let Some(id) = self.unsettled {
                 self.settle(id, out);
+            } else if let Some(step) = self.step {
+                self.step = None;
+                self.take_step(step, out)?;
             } else if let Some((index, skip)) = self.feed.next() {
                 match skip {
-                    None => self.place(index, out),
+                    None if self.is_plain => self.place(index, out),
+                    None => self.place_carefully(index, out)?,
                     Some(skip) => self.store.remove(self.feeding.0.plus(index), |event, _| out.skip(event, skip))?,
                 }
             } else if !self.tidy(out) {
                 self.feeding = Default::default();
                 if self.is_ending {
-                    *self = Reorder::new(self.settings.clone(), self.budget);
+                    *self = Reorder { auto: self.auto.take(), ..Reorder::new(self.settings.clone(), self.budget) };
                 }
                 return Ok(Progress::Done);
             }
@@ -309,13 +342,16 @@ impl Machine for Reorder {
     }
 
     fn deadline(&self) -> Option<Duration> {
-        self.hold_deadline().into_iter().chain(self.idle_deadline()).min()
+        [self.hold_deadline(), self.source_deadline(), self.idle_deadline()].into_iter().flatten().min()
     }
 
     fn measure(&self, counts: &mut Counts) {
         counts.held_events = self.store.len() as u64;
         counts.held_bytes = self.footprint() as u64;
         counts.groups = self.groups.len() as u64;
+        counts.range = self.range_in_force().map(|Range { axis, distance }| {
+            if axis.is_time { distance.as_f64().round() / SECOND as f64 } else { distance.as_f64() }
+        });
     }
 
     fn save(&mut self, out: &mut dyn Write) -> Result<()> {

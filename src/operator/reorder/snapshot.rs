@@ -1,12 +1,13 @@
-//! What `reorder` holds, as bytes: the groups, then the events in order of arrival. The queues are built anew.
+//! What `reorder` holds, as bytes: the groups and their sources, then the events in order of arrival. The queues are built anew.
 
 use std::cmp::Reverse;
 use std::io::{self, Read, Write};
 
 use super::Reorder;
+use super::extras::Extras;
 use super::group::Group;
 use super::queue::Entry;
-use crate::event::Batch;
+use crate::event::{Batch, Origin};
 use crate::key::Column;
 use crate::operator::MAX_BATCH_EVENTS;
 use crate::state::{Get, Put};
@@ -14,18 +15,28 @@ use crate::state::{Get, Put};
 impl Reorder {
     pub(super) fn write_snapshot(&self, out: &mut dyn Write) -> io::Result<()> {
         let ids: Vec<u32> = self.groups.ids().collect();
+        let renumbered = |id: u32| ids.partition_point(|known| *known < id);
         out.put_u64(self.batches)?;
+        self.auto.iter().try_for_each(|auto| auto.save(out))?;
         out.put_len(ids.len())?;
         for &id in &ids {
             out.put_bytes(self.groups.name(id))?;
             write_group(&self.groups[id], out)?;
+        }
+        out.put_len(self.sources.len())?;
+        for (id, label, furthest, heard) in self.sources.iter() {
+            out.put_len(renumbered(id))?;
+            out.put_bytes(label)?;
+            out.put_u128(furthest)?;
+            out.put_duration(heard)?;
         }
         for (arrived, clock, events) in self.store.contents() {
             out.put_len(events.len())?;
             out.put_duration(arrived)?;
             out.put_u128(clock)?;
             for (handle, id) in events {
-                out.put_len(ids.partition_point(|known| *known < id))?;
+                out.put_len(renumbered(id))?;
+                out.put_flag(self.groups[id].aside() == Some(handle))?;
                 out.put_bytes(self.store.key(handle))?;
                 out.put_event(self.store.event(handle))?;
             }
@@ -35,26 +46,36 @@ impl Reorder {
 
     pub(super) fn read_snapshot(&mut self, input: &mut dyn Read) -> io::Result<()> {
         self.batches = input.get_u64()?;
+        self.auto.iter_mut().try_for_each(|auto| auto.load(input))?;
         for _ in 0..input.get_u64()? {
             let (name, group) = (input.get_bytes()?, read_group(input)?);
-            self.group_bytes += group.footprint();
+            self.group_bytes += group.footprint() + group.extras_footprint();
             self.empty_groups += 1;
             self.groups.insert(&name, group);
+        }
+        for _ in 0..input.get_u64()? {
+            let (id, label) = (input.get_index(self.groups.len())? as u32, input.get_bytes()?);
+            self.sources.hear(id, &label, input.get_u128()?, input.get_duration()?);
         }
         while let events @ 1.. = input.get_index(MAX_BATCH_EVENTS)? {
             let (arrived, clock) = (input.get_duration()?, input.get_u128()?);
             let (mut batch, mut keys, mut owners) = (Batch::new(), Column::default(), Vec::new());
             for _ in 0..events {
-                owners.push(input.get_index(self.groups.len())? as u32);
+                owners.push((input.get_index(self.groups.len())? as u32, input.get_flag()?));
                 input.get_bytes_onto(&mut keys.bytes)?;
                 keys.seal();
                 input.get_event(&mut batch)?;
             }
             keys.tighten();
             let first = self.store.admit(batch, keys, arrived, clock);
-            for (index, id) in owners.into_iter().enumerate() {
+            for (index, (id, is_aside)) in owners.into_iter().enumerate() {
                 let handle = first.plus(index);
-                self.hold(id, Entry::new(handle, &self.store), self.came_ahead(handle));
+                if is_aside {
+                    self.groups[id].edit_extras(&mut self.group_bytes, |extras| extras.aside = Some(handle));
+                    self.store.assign(handle, id);
+                } else {
+                    self.hold(id, Entry::new(handle, &self.store), self.came_ahead(handle));
+                }
             }
         }
         for id in 0..self.groups.len() as u32 {
@@ -70,7 +91,13 @@ fn write_group(group: &Group, out: &mut dyn Write) -> io::Result<()> {
     [group.line, group.floor, group.furthest].into_iter().try_for_each(|position| out.put_u128(position))?;
     out.put_bytes(&group.line_rest)?;
     out.put_duration(group.emptied.0)?;
-    out.put_u64(group.emptied.1)
+    out.put_u64(group.emptied.1)?;
+    out.put_flag(group.extras.is_some())?;
+    let Some(extras) = &group.extras else { return Ok(()) };
+    out.put_u128(extras.furthest)?;
+    out.put_bytes(&extras.aside_label)?;
+    out.put_bytes(&extras.released)?;
+    out.put_u64(extras.released_origin.0)
 }
 
 fn read_group(input: &mut dyn Read) -> io::Result<Group> {
@@ -80,6 +107,17 @@ fn read_group(input: &mut dyn Read) -> io::Result<Group> {
         furthest: input.get_u128()?,
         line_rest: input.get_bytes()?,
         emptied: (input.get_duration()?, input.get_u64()?),
+        extras: input.get_flag()?.then(|| read_extras(input)).transpose()?,
         ..Group::default()
     })
+}
+
+fn read_extras(input: &mut dyn Read) -> io::Result<Box<Extras>> {
+    Ok(Box::new(Extras {
+        furthest: input.get_u128()?,
+        aside: None,
+        aside_label: input.get_bytes()?,
+        released: input.get_bytes()?,
+        released_origin: Origin(input.get_u64()?),
+    }))
 }

@@ -18,7 +18,7 @@ const HELD_SECONDS: Family = ("streamsort_held_seconds", "How long released even
 
 type Figure = (Family, fn(&Counts) -> u64);
 
-const OF_TRANSFORMS: [Figure; 12] = [
+const OF_TRANSFORMS: [Figure; 15] = [
     (RECEIVED, |counts| counts.received),
     (SENT, |counts| counts.emitted),
     (DISCARDED, |counts| counts.dropped),
@@ -31,6 +31,11 @@ const OF_TRANSFORMS: [Figure; 12] = [
         counts.forced_releases
     }),
     (("streamsort_forgotten_groups_total", "Empty groups that were forgotten."), |counts| counts.groups_forgotten),
+    (("streamsort_forgotten_sources_total", "Sources of `watermark_by` that were given up on."), |counts| {
+        counts.sources_forgotten
+    }),
+    (("streamsort_gaps_total", "Values that a `sequence` skipped."), |counts| counts.gaps),
+    (("streamsort_jumps_total", "Times that a group moved by more than `max_jump`."), |counts| counts.jumps),
     (("streamsort_spilled_runs_total", "Sorted runs written to disk."), |counts| counts.spilled_runs),
     (("streamsort_held_events", "Events held, in memory or on disk."), |counts| counts.held_events),
     (("streamsort_held_bytes", "Memory in use, as the budget counts it."), |counts| counts.held_bytes),
@@ -108,6 +113,9 @@ impl Page {
 
     fn transform(&mut self, counts: &Counts, labels: &str) {
         OF_TRANSFORMS.iter().for_each(|(family, figure)| self.put(*family, labels, figure(counts)));
+        if let Some(range) = counts.range {
+            self.put(("streamsort_range", "The range in force: seconds, or the key's own unit."), labels, range);
+        }
         for (code, count) in &counts.error_codes {
             self.put(
                 ("streamsort_event_errors_total", "Events that could not be read, by cause."),
@@ -151,6 +159,7 @@ mod tests {
     #[test]
     fn a_name_stays_text_and_buckets_are_cumulative() {
         let mut counts = Counts { name: "a\"} 1\nb\\".to_owned(), kind: "reorder", late: 7, ..Counts::default() };
+        counts.range = Some(0.25);
         counts.held_times.record(Duration::from_millis(3), 2);
         counts.held_times.record(Duration::from_secs(1), 1);
         let metrics = Metrics::default();
@@ -163,6 +172,7 @@ mod tests {
             format!("streamsort_held_seconds_bucket{{{labels},le=\"0.004\"}} 2"),
             format!("streamsort_held_seconds_bucket{{{labels},le=\"1.024\"}} 3"),
             format!("streamsort_held_seconds_bucket{{{labels},le=\"+Inf\"}} 3"),
+            format!("streamsort_range{{{labels}}} 0.25"),
             format!("streamsort_held_seconds_sum{{{labels}}} 1.006"),
         ];
         expected.iter().for_each(|line| assert!(page.lines().any(|found| found == line), "{line} is not in\n{page}"));

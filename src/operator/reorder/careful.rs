@@ -1,0 +1,232 @@
+//! The longer path of an event, for `range = "auto"`, `watermark_by`, `sequence`, `max_jump` and `on_late = "clamp"`.
+
+use std::mem::take;
+use std::time::Duration;
+
+use super::extras::Extras;
+use super::queue::Entry;
+use super::sequence::Gap;
+use super::store::Handle;
+use super::{Range, Reorder, lateness};
+use crate::error::Result;
+use crate::event::{Code, Number, Problem};
+use crate::key::group;
+use crate::now::{nanos, spell};
+use crate::operator::Outbox;
+
+/// What is left to do for an event that has shown that its group really moved. Each waits for the group to settle.
+#[derive(Clone, Copy)]
+pub(super) enum Step {
+    StartAfresh { group: u32, index: usize },
+    Place { index: usize },
+}
+
+impl Range {
+    fn is_exceeded_between(self, a: u128, b: u128) -> bool {
+        a.min(b) < self.axis.behind(a.max(b), self.distance)
+    }
+}
+
+impl Reorder {
+    #[inline(never)]
+    pub(super) fn place_carefully(&mut self, index: usize, out: &mut Outbox) -> Result<()> {
+        let (handle, id) = (self.feeding.0.plus(index), self.group_of(index));
+        if let Some(jump) = self.settings.max_jump {
+            let position = jump.axis.position(self.store.prefix(handle).0);
+            let (furthest, aside) = self.edit_extras(id, |extras| (extras.furthest, extras.aside));
+            match (furthest != 0 && jump.is_exceeded_between(position, furthest), aside) {
+                (false, None) => {}
+                (false, Some(aside)) => self.reject_outlier(id, aside, jump, out)?,
+                (true, None) => {
+                    let label = self.feeding.1.labels.get(index).to_vec();
+                    self.edit_extras(id, |extras| (extras.aside, extras.aside_label) = (Some(handle), label));
+                    self.store.assign(handle, id);
+                    return Ok(());
+                }
+                (true, Some(_)) => {
+                    self.groups[id].floor = u128::MAX;
+                    (self.unsettled, self.step) = (Some(id), Some(Step::StartAfresh { group: id, index }));
+                    return Ok(());
+                }
+            }
+        }
+        let labels = take(&mut self.feeding.1.labels);
+        self.take_in(id, handle, labels.get(index), out);
+        self.feeding.1.labels = labels;
+        Ok(())
+    }
+
+    #[cold]
+    pub(super) fn take_step(&mut self, step: Step, out: &mut Outbox) -> Result<()> {
+        match step {
+            Step::StartAfresh { group, index } => {
+                self.start_afresh(group, out);
+                self.step = Some(Step::Place { index });
+                Ok(())
+            }
+            Step::Place { index } => self.place_carefully(index, out),
+        }
+    }
+
+    /// Holds an event that is not set aside, or finds it late. Either way it tells of its source and of the disorder.
+    fn take_in(&mut self, id: u32, handle: Handle, label: &[u8], out: &mut Outbox) {
+        let entry = Entry::new(handle, &self.store);
+        let is_late = self.groups[id].is_late(&entry, &self.store);
+        if let Some(jump) = self.settings.max_jump {
+            self.edit_extras(id, |extras| extras.furthest = extras.furthest.max(jump.axis.position(entry.prefix())));
+        }
+        if let Some(Range { axis, .. }) = self.settings.range {
+            let reached = axis.position(entry.prefix()).min(self.store.clock_at_arrival(handle));
+            if self.settings.has_sources {
+                self.sources.hear(id, label, reached, self.now.waited);
+            }
+            if !is_late {
+                self.groups[id].furthest = self.groups[id].furthest.max(reached);
+            }
+            let pace = self.auto.as_ref().map(|_| self.pace(id).max(reached));
+            if let Some((auto, pace)) = self.auto.as_mut().zip(pace) {
+                auto.observe(axis.distance(pace, reached).as_f64(), is_late);
+            }
+        }
+        if is_late {
+            self.send_late(id, entry, out);
+        } else {
+            self.hold(id, entry, self.came_ahead(handle));
+        }
+        self.set_floor(id, entry.prefix());
+    }
+
+    /// The position that a group's range is measured from.
+    fn pace(&self, id: u32) -> u128 {
+        self.sources.pace(id).unwrap_or(self.groups[id].furthest)
+    }
+
+    /// Unlike the plain floor, this one can also go back. `arrived` is the key that has just come, or 0.
+    fn set_floor(&mut self, id: u32, arrived: u128) {
+        let by_range = match (self.range_in_force(), self.pace(id)) {
+            (Some(Range { axis, distance }), pace @ 1..) => axis.behind(pace, distance),
+            _ => 0,
+        };
+        let group = &mut self.groups[id];
+        group.floor = by_range.max(self.settings.sequence.map_or(0, |sequence| sequence.floor(group.line, arrived)));
+        self.unsettled = Some(id);
+    }
+
+    pub(super) fn range_in_force(&self) -> Option<Range> {
+        let range = self.settings.range?;
+        Some(self.auto.as_ref().map_or(range, |auto| Range { distance: Number::Float(auto.range()), ..range }))
+    }
+
+    fn send_late(&mut self, id: u32, entry: Entry, out: &mut Outbox) {
+        let (settings, group) = (&self.settings, &self.groups[id]);
+        let cause = || lateness(settings, entry.prefix(), group.line);
+        self.store.remove(entry.handle(), |event, _| match settings.clamp.as_ref().zip(group.extras.as_ref()) {
+            Some((key, extras)) => extras.clamp(event, key, |clamped| out.late(clamped, cause)),
+            None => out.late(event, cause),
+        });
+    }
+
+    /// To be called just before `entry` draws the line for lateness.
+    #[inline(never)]
+    pub(super) fn note_release(&mut self, id: u32, entry: &Entry, out: &mut Outbox) {
+        if let Some(sequence) = self.settings.sequence {
+            if let Some(gap) = sequence.gap(self.groups[id].line, entry.prefix()) {
+                self.report_gap(id, &gap, entry.handle(), out);
+            }
+            let group = &mut self.groups[id];
+            group.floor = group.floor.max(sequence.floor_after(entry.prefix()));
+        }
+        if self.settings.clamp.is_some() {
+            let event = self.store.event(entry.handle());
+            self.groups[id].edit_extras(&mut self.group_bytes, |extras| extras.remember(event));
+        }
+    }
+
+    fn report_gap(&self, id: u32, gap: &Gap, next: Handle, out: &mut Outbox) {
+        // A group that begins further than `max_jump` from `sequence_start` has not come from there.
+        let is_a_jump = |jump: Range| gap.len() as f64 > jump.distance.as_f64();
+        if self.groups[id].line == 0 && self.settings.max_jump.is_some_and(is_a_jump) {
+            return;
+        }
+        out.counts.gaps = out.counts.gaps.saturating_add(gap.len());
+        out.warn("gap", || {
+            let missing = match gap.len() {
+                1 => format!("{} is", gap.first),
+                _ => format!("{} to {} are", gap.first, gap.last),
+            };
+            let (place, key) = (self.store.event(next).place(), &self.settings.key_label);
+            format!("{place}: a gap in {key}{}: {missing} missing before this event", self.of_group(id))
+        });
+    }
+
+    fn reject_outlier(&mut self, id: u32, aside: Handle, jump: Range, out: &mut Outbox) -> Result<()> {
+        let (leap, key) = (self.describe_jump(id, aside, jump), &self.settings.key_label);
+        let problem = Problem::at(Code::Outlier, key, format!("{leap}, and the next event did not follow it"));
+        self.edit_extras(id, |extras| (extras.aside, extras.aside_label) = (None, Vec::new()));
+        if self.groups[id].len() == 0 {
+            self.list_as_idle(id);
+        }
+        self.store.remove(aside, |event, _| out.reject(event, &problem))
+    }
+
+    /// Begins a group that holds nothing else anew, from the event that was set aside.
+    #[cold]
+    pub(super) fn start_afresh(&mut self, id: u32, out: &mut Outbox) {
+        let Some((aside, jump)) = self.groups[id].aside().zip(self.settings.max_jump) else { return };
+        out.counts.jumps += 1;
+        out.warn("jump", || {
+            let (place, leap) = (self.store.event(aside).place(), self.describe_jump(id, aside, jump));
+            format!("{place}: {leap}, and no event came back, so the order starts afresh here")
+        });
+        let label = self.edit_extras(id, take).aside_label;
+        self.sources.remove_group(id);
+        let group = &mut self.groups[id];
+        group.line_rest.clear();
+        (group.line, group.floor, group.furthest) = (0, 0, 0);
+        self.take_in(id, aside, &label, out);
+    }
+
+    fn describe_jump(&self, id: u32, aside: Handle, Range { axis, distance }: Range) -> String {
+        let furthest = self.groups[id].extras.as_ref().map_or(0, |extras| extras.furthest);
+        format!(
+            "{} is {}, more than max_jump ({}) from the furthest{} ({})",
+            self.settings.key_label,
+            axis.describe(axis.position(self.store.prefix(aside).0)),
+            axis.describe_distance(distance),
+            self.of_group(id),
+            axis.describe(furthest),
+        )
+    }
+
+    fn of_group(&self, id: u32) -> String {
+        match self.groups.name(id) {
+            [] => String::new(),
+            name => format!(" of group {}", group::describe(name)),
+        }
+    }
+
+    fn edit_extras<T>(&mut self, id: u32, edit: impl FnOnce(&mut Extras) -> T) -> T {
+        self.groups[id].edit_extras(&mut self.group_bytes, edit)
+    }
+
+    pub(super) fn source_deadline(&self) -> Option<Duration> {
+        self.sources.quietest()?.0.checked_add(self.settings.source_timeout?)
+    }
+
+    /// Stops waiting for the source that has been quiet longest: at its timeout, or else at the memory budget.
+    #[cold]
+    pub(super) fn forget_source(&mut self, timeout: Option<Duration>, out: &mut Outbox) -> bool {
+        let Some((_, id, label)) = self.sources.quietest() else { return false };
+        out.counts.sources_forgotten += 1;
+        out.warn("source", || {
+            let cause = match timeout {
+                Some(timeout) => format!("it has been quiet for source_timeout ({})", spell(nanos(timeout))),
+                None => "the memory budget is full; raise memory_limit, or check watermark_by".to_owned(),
+            };
+            format!("the source {}{} is no longer waited for: {cause}", group::describe(label), self.of_group(id))
+        });
+        self.sources.remove_quietest();
+        self.set_floor(id, 0);
+        true
+    }
+}

@@ -1,0 +1,41 @@
+//! What a group remembers only for `max_jump` or `on_late = "clamp"`.
+
+use super::store::Handle;
+use crate::event::{Event, Field, Origin, Path, Placement};
+
+#[derive(Debug, Default)]
+pub(super) struct Extras {
+    /// The position of the furthest first key, even if it is ahead of the machine's clock.
+    pub furthest: u128,
+    /// An event that jumped. It is the group's latest, and is in the store but in no queue.
+    pub aside: Option<Handle>,
+    /// Its values of `watermark_by`.
+    pub aside_label: Vec<u8>,
+    /// A copy of the event that drew the line for lateness. Copying each is cheaper than finding its key's spelling.
+    pub released: Vec<u8>,
+    pub released_origin: Origin,
+}
+
+impl Extras {
+    pub fn remember(&mut self, event: Event<'_>) {
+        if self.released.capacity() > 4 * event.bytes.len() {
+            self.released = Vec::new();
+        }
+        event.bytes.clone_into(&mut self.released);
+        self.released_origin = event.origin;
+    }
+
+    /// Shows `then` the late event with the first key of the last one released, and its own key in `clamped_from`.
+    pub fn clamp(&self, late: Event<'_>, key: &Path, then: impl FnOnce(Event<'_>)) {
+        let released = Event { bytes: &self.released, origin: self.released_origin, inputs: late.inputs };
+        // Both were checked when they came.
+        let [value, own] = [released, late].map(|event| event.field(key).unwrap_or(Field::Null));
+        let (mut first, mut second) = (Vec::new(), Vec::new());
+        let moved = late.with_field(key, &value, Placement::InPlace, &mut first);
+        then(moved.with_field(&Path::field("clamped_from"), &own, Placement::Last, &mut second));
+    }
+
+    pub fn footprint(&self) -> usize {
+        size_of::<Extras>() + self.aside_label.capacity() + self.released.capacity()
+    }
+}

@@ -1,0 +1,47 @@
+//! The checked options of `reorder`.
+
+use std::time::Duration;
+
+use super::sequence::Sequence;
+use crate::event::{Number, Path};
+use crate::key::Axis;
+
+/// A distance along the first key.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Range {
+    pub axis: Axis,
+    pub distance: Number,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct Settings {
+    /// The first key, for messages.
+    pub key_label: String,
+    pub max_events: Option<usize>,
+    /// With `late_target`, the most that the range can be.
+    pub range: Option<Range>,
+    pub max_hold: Option<Duration>,
+    pub expire_after: Option<Duration>,
+    /// Whether the first key is a rising time that the machine's clock can be held against.
+    pub follows_clock: bool,
+    /// Set for `range = "auto"`.
+    pub late_target: Option<f64>,
+    /// Whether there is a `watermark_by`.
+    pub has_sources: bool,
+    pub source_timeout: Option<Duration>,
+    pub sequence: Option<Sequence>,
+    pub max_jump: Option<Range>,
+    /// The first key's path, for `on_late = "clamp"`.
+    pub clamp: Option<Path>,
+}
+
+impl Settings {
+    /// Whether the three bounds are all there is, so that events can take the short path.
+    pub(super) fn is_plain(&self) -> bool {
+        self.late_target.is_none()
+            && !self.has_sources
+            && self.sequence.is_none()
+            && self.max_jump.is_none()
+            && self.clamp.is_none()
+    }
+}
