@@ -61,6 +61,7 @@ mod now;
 mod operator;
 #[cfg(not(target_family = "wasm"))]
 mod pipeline;
+mod spill;
 mod state;
 mod transform;
 

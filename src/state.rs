@@ -81,6 +81,13 @@ pub(crate) trait Get: Read {
         self.get_array().map(u128::from_le_bytes)
     }
 
+    /// An instant, far enough from the ends of its type that arithmetic on it is safe.
+    fn get_time(&mut self) -> io::Result<i128> {
+        Some(self.get_i128()?)
+            .filter(|time| time.unsigned_abs() <= u128::MAX / 4)
+            .ok_or_else(|| damaged("a time is out of range"))
+    }
+
     /// A number that must be under `limit`.
     fn get_index(&mut self, limit: usize) -> io::Result<usize> {
         usize::try_from(self.get_u64()?)

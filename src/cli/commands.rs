@@ -9,6 +9,8 @@ use super::flags;
 const EXAMPLES: &str = "\
 Examples:
   tail -F app.jsonl | streamsort reorder -k .timestamp --range 5s
+  streamsort sort -k .host -k .timestamp:desc big.jsonl -o sorted.jsonl
+  streamsort top-k -n 10 -k .duration_ms --window 1m --time-path .timestamp app.jsonl
   streamsort run -c pipeline.toml";
 
 pub(super) fn all() -> Command {
@@ -26,6 +28,30 @@ pub(super) fn all() -> Command {
                 "reorder -k .seq --max-events 100 --group-by .device --late-to late.jsonl",
             ],
         ))
+        .subcommand(short(
+            "sort",
+            "Sort the whole input, or each window, spilling to disk if need be",
+            &[
+                "sort -k .timestamp a.jsonl b.jsonl",
+                "sort -k .host -k .size:number:desc --memory-limit 500M big.jsonl -o sorted.jsonl",
+            ],
+        ))
+        .subcommand(short(
+            "top-k",
+            "Rank the best events, or totals, of each window",
+            &[
+                "top-k -n 10 -k .duration_ms --window 1m --time-path .timestamp app.jsonl",
+                "top-k -n 5 -k .hits --aggregate-by .path --aggregates hits=count,bytes=sum:.size app.jsonl",
+            ],
+        ))
+        .subcommand(
+            short(
+                "merge",
+                "Gather inputs that are each sorted already",
+                &["merge -k .timestamp part-1.jsonl part-2.jsonl"],
+            )
+            .mut_arg("inputs", |inputs| inputs.required(true)),
+        )
         .subcommand(
             Command::new("run").about("Run the pipeline in a configuration file").arg(config.clone()).args(ends()),
         )

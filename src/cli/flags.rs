@@ -6,7 +6,7 @@ use clap::{Arg, ArgAction, ArgMatches};
 
 use super::{commands, usage};
 use crate::config::node::{Node, Value};
-use crate::config::options::{FILE_SOURCE, KEY, SOURCE, Setting, Shape, TRANSFORMS};
+use crate::config::options::{FILE_SOURCE, KEY, SOURCE, Setting, Shape, TRANSFORMS, WINDOWS};
 use crate::error::Result;
 use crate::event::Path;
 
@@ -17,10 +17,35 @@ const TIME_OPTIONS: [&str; 3] = ["format", "timezone", "unit"];
 /// A flag that names a file for an output, the output, and the option that routes to it.
 const ROUTES: [(&str, &str, &str); 2] = [("late-to", "late", "on_late"), ("errors-to", "errors", "on_error")];
 
+/// `merge` reads keys as `sort` does, and has none of its other options.
+const MERGE_OPTIONS: [&str; 5] = ["order", "nulls_last", "lenient_paths", "when", "on_error"];
+/// Options of a window that have flags of their own.
+const WINDOW_OPTIONS: [&str; 4] = ["time_path", "allowed_lateness", "idle_timeout", "hop"];
+
+fn transform_type(command: &str) -> String {
+    if command == "merge" { "sort".to_owned() } else { command.replace('-', "_") }
+}
+
 fn transform_settings(command: &str) -> impl Iterator<Item = &'static Setting> {
-    let kind = TRANSFORMS.iter().find(|kind| kind.name == command.replace('-', "_"));
+    let kind = TRANSFORMS.iter().find(|kind| kind.name == transform_type(command));
     let all = kind.into_iter().flat_map(|kind| kind.settings.iter().copied().flatten());
-    all.filter(|setting| !matches!(setting.name, "type" | "sort_paths"))
+    all.filter(move |setting| match command {
+        "merge" => MERGE_OPTIONS.contains(&setting.name),
+        _ => !matches!(setting.name, "type" | "sort_paths"),
+    })
+}
+
+fn window_settings(command: &str) -> impl Iterator<Item = &'static Setting> {
+    let kind = match command {
+        "sort" => "tumbling",
+        "top-k" => "hopping",
+        _ => "",
+    };
+    let all = WINDOWS
+        .iter()
+        .filter(move |window| window.name == kind)
+        .flat_map(|window| window.settings.iter().copied().flatten());
+    all.filter(|setting| WINDOW_OPTIONS.contains(&setting.name))
 }
 
 fn source_settings() -> impl Iterator<Item = &'static Setting> {
@@ -37,8 +62,14 @@ pub(super) fn of(command: &str) -> Vec<Arg> {
     let mut flags = vec![
         key.help("A key; repeat it for more. TYPE is number, timestamp or string. An inline TOML table works too"),
     ];
-    flags.extend(transform_settings(command).chain(time_settings()).chain(source_settings()).map(flag));
-    flags.push(commands::file("late-to", "Write late events here"));
+    flags.extend(
+        transform_settings(command)
+            .chain(window_settings(command))
+            .chain(time_settings())
+            .chain(source_settings())
+            .map(flag),
+    );
+    flags.extend((command != "merge").then(|| commands::file("late-to", "Write late events here")));
     flags.push(commands::file("errors-to", "Write an error record here for each event that cannot be read"));
     flags
 }
@@ -60,7 +91,11 @@ fn flag(setting: &Setting) -> Arg {
         Shape::Range => flag.value_name("DURATION|N|auto"),
         Shape::Share => flag.value_name("SHARE"),
         Shape::Vrl => flag.value_name("VRL"),
-        Shape::Path => flag.value_name("PATH"),
+        Shape::Path | Shape::Key => flag.value_name("PATH"),
+        Shape::Aggregates => flag.value_name("NAME=count|NAME=sum:PATH,...").action(ArgAction::Append),
+        Shape::Typed(_) => flag
+            .value_name("DURATION|N|TABLE")
+            .help("Tumbling windows of this length, windows of N events, or an inline TOML table"),
         Shape::File | Shape::Files => flag.value_name("PATH"),
         _ => flag.value_name("VALUE"),
     }
@@ -94,6 +129,7 @@ fn given(settings: impl Iterator<Item = &'static Setting>, arguments: &ArgMatche
         let mut values = arguments.get_many::<String>(setting.name)?;
         let node = match setting.shape {
             Shape::Paths => Node::flag(Value::List(values.flat_map(|value| split_list(value)).map(text).collect())),
+            Shape::Aggregates => Node::flag(Value::List(values.map(|value| text(value)).collect())),
             _ => text(values.next()?),
         };
         Some((setting.name.to_owned(), node))
@@ -128,50 +164,104 @@ fn key(written: &str) -> Result<Members> {
     Ok(members)
 }
 
-/// The keys that `--format` and its like are for: those typed as timestamps, or else the first that has no type.
-fn time_keys(keys: &mut [Members]) -> Vec<&mut Members> {
-    let kind = |key: &Members| table(key.clone()).member("type").map(|kind| kind.to_string().to_lowercase());
-    let is_time = |key: &Members| kind(key).is_some_and(|kind| kind.contains("timestamp"));
-    if keys.iter().any(is_time) {
-        keys.iter_mut().filter(|key| is_time(key)).collect()
-    } else {
-        keys.iter_mut().filter(|key| kind(key).is_none()).collect()
+/// Applies `--format` and its like to `times`, and to the keys that are times: those typed so, or else the only candidate.
+fn describe_times(keys: &mut [Members], times: &mut [Members], arguments: &ArgMatches) -> Result<()> {
+    let option =
+        |key: &Members, name: &str| table(key.clone()).member(name).map(|node| node.to_string().to_lowercase());
+    let is_time = |key: &Members| match option(key, "type") {
+        Some(kind) => kind.contains("timestamp"),
+        None => times.iter().any(|time| option(time, "path") == option(key, "path")),
+    };
+    let (mut marked, unmarked): (Vec<_>, Vec<_>) = keys.iter_mut().partition(|key| is_time(key));
+    let mut untyped: Vec<_> = unmarked.into_iter().filter(|key| option(key, "type").is_none()).collect();
+    marked.extend(times);
+    for (name, node) in given(time_settings(), arguments) {
+        // A zone leaves other values alone, but a format or a unit would make them errors.
+        let guesses =
+            if name == "timezone" || (marked.is_empty() && untyped.len() == 1) { &mut untyped[..] } else { &mut [] };
+        if marked.is_empty() && guesses.is_empty() {
+            return Err(usage(format!("--{name} is for a key that is a time; mark it, like -k .time:timestamp")));
+        }
+        marked.iter_mut().chain(guesses).for_each(|key| set_default(key, &name, node.clone()));
     }
+    Ok(())
 }
 
-fn keys(arguments: &ArgMatches) -> Result<Node> {
+/// Takes out an option that a flag gave as text.
+fn take_text(members: &mut Members, name: &str) -> Vec<String> {
+    let taken = members.extract_if(.., |(known, _)| known == name).flat_map(|(_, node)| node.items().to_vec());
+    taken.filter_map(|node| if let Value::Text(text) = node.value { Some(text) } else { None }).collect()
+}
+
+/// The window that `--window` and the flags beside it give.
+fn window(written: Option<String>, mut others: Members) -> Result<Option<Members>> {
+    let mut window = match (written, others.first()) {
+        (None, None) => return Ok(None),
+        (None, Some((name, _))) => {
+            return Err(usage(format!("--{} needs a window; add one, like --window 1m", name.replace('_', "-"))));
+        }
+        (Some(written), _) if written.trim_start().starts_with('{') => inline_table("--window", &written)?,
+        (Some(size), None) if size.parse::<u64>().is_ok() => {
+            vec![("type".to_owned(), text("count")), ("size".to_owned(), text(&size))]
+        }
+        (Some(size), Some(_) | None) => vec![("size".to_owned(), text(&size))],
+    };
+    window.append(&mut others);
+    Ok(Some(window))
+}
+
+/// `hits=count,bytes=sum:.size`, or an inline table.
+fn aggregates(written: &str) -> Result<Members> {
+    if written.trim_start().starts_with('{') {
+        return inline_table("--aggregates", written);
+    }
+    let aggregate = |written: &str| {
+        let (name, how) = written.split_once('=').unwrap_or((written, written));
+        let how =
+            how.split_once(':').map_or(text(how), |(function, path)| table(vec![(function.to_owned(), text(path))]));
+        (name.trim().to_owned(), how)
+    };
+    Ok(written.split(',').map(aggregate).collect())
+}
+
+fn transform(command: &str, arguments: &ArgMatches) -> Result<Members> {
+    let mut transform = given(transform_settings(command), arguments);
     let mut keys = arguments
         .get_many::<String>("key")
         .into_iter()
         .flatten()
         .map(|written| key(written))
         .collect::<Result<Vec<_>>>()?;
-    for (name, node) in given(time_settings(), arguments) {
-        let targets = time_keys(&mut keys);
-        if targets.is_empty() {
-            return Err(usage(format!(
-                "--{name} is for time keys, and there is none; mark one, like -k .time:timestamp"
-            )));
-        }
-        // A zone leaves other values alone, but a format or a unit would make them errors.
-        let is_typed = targets.iter().all(|key| key.iter().any(|(option, _)| option == "type"));
-        if name != "timezone" && targets.len() > 1 && !is_typed {
-            return Err(usage(format!(
-                "--{name} could be for any of the keys; mark the one that is a time, like -k .time:timestamp"
-            )));
-        }
-        targets.into_iter().for_each(|key| set_default(key, &name, node.clone()));
+    let mut window = window(take_text(&mut transform, "window").pop(), given(window_settings(command), arguments))?;
+    let (mut names, mut times) = (Vec::new(), Vec::new());
+    for (name, node) in window.iter_mut().flat_map(|window| window.extract_if(.., |(name, _)| name.ends_with("_path")))
+    {
+        names.push(name);
+        times.push(match node.value {
+            Value::Text(written) => key(&written)?,
+            Value::Table(members) => members,
+            _ => vec![("path".to_owned(), node)],
+        });
     }
-    Ok(Node::flag(Value::List(keys.into_iter().map(table).collect())))
+    describe_times(&mut keys, &mut times, arguments)?;
+    window.iter_mut().for_each(|window| window.extend(names.drain(..).zip(times.drain(..).map(table))));
+    transform.extend(window.map(|window| ("window".to_owned(), table(window))));
+    let aggregates = take_text(&mut transform, "aggregates")
+        .iter()
+        .map(|written| aggregates(written))
+        .collect::<Result<Vec<_>>>()?;
+    transform.extend((!aggregates.is_empty()).then(|| ("aggregates".to_owned(), table(aggregates.concat()))));
+    transform.push(("type".to_owned(), text(&transform_type(command))));
+    transform.push(("sort_paths".to_owned(), Node::flag(Value::List(keys.into_iter().map(table).collect()))));
+    Ok(transform)
 }
 
 /// The configuration that a short command stands for.
 pub(super) fn configuration(command: &str, arguments: &ArgMatches) -> Result<Node> {
-    let mut transform = given(transform_settings(command), arguments);
-    transform.extend([("type".to_owned(), text(command)), ("sort_paths".to_owned(), keys(arguments)?)]);
+    let mut transform = transform(command, arguments)?;
     let mut sinks = Vec::new();
     for (flag, output, option) in ROUTES {
-        let Some(path) = arguments.get_one::<PathBuf>(flag) else { continue };
+        let Ok(Some(path)) = arguments.try_get_one::<PathBuf>(flag) else { continue };
         set_default(&mut transform, option, text("route"));
         let sink = [("type", "file"), ("input", output), ("path", &path.to_string_lossy())]
             .map(|(name, value)| (name.to_owned(), text(value)));

@@ -70,7 +70,7 @@ impl<S: Subscriber + for<'a> LookupSpan<'a>> Layer<S> for Printer {
             }
         }
         line.push('\n');
-        let _ = io::stderr().write_all(line.as_bytes());
+        super::progress::beside(|| drop(io::stderr().write_all(line.as_bytes())));
     }
 }
 

@@ -4,6 +4,7 @@ mod commands;
 mod durable;
 mod flags;
 mod messages;
+mod progress;
 mod run;
 mod signals;
 
@@ -40,10 +41,13 @@ fn dispatch(command: &str, arguments: &ArgMatches) -> Result<()> {
             Ok(())
         }
         "resend" => run::block_on(durable::resend(&Config::load(&file(), &environment)?, arguments.get_flag("print"))),
-        "run" => run::run(Config::load(&file(), &environment)?, arguments, environment),
-        short => {
-            run::run(Config::read(&flags::configuration(short, arguments)?, "", &environment)?, arguments, environment)
-        }
+        "run" => run::run(command, Config::load(&file(), &environment)?, arguments, environment),
+        short => run::run(
+            short,
+            Config::read(&flags::configuration(short, arguments)?, "", &environment)?,
+            arguments,
+            environment,
+        ),
     }
 }
 

@@ -1,18 +1,21 @@
 //! Joins a configuration to its files, and runs it.
 
+use std::io::IsTerminal;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
 use clap::ArgMatches;
 
+use super::progress::Progress;
 use super::{durable, signals, usage};
-use crate::config::{Config, Environment, FileSource, SinkKind, Source, Stage};
+use crate::config::{Config, Environment, FileSource, Operation, SinkKind, Source, Stage};
 use crate::error::{Error, Result};
 use crate::event::Inputs;
 use crate::host;
 use crate::host::file::{FileSink, Files, Identity, InputPath, Replacement};
 use crate::operator::Port;
+use crate::operator::merge::Merger;
 use crate::pipeline::durable::DataDir;
 use crate::pipeline::metrics::{MeteredSink, MeteredTransform, Meters};
 use crate::pipeline::{self, Pipeline, Relay, Report, Sink, Stop};
@@ -23,6 +26,8 @@ struct Ends {
     inputs: Vec<PathBuf>,
     output: Option<PathBuf>,
     report: Option<PathBuf>,
+    /// Whether the inputs are each sorted, and read side by side.
+    are_merged: bool,
 }
 
 impl Ends {
@@ -31,11 +36,12 @@ impl Ends {
     }
 }
 
-pub(super) fn run(config: Config, arguments: &ArgMatches, environment: Environment) -> Result<()> {
+pub(super) fn run(command: &str, config: Config, arguments: &ArgMatches, environment: Environment) -> Result<()> {
     let ends = Ends {
         inputs: arguments.get_many("inputs").into_iter().flatten().cloned().collect(),
         output: arguments.get_one::<PathBuf>("output").filter(|path| *path != "-").cloned(),
         report: arguments.get_one("report").cloned(),
+        are_merged: command == "merge",
     };
     match &config.source {
         Source::File(source) => block_on(run_files(&config, source, &ends, environment)),
@@ -75,10 +81,11 @@ async fn run_files(config: &Config, source: &FileSource, ends: &Ends, mut enviro
     }
     let meters = durable::start_metrics(config).await?.add_lane(None, "file");
     let data_dir = durable::for_undeliverable(config)?;
+    let size = inputs.iter().map(|input| input.metadata.len()).sum();
     let (mut files, stop) = (Files::new(inputs, source)?, Stop::default());
     let (sinks, replacement) =
         open_sinks(config, ends, &files.inputs, environment.live, data_dir.as_ref(), &meters).await?;
-    let drains = environment.live && !config.stages.iter().any(Stage::is_blocking);
+    let drains = environment.live && (ends.are_merged || !config.stages.iter().any(Stage::is_blocking));
     if drains {
         files.end_on(stop.clone())?;
     }
@@ -87,8 +94,24 @@ async fn run_files(config: &Config, source: &FileSource, ends: &Ends, mut enviro
     let (tally, mut report) = (files.tally.clone(), Report::default());
     let skipped = tally.clone();
     let transform = Box::new(MeteredTransform::new(transform, meters, move || skipped.oversized.load(Relaxed)));
-    let outcome =
-        pipeline::run(Pipeline { source: Box::new(files), transform, sinks }, &environment, &mut report).await;
+    let read = tally.clone();
+    let progress = (!environment.live).then(|| Progress::start(size, move || read.bytes.load(Relaxed))).flatten();
+    let is_terminal = ends.output.is_none() && std::io::stdout().is_terminal();
+    let watch = |(port, sink)| match &progress {
+        Some(progress) if port == Port::Main => (port, progress.watch(sink, is_terminal)),
+        _ => (port, sink),
+    };
+    let sinks = sinks.into_iter().map(watch).collect();
+    let outcome = match &config.stages[..] {
+        [Stage { operation: Operation::Sort(fields, _), policy, .. }] if ends.are_merged => {
+            let sources: Vec<_> =
+                files.split().into_iter().map(|file| Box::new(file) as Box<dyn pipeline::Source>).collect();
+            let merger = Merger::new(fields, *policy, sources.len());
+            pipeline::merge(sources, merger, sinks, environment.live, &mut report).await
+        }
+        _ => pipeline::run(Pipeline { source: Box::new(files), transform, sinks }, &environment, &mut report).await,
+    };
+    drop(progress);
     report.add_oversized(tally.oversized.load(Relaxed));
     outcome.and(ends.finish_report(&report))?;
     match report.total_failure() {

@@ -10,9 +10,12 @@ pub(crate) mod options;
 mod read;
 mod reorder;
 mod service;
+mod sort;
 mod stage;
 mod table;
+mod top_k;
 pub(crate) mod vector;
+mod window;
 
 use std::path::{Path, PathBuf};
 

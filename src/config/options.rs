@@ -29,6 +29,10 @@ pub(crate) enum Shape {
     Keys,
     /// A table of these.
     Table(&'static [Setting]),
+    /// A path, or a table of [`KEY`].
+    Key,
+    /// A table of names, each `"count"` or a table such as `{ sum = ".size" }`.
+    Aggregates,
     /// A table whose `type` picks one of these.
     Typed(&'static [Kind]),
     TypedList(&'static [Kind]),
@@ -119,6 +123,16 @@ pub(crate) const TRANSFORMS: &[Kind] = &[
         settings: &[TYPE, KEYS, REORDER, HARD_TIME, MEMORY, NAME],
     },
     Kind {
+        name: "sort",
+        help: "Sorts the whole input, or each window",
+        settings: &[TYPE, KEYS, SORT, FORWARDING, MEMORY, SPILL, NAME],
+    },
+    Kind {
+        name: "top_k",
+        help: "Ranks the best events, or totals, of each window",
+        settings: &[TYPE, KEYS, TOP_K, MEMORY, SPILL, NAME],
+    },
+    Kind {
         name: "select",
         help: "Keeps some fields of each event",
         settings: &[TYPE, SELECT, &[FORWARD_ERRORS], NAME],
@@ -200,6 +214,89 @@ const HARD_TIME: &[Setting] = &[
     option("max_jump", Distance, "", "An event this far from the rest is an outlier, unless the next one follows it"),
 ];
 
+const WINDOW: Setting = option("window", Typed(WINDOWS), "the whole input", "How the stream is cut into windows");
+
+const SORT: &[Setting] = &[WINDOW, MAX_FUTURE, option("workers", Count, "the cores", "How many threads sort")];
+
+const SPILL: &[Setting] = &[
+    option("spill_dir", File, "the system's temporary folder", "Where sorted runs go beyond the memory budget"),
+    option("io_buffer", Size, "64K", "The buffer for each run that is merged"),
+    option(
+        "max_merge",
+        Count,
+        "0: the budget divided by io_buffer",
+        "The most runs merged at once; more take several passes",
+    ),
+];
+
+const TOP_K: &[Setting] = &[
+    option("k", Count, "", "How many of the best to keep"),
+    option(
+        "ties",
+        Choice(&["rank", "dense", "first"]),
+        "rank",
+        "Keep all that rank within k, the k best values, or exactly k by arrival",
+    ),
+    GROUP_BY,
+    WINDOW,
+    MAX_FUTURE,
+    option("aggregate_by", Paths, "", "Rank rows of totals, one for each value of these paths"),
+    option("aggregates", Aggregates, "", "The totals in each row: count, or the sum, min, max or mean of a path"),
+    option("result_field", Path, ".top_k", "Where the rank and the window are written"),
+    option(
+        "output_policy",
+        Choice(&["clip_to_window_end", "point_align_to_window_end"]),
+        "clip_to_window_end",
+        "Give a result its window's start and end, or the end twice",
+    ),
+    option("on_error", ERROR_FATES, "drop", "What becomes of an event that cannot be read"),
+    option("on_late", Choice(&["forward", "route", "drop"]), "drop", "What becomes of a late event"),
+];
+
+pub(crate) const WINDOWS: &[Kind] = &[
+    Kind { name: "tumbling", help: "Windows of one size, end to end", settings: &[TYPE, &[WINDOW_SIZE], TIMING] },
+    Kind {
+        name: "hopping",
+        help: "Windows of one size that overlap; top_k only",
+        settings: &[TYPE, &[WINDOW_SIZE, HOP], TIMING],
+    },
+    Kind {
+        name: "snapshot",
+        help: "From each start or end of an event to the next; top_k only",
+        settings: &[TYPE, LIFETIME, TIMING],
+    },
+    Kind {
+        name: "count",
+        help: "A number of events; sort only",
+        settings: &[TYPE, &[option("size", Count, "", "Events in each window")]],
+    },
+];
+
+const WINDOW_SIZE: Setting = option("size", Duration, "", "The length of a window");
+const HOP: Setting = option("hop", Duration, "", "The time from one window's start to the next");
+
+const LIFETIME: &[Setting] = &[
+    option("end_path", Key, "", "The time at which an event's life ends"),
+    option("duration", Duration, "", "How long each event lives, in place of end_path"),
+];
+
+const TIMING: &[Setting] = &[
+    option("time_path", Key, "the time of arrival", "The time that puts an event in a window"),
+    option(
+        "allowed_lateness",
+        Duration,
+        "30s; no limit for regular files",
+        "How far behind the greatest time windows stay open",
+    ),
+    option(
+        "idle_timeout",
+        Timeout,
+        "size plus allowed_lateness, 2m at least",
+        "Close the open windows when live input has been quiet this long",
+    ),
+    MAX_FUTURE,
+];
+
 const SELECT: &[Setting] = &[option("paths", Paths, "", "The fields to keep, in order")];
 const REMAP: &[Setting] = &[option("source", Vrl, "", "The VRL program")];
 
@@ -215,6 +312,7 @@ pub(crate) fn home_of(name: &str) -> Option<String> {
         .or_else(|| {
             has(KEY).then(|| format!("in a key's table: sort_paths = [{{ path = \".timestamp\", {name} = ... }}]"))
         })
+        .or_else(|| among(WINDOWS, "a window"))
         .or_else(|| among(SOURCES, "a [source]"))
         .or_else(|| among(SINKS, "[[sinks]]"))
         .or_else(|| has(TOP).then(|| "at the top of the file, above the first table".to_owned()))

@@ -4,7 +4,7 @@ use super::memory::Budget;
 use super::node::Node;
 use super::options::TRANSFORMS;
 use super::table::{Faults, Table};
-use super::{Context, keys, read, reorder};
+use super::{Context, keys, read, reorder, sort, top_k};
 use crate::operator::rewrite::Rewrite;
 use crate::operator::{self, Fields, OnError, OnLate, Policy};
 
@@ -23,6 +23,8 @@ pub(crate) struct Stage {
 #[derive(Clone, Debug)]
 pub(crate) enum Operation {
     Reorder(Box<Fields>, Box<operator::reorder::Settings>),
+    Sort(Box<Fields>, operator::sort::Settings),
+    TopK(Box<Fields>, Box<operator::top_k::Settings>),
     Rewrite(Rewrite),
 }
 
@@ -35,7 +37,7 @@ impl Stage {
 
     /// Whether it gives nothing before the end of its input.
     pub fn is_blocking(&self) -> bool {
-        false
+        matches!(self.operation, Operation::Sort(..) | Operation::TopK(..)) && self.node.member("window").is_none()
     }
 }
 
@@ -67,6 +69,14 @@ fn read_one(node: &Node, context: Context<'_>, faults: &Faults) -> Option<Stage>
         "remap" => Operation::Rewrite(Rewrite::Remap(
             table.require("source", "'del(.debug)'", |node| keys::program(node, context))?,
         )),
+        "sort" => {
+            let (fields, settings) = sort::read(&table, context);
+            Operation::Sort(Box::new(fields), settings)
+        }
+        "top_k" => {
+            let (fields, settings) = top_k::read(&table, context);
+            Operation::TopK(Box::new(fields), Box::new(settings))
+        }
         _ => {
             let (fields, settings) = reorder::read(&table, context);
             Operation::Reorder(Box::new(fields), Box::new(settings))

@@ -44,6 +44,11 @@ impl Batch {
         Batch { data, spans, inputs, scattered: true, prepared: None }
     }
 
+    pub(crate) fn clear(&mut self) {
+        self.data.clear();
+        self.spans.clear();
+    }
+
     /// The number of events.
     pub fn len(&self) -> usize {
         self.spans.len()
@@ -144,4 +149,17 @@ impl<'a> FromIterator<Event<'a>> for Batch {
         events.into_iter().for_each(|event| batch.push(event));
         batch
     }
+}
+
+/// Asks for the start of `bytes` to be brought into the cache.
+#[inline]
+pub(crate) fn prefetch(bytes: &[u8]) {
+    #[cfg(target_arch = "x86_64")]
+    for line in bytes.chunks(64).take(8).map(<[u8]>::as_ptr).chain(bytes.last().map(std::ptr::from_ref)) {
+        use std::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
+        // SAFETY: a prefetch reads and changes nothing, and every x86-64 has it. Gathering is bound by cache misses.
+        unsafe { _mm_prefetch::<_MM_HINT_T0>(line.cast()) };
+    }
+    #[cfg(not(target_arch = "x86_64"))]
+    std::hint::black_box(bytes.first().copied());
 }

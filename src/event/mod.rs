@@ -21,7 +21,7 @@ use std::borrow::Cow;
 use std::sync::Arc;
 
 pub use batch::Batch;
-pub(crate) use batch::{BLOCK_SIZE, Span};
+pub(crate) use batch::{BLOCK_SIZE, Span, prefetch};
 pub(crate) use field::{Field, Form};
 pub(crate) use inputs::{InputFile, Inputs};
 pub(crate) use json::Placement;

@@ -19,7 +19,7 @@ pub(super) const TEXT: u8 = 0x40;
 /// The tag, the nearest double, and how far an integer lies from that double.
 pub(super) const NUMBER_LEN: usize = 11;
 /// The tag and 72 bits of nanoseconds.
-pub(super) const TIME_LEN: usize = 10;
+pub(crate) const TIME_LEN: usize = 10;
 
 const TIME_BIAS: Nanos = 1 << 71;
 const SIGN: u64 = 1 << 63;
@@ -95,6 +95,6 @@ pub(crate) fn time(value: Nanos) -> u128 {
 }
 
 #[inline]
-pub(super) fn read_time(encoded: u128) -> Nanos {
+pub(crate) fn read_time(encoded: u128) -> Nanos {
     (encoded << 8 >> 56) as Nanos - TIME_BIAS
 }

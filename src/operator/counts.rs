@@ -48,6 +48,8 @@ pub struct Counts {
     pub held_events: u64,
     /// Memory in use now, as the budget counts it.
     pub held_bytes: u64,
+    /// Bytes of runs on disk now.
+    pub spilled_bytes: u64,
     /// Groups known now.
     pub groups: u64,
     /// The `range` in force now, in seconds if the key is a time. It changes if it is `"auto"`.

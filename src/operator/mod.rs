@@ -6,11 +6,15 @@ mod counts;
 pub(crate) mod extract;
 mod fields;
 mod hints;
+pub(crate) mod merge;
 mod named;
 mod outbox;
 pub(crate) mod reorder;
 pub(crate) mod rewrite;
 mod running;
+pub(crate) mod sort;
+pub(crate) mod top_k;
+pub(crate) mod window;
 
 use std::io::{Read, Write};
 use std::time::Duration;

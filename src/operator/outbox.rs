@@ -102,6 +102,12 @@ impl Outbox {
         Outbox { counts, policy, wall: 0, filling: Default::default(), ready: VecDeque::new(), warned: BTreeMap::new() }
     }
 
+    /// The counts, in which whatever was not set aside was placed.
+    pub fn totals(&self) -> Counts {
+        let Counts { received, bypassed, late, errors, .. } = self.counts;
+        Counts { placed: received.saturating_sub(bypassed + late + errors), ..self.counts.clone() }
+    }
+
     /// Whether the machine should stop for now.
     #[inline]
     pub fn is_full(&self) -> bool {

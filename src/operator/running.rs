@@ -197,8 +197,7 @@ impl Operator {
     }
 
     pub fn counts(&self) -> Counts {
-        let mut counts = self.outbox.counts.clone();
-        counts.placed = counts.received.saturating_sub(counts.bypassed + counts.late + counts.errors);
+        let mut counts = self.outbox.totals();
         self.machine.measure(&mut counts);
         counts
     }

@@ -4,6 +4,7 @@ mod clock;
 mod delivery;
 pub(crate) mod durable;
 mod journal;
+mod merge;
 pub(crate) mod metrics;
 mod outlets;
 mod paced;
@@ -22,6 +23,7 @@ pub(crate) use delivery::{ConfirmingSink, Delivery};
 #[allow(unused_imports)]
 pub(crate) use durable::{DurableSource, Intake, Retry, Stopped};
 pub(crate) use journal::SinkId;
+pub(crate) use merge::merge;
 pub(crate) use plain::{Pipeline, run};
 pub(crate) use relay::Relay;
 pub(crate) use report::Report;

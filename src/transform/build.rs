@@ -6,13 +6,17 @@ use std::time::Duration;
 use async_trait::async_trait;
 
 use super::{Chain, Output, Preparer, Transform};
-use crate::config::{self, Environment, Operation, Stage};
+use crate::config::{self, ConfigError, Environment, Operation, Stage};
 use crate::error::Result;
 use crate::event::Batch;
 use crate::now::Now;
 use crate::operator::reorder::Reorder;
 use crate::operator::rewrite::Relay;
+use crate::operator::sort::{self, Sort};
+use crate::operator::top_k::{self, SnapshotTopK, TopK};
+use crate::operator::window::Timing;
 use crate::operator::{Counts, FieldReader, Operator, Outbox};
+use crate::spill::Disk;
 
 /// Builds a transform for a live stream, from the options of one or from a list of `[[transforms]]`.
 ///
@@ -34,14 +38,43 @@ pub(crate) fn chain_of(stages: &[Stage], environment: &Environment) -> Result<Ch
     built.collect::<Result<_>>().map(Chain::new)
 }
 
-fn operator(stage: &Stage, _environment: &Environment) -> Result<Operator> {
+fn operator(stage: &Stage, environment: &Environment) -> Result<Operator> {
     let (outbox, budget) = (Outbox::new(&stage.name, stage.kind, stage.policy), stage.budget.bytes());
+    let timing = |timing: Timing| {
+        if environment.live { Ok(timing) } else { timing.for_files().ok_or_else(|| needs_time_path(stage)) }
+    };
+    let disk =
+        |disk: &Disk| disk.prepared(environment.spill_dir.as_ref(), stage.node.member("spill_dir").is_some(), budget);
     Ok(match &stage.operation {
         Operation::Reorder(fields, settings) => {
             Operator::new(FieldReader::new(fields), Reorder::new(*settings.clone(), budget), outbox, budget)
         }
+        Operation::Sort(fields, settings) => {
+            let settings =
+                sort::Settings { timing: timing(settings.timing)?, disk: disk(&settings.disk)?, ..*settings };
+            Operator::new(FieldReader::new(fields), Sort::new(settings, budget), outbox, budget)
+        }
+        Operation::TopK(fields, settings) => {
+            let (reader, mut settings) = (FieldReader::new(fields), (**settings).clone());
+            (settings.timing, settings.disk, settings.is_live) =
+                (timing(settings.timing)?, disk(&settings.disk)?, environment.live);
+            match settings.windows {
+                top_k::Windows::Snapshot(lifetime) => {
+                    Operator::new(reader, SnapshotTopK::new(settings, lifetime, budget), outbox, budget)
+                }
+                _ => Operator::new(reader, TopK::new(settings, budget), outbox, budget),
+            }
+        }
         Operation::Rewrite(rewrite) => Operator::new(rewrite.clone(), Relay::default(), outbox, budget),
     })
+}
+
+fn needs_time_path(stage: &Stage) -> ConfigError {
+    let fix = match stage.node.member("window").map_or(0, |window| window.line) {
+        0 => "add --time-path, such as --time-path .timestamp".to_owned(),
+        line => format!("give the window on line {line} a time_path, such as \".timestamp\""),
+    };
+    ConfigError::new(format!("{}: the window goes by arrival time, which regular files do not have; {fix}", stage.name))
 }
 
 struct BuiltIn(Operator);

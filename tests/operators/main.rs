@@ -4,4 +4,6 @@ mod auto_range;
 mod hard_time;
 mod keys;
 mod reorder;
+mod sort;
 mod support;
+mod top_k;

@@ -1,0 +1,128 @@
+//! The options of `top_k`.
+
+use std::mem::take;
+
+use super::node::{Node, Value, normalize};
+use super::read::{self, Read};
+use super::table::Table;
+use super::window::{self, Window};
+use super::{Context, keys, sort};
+use crate::event::{Path, Segment};
+use crate::key::{Key, KeySource, KeyType};
+use crate::operator::Fields;
+use crate::operator::top_k::{Aggregate, Cut, Function, Settings, Ties, Totalling, Windows};
+
+pub(super) fn read(table: &Table<'_>, context: Context<'_>) -> (Fields, Settings) {
+    let mut fields = keys::fields(table, context, true);
+    fields.group_by = table.get("group_by", read::paths).unwrap_or_default();
+    let (window, timing) = window::read(table, &mut fields, context);
+    let windows = match window {
+        Window::None => Windows::None,
+        Window::Tumbling(grid) | Window::Hopping(grid) => Windows::Grid(grid),
+        Window::Snapshot(lifetime) => {
+            table.forbid(&["aggregates"], "totals need tumbling or hopping windows, or none");
+            Windows::Snapshot(lifetime)
+        }
+        Window::Count(_) => {
+            table.refuse(
+                "window",
+                "top_k takes no count windows, since a result spans a time; use tumbling, hopping or snapshot",
+            );
+            Windows::None
+        }
+    };
+    let ties = match table.word("ties") {
+        Some("dense") => Ties::Dense,
+        Some("first") => Ties::First,
+        _ => Ties::Rank,
+    };
+    let result_field = table.get("result_field", |node| match read::path(node)? {
+        path if matches!(path.segments.first(), Some(Segment::Name(_))) => Ok(path),
+        _ => Err("it must name a field, like \".top_k\"".to_owned()),
+    });
+    let result_field = result_field.unwrap_or_else(|| Path::field("top_k"));
+    let settings = Settings {
+        cut: Cut { k: table.require("k", "10", read::count(1)).unwrap_or(1), ties },
+        totals: totals(table, &mut fields, &result_field),
+        result_field,
+        aligns_to_end: table.word("output_policy") == Some("point_align_to_window_end"),
+        windows,
+        timing,
+        disk: sort::disk(table, context),
+        is_live: true,
+    };
+    (fields, settings)
+}
+
+/// With aggregates, the keys are read from the rows, so they move out of `fields`.
+fn totals(table: &Table<'_>, fields: &mut Fields, result_field: &Path) -> Option<Totalling> {
+    if !table.has("aggregate_by") && !table.has("aggregates") {
+        return None;
+    }
+    let labels = table.require("aggregate_by", "[\".path\"]", |node| match read::paths(node)? {
+        paths if paths.is_empty() => Err("it is empty; name what the totals are for, like [\".path\"]".to_owned()),
+        paths => Ok(paths),
+    });
+    let (labels, listed) = labels.zip(table.require("aggregates", "{ hits = \"count\" }", aggregates))?;
+    let in_row = |path: &Path| Path { metadata: false, ..path.clone() };
+    let paths: Vec<Path> = fields.group_by.iter().chain(&labels).map(in_row).collect();
+    let columns: Vec<Path> =
+        paths.iter().cloned().chain(listed.iter().map(|(aggregate, _)| Path::field(&aggregate.name))).collect();
+    check_row(table, &columns, &fields.keys, result_field);
+
+    let row_fields = Fields {
+        keys: take(&mut fields.keys),
+        group_by: fields.group_by.iter().map(in_row).collect(),
+        ..Fields::default()
+    };
+    let (aggregates, amounts): (Vec<_>, Vec<_>) = listed.into_iter().unzip();
+    (fields.label_by, fields.amounts) = (labels, amounts.into_iter().flatten().collect());
+    Some(Totalling { paths, aggregates, row_fields })
+}
+
+fn check_row(table: &Table<'_>, columns: &[Path], keys: &[Key], result_field: &Path) {
+    let overlap = |a: &Path, b: &Path| a.segments.starts_with(&b.segments) || b.segments.starts_with(&a.segments);
+    for (at, column) in columns.iter().enumerate() {
+        if !matches!(column.segments.first(), Some(Segment::Name(_))) {
+            table.refuse("aggregate_by", format!("{column} names no field, so a row has no place for it"));
+        } else if let Some(other) = columns[..at].iter().chain([result_field]).find(|other| overlap(other, column)) {
+            table.refuse("aggregates", format!("a row would have both {other} and {column}; rename or remove one"));
+        }
+    }
+    for path in keys
+        .iter()
+        .filter_map(Key::path)
+        .filter(|path| path.metadata || !columns.iter().any(|column| overlap(path, column)))
+    {
+        let names: Vec<String> = columns.iter().map(Path::to_string).collect();
+        table.refuse(
+            "sort_paths",
+            format!("with aggregates, keys are read from the rows, which have {} but no {path}", names.join(", ")),
+        );
+    }
+}
+
+/// Each aggregate, with what it reads.
+fn aggregates(node: &Node) -> Read<Vec<(Aggregate, Option<Key>)>> {
+    let example = "write them like { hits = \"count\", bytes = { sum = \".size\" } }; there are also min, max and mean";
+    let members = match &node.value {
+        Value::Table(members) if !members.is_empty() => members,
+        _ => return Err(format!("{node} names none; {example}")),
+    };
+    let read_one = |(name, how): &(String, Node)| {
+        let named = |function| Aggregate { name: name.clone(), function };
+        let (function, kind, path) = match &how.value {
+            _ if read::is_word(how, "count") => return Ok((named(Function::Count), None)),
+            Value::Table(members) if members.len() == 1 => match (normalize(&members[0].0).as_str(), &members[0].1) {
+                ("sum", path) => (Function::Sum, KeyType::Number, path),
+                ("mean" | "avg", path) => (Function::Mean, KeyType::Number, path),
+                ("min", path) => (Function::Min, KeyType::Quantity, path),
+                ("max", path) => (Function::Max, KeyType::Quantity, path),
+                _ => return Err(format!("{name} is {how}, which is no aggregate; {example}")),
+            },
+            _ => return Err(format!("{name} is {how}, which is no aggregate; {example}")),
+        };
+        Ok((named(function), Some(Key::new(KeySource::Path(read::path(path)?), kind))))
+    };
+    members.iter().map(read_one).collect()
+}

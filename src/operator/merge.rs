@@ -1,0 +1,161 @@
+//! `merge`: gathers inputs that are each sorted already.
+
+use std::sync::Arc;
+
+use super::hints::Hints;
+use super::{Counts, Extract, Extracted, Feed, FieldReader, Fields, Outbox, Policy, Port};
+use crate::error::{Error, Result};
+use crate::event::Batch;
+use crate::key::Column;
+use crate::key::time::Years;
+use crate::now::Nanos;
+use crate::spill::Tournament;
+
+/// Reads the keys of one input's batches, in their order, on any thread.
+pub(crate) struct Parser {
+    reader: Arc<FieldReader>,
+    years: Years,
+}
+
+pub(crate) struct Parsed(Batch, Extracted);
+
+impl Parser {
+    pub fn parse(&mut self, batch: Batch, wall: Nanos) -> Parsed {
+        let extracted = self.reader.extract(&batch, wall, &mut self.years);
+        Parsed(batch, extracted)
+    }
+}
+
+#[derive(Default)]
+struct Lane {
+    batch: Batch,
+    keys: Column,
+    feed: Feed,
+    /// The index of the event that is next to leave, and its key's prefix.
+    head: Option<(usize, u128)>,
+    has_ended: bool,
+}
+
+/// Ties go to the earlier input.
+fn precedes(lanes: &[Lane], a: usize, b: usize) -> bool {
+    match (lanes[a].head, lanes[b].head) {
+        (Some((_, first)), Some((_, second))) if first != second => first < second,
+        (Some((first, _)), Some((second, _))) => (lanes[a].keys.get(first), a) < (lanes[b].keys.get(second), b),
+        (first, _) => first.is_some(),
+    }
+}
+
+pub(crate) enum Step {
+    Output(Port, Batch),
+    /// Nothing more can leave until this input has been supplied.
+    Need(usize),
+    Done,
+}
+
+pub(crate) struct Merger {
+    reader: Arc<FieldReader>,
+    lanes: Vec<Lane>,
+    /// `None` until every lane has its first head.
+    tournament: Option<Tournament>,
+    /// The lane that is looking for its head.
+    stepping: usize,
+    /// The key of the last event that left. It came from the lane that is stepping.
+    last_key: Vec<u8>,
+    outbox: Outbox,
+    hints: Hints,
+}
+
+impl Merger {
+    pub fn new(fields: &Fields, policy: Policy, inputs: usize) -> Merger {
+        let reader = Arc::new(FieldReader::new(fields));
+        let (outbox, hints) = (Outbox::new("merge", "merge", policy), Hints::new(reader.watched()));
+        Merger {
+            reader,
+            lanes: (0..inputs).map(|_| Lane::default()).collect(),
+            tournament: None,
+            stepping: 0,
+            last_key: Vec::new(),
+            outbox,
+            hints,
+        }
+    }
+
+    pub fn parser(&self) -> Parser {
+        Parser { reader: self.reader.clone(), years: Years::default() }
+    }
+
+    /// Gives the input that was needed its next batch, or `None` at its end.
+    pub fn supply(&mut self, parsed: Option<Parsed>, wall: Nanos) {
+        self.outbox.wall = wall;
+        self.lanes[self.stepping] = match parsed {
+            None => Lane { has_ended: true, ..Lane::default() },
+            Some(Parsed(batch, mut extracted)) => {
+                self.outbox.counts.received += batch.len() as u64;
+                self.hints.observe(&batch, &extracted.seen, Default::default());
+                Lane {
+                    feed: Feed::new(batch.len(), &mut extracted),
+                    batch,
+                    keys: extracted.keys,
+                    head: None,
+                    has_ended: false,
+                }
+            }
+        };
+    }
+
+    pub fn poll(&mut self) -> Result<Step> {
+        loop {
+            if let Some((port, batch)) = self.outbox.take() {
+                return Ok(Step::Output(port, batch));
+            }
+            let Some(lane) = self.lanes.get_mut(self.stepping) else {
+                self.hints.warn("merge", Default::default(), true);
+                self.outbox.summarize();
+                return Ok(Step::Done);
+            };
+            lane.head =
+                lane.feed.next_good(&lane.batch, &mut self.outbox)?.map(|index| (index, lane.keys.prefix(index, 0).0));
+            match lane.head {
+                Some((index, _)) if lane.keys.get(index) < &self.last_key[..] => {
+                    self.hints.warn("merge", Default::default(), true);
+                    let place = lane.batch.event(index).place();
+                    return Err(Error::Failed(format!(
+                        "merge: {place}: the event is out of order, and each input must be sorted by the same keys; use `streamsort sort`"
+                    )));
+                }
+                None if self.outbox.is_full() => {}
+                None if !lane.has_ended => return Ok(Step::Need(self.stepping)),
+                _ => self.emit_least(),
+            }
+        }
+    }
+
+    /// Makes ready what has left so far, before a wait for input.
+    pub fn flush(&mut self) -> Option<(Port, Batch)> {
+        self.outbox.flush();
+        self.outbox.take()
+    }
+
+    /// Goes on once the stepping lane has its head, or has ended.
+    fn emit_least(&mut self) {
+        let compare = |a, b| precedes(&self.lanes, a, b);
+        match &mut self.tournament {
+            Some(tournament) => tournament.replay(compare),
+            None if self.stepping + 1 < self.lanes.len() => return self.stepping += 1,
+            None => self.tournament = Some(Tournament::new(self.lanes.len(), compare)),
+        }
+        self.stepping = self.tournament.as_ref().and_then(Tournament::winner).unwrap_or(0);
+        let lane = &self.lanes[self.stepping];
+        let Some((index, _)) = lane.head else {
+            self.stepping = self.lanes.len();
+            return self.outbox.flush();
+        };
+        self.outbox.emit(lane.batch.event(index));
+        self.last_key.clear();
+        self.last_key.extend_from_slice(lane.keys.get(index));
+    }
+
+    pub fn counts(&self) -> Counts {
+        self.outbox.totals()
+    }
+}

@@ -1,0 +1,262 @@
+//! `sort`: a stable sort of the whole input, or of each window, that spills past its budget.
+
+mod order;
+mod pile;
+mod snapshot;
+
+use std::io::{Read, Write};
+use std::mem::take;
+use std::ops::Range;
+use std::sync::Arc;
+use std::time::Duration;
+
+use self::pile::{Pile, Sorted};
+use super::window::{Grid, Timing, Watermark};
+use super::{Counts, Feed, Input, Machine, Outbox, Progress};
+use crate::error::Result;
+use crate::event::{Event, Inputs};
+use crate::now::{Nanos, Now};
+use crate::spill::{Disk, Merge, Runs, window_key};
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Windows {
+    None,
+    Count(usize),
+    Tumbling(Grid),
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct Settings {
+    pub windows: Windows,
+    pub timing: Timing,
+    pub disk: Disk,
+    pub workers: usize,
+}
+
+/// Windows that have closed, on their way out.
+enum Leaving {
+    /// With how many entries have left.
+    Memory(Sorted, usize),
+    Disk(Merge),
+}
+
+/// Events gather in the pile. At the budget, every open window is sorted and written as one run, which empties the
+/// pile. A window that closes with nothing on disk leaves straight from memory; otherwise its rest is written as a last
+/// run, and the runs are merged. Runs are in order of arrival and ties go to the earlier, so the sort is stable.
+///
+/// Count windows are numbered, and the watermark is then the number of windows that are full.
+pub(crate) struct Sort {
+    settings: Settings,
+    budget: usize,
+    pile: Pile,
+    runs: Runs,
+    watermark: Watermark,
+    /// Events placed in the open count window.
+    counted: usize,
+    now: Now,
+    inputs: Option<Arc<Inputs>>,
+    /// The batch that is being fed, which is the pile's newest, and its times.
+    feeding: Option<(Feed, Vec<Nanos>)>,
+    leaving: Option<Leaving>,
+}
+
+impl Sort {
+    pub fn new(settings: Settings, budget: usize) -> Sort {
+        let mut watermark = Watermark::new(settings.timing);
+        if !matches!(settings.windows, Windows::Tumbling(_)) {
+            watermark.mark = 0;
+        }
+        Sort {
+            runs: Runs::new(&settings.disk),
+            settings,
+            budget,
+            pile: Pile::default(),
+            watermark,
+            counted: 0,
+            now: Now::default(),
+            inputs: None,
+            feeding: None,
+            leaving: None,
+        }
+    }
+
+    fn is_windowed(&self) -> bool {
+        !matches!(self.settings.windows, Windows::None)
+    }
+
+    fn first_window(&self) -> Option<Nanos> {
+        let on_disk = self.runs.first_window().map(|window| if self.is_windowed() { window } else { 1 });
+        self.pile.first_window().into_iter().chain(on_disk).min()
+    }
+
+    /// Assigns events to windows, until one closes, the outbox fills, or the batch ends.
+    fn feed(&mut self, out: &mut Outbox) -> Result<()> {
+        let mut due = self.first_window().unwrap_or(Nanos::MAX);
+        let Some((feed, times)) = &mut self.feeding else { return Ok(()) };
+        let (mut window, mut stretch): (Nanos, Range<usize>) = (0, 0..0);
+        while let Some(batch) = self.pile.newest().filter(|_| self.watermark.mark < due) {
+            let Some(index) = feed.next_good(batch, out)? else { break };
+            let end = match self.settings.windows {
+                Windows::None => 1,
+                Windows::Count(size) => {
+                    let end = self.watermark.mark + 1;
+                    self.counted = (self.counted + 1) % size;
+                    self.watermark.mark += Nanos::from(self.counted == 0);
+                    end
+                }
+                Windows::Tumbling(grid) => {
+                    let time = self.watermark.time_of(times, index);
+                    let end = grid.last_end(time);
+                    if end <= self.watermark.mark {
+                        out.late(batch.event(index), || self.watermark.explain_late(time));
+                        continue;
+                    }
+                    self.watermark.observe(time, end);
+                    end
+                }
+            };
+            if (end, index) != (window, stretch.end) {
+                self.pile.assign(window, stretch);
+                (window, stretch) = (end, index..index);
+            }
+            stretch.end += 1;
+            due = due.min(end);
+        }
+        self.pile.assign(window, stretch);
+        if feed.is_done() {
+            self.feeding = None;
+            self.pile.seal();
+        }
+        Ok(())
+    }
+
+    /// Writes the windows that end by `through` as one run.
+    fn spill(&mut self, through: Nanos, counts: &mut Counts) -> Result<()> {
+        let is_windowed = self.is_windowed();
+        self.runs.add(0, counts, |writer| {
+            while let Some(sorted) = self.pile.take_sorted(through, self.settings.workers) {
+                let window = window_key(sorted.window);
+                self.pile.gather(&sorted.entries, true, |key, event| match is_windowed {
+                    true => writer.push(&[&window, key], event),
+                    false => writer.push(&[key], event),
+                })?;
+                self.pile.release(sorted, |_, _| {});
+            }
+            Ok(())
+        })
+    }
+
+    fn close(&mut self, counts: &mut Counts) -> Result<()> {
+        let mark = self.watermark.mark;
+        if self.runs.is_empty() || (self.is_windowed() && self.runs.first_window() > Some(mark)) {
+            self.leaving = self.pile.take_sorted(mark, self.settings.workers).map(|sorted| Leaving::Memory(sorted, 0));
+            return Ok(());
+        }
+        // The merge needs room for its buffers.
+        self.spill(mark, counts)?;
+        if self.pile.footprint() > self.budget / 2 {
+            self.spill(Nanos::MAX, counts)?;
+        }
+        let room = self.budget - if self.pile.len() == 0 { 0 } else { self.pile.footprint().min(self.budget) };
+        self.leaving = Some(Leaving::Disk(self.runs.merge(mark, room, counts)?));
+        Ok(())
+    }
+
+    /// Emits until the outbox is full. Returns what has still to leave.
+    fn emit(&mut self, leaving: Leaving, out: &mut Outbox) -> Result<Option<Leaving>> {
+        match leaving {
+            Leaving::Memory(sorted, mut sent) => {
+                for entries in sorted.entries[sent..].chunks(self.gathered_at_once()) {
+                    self.pile.gather(entries, false, |_, event| {
+                        out.emit(event);
+                        Ok(())
+                    })?;
+                    sent += entries.len();
+                    if out.is_full() {
+                        return Ok(Some(Leaving::Memory(sorted, sent)));
+                    }
+                }
+                self.pile.release(sorted, |arrived, events| {
+                    out.counts.held_times.record(self.now.waited.saturating_sub(arrived), events)
+                });
+            }
+            Leaving::Disk(mut merge) => {
+                while let Some((_, event)) = merge.peek() {
+                    out.emit(Event { inputs: self.inputs.as_ref(), ..event });
+                    merge.advance()?;
+                    if out.is_full() {
+                        return Ok(Some(Leaving::Disk(merge)));
+                    }
+                }
+                self.runs.finish(merge);
+            }
+        }
+        Ok(None)
+    }
+
+    /// Large events are copied one at a time, so that the outbox stays small.
+    fn gathered_at_once(&self) -> usize {
+        if self.pile.footprint() / self.pile.len().max(1) > 16 << 10 { 1 } else { Pile::GATHERED }
+    }
+}
+
+impl Machine for Sort {
+    fn begin(&mut self, input: Input, now: Now) {
+        self.now = now;
+        self.watermark.tick(now, matches!(input, Input::Events(..)));
+        match input {
+            Input::Events(batch, mut extracted) => {
+                self.inputs.clone_from(&batch.inputs);
+                self.feeding = Some((Feed::new(batch.len(), &mut extracted), take(&mut extracted.times)));
+                self.pile.admit(batch, extracted.keys, now.waited);
+            }
+            Input::Wake => {}
+            Input::End => self.watermark.close_all(),
+        }
+    }
+
+    fn advance(&mut self, out: &mut Outbox) -> Result<Progress> {
+        while !out.is_full() {
+            if let Some(leaving) = self.leaving.take() {
+                self.leaving = self.emit(leaving, out)?;
+            } else if self.first_window().is_some_and(|end| end <= self.watermark.mark) {
+                self.close(&mut out.counts)?;
+            } else if self.feeding.is_some() {
+                self.feed(out)?;
+            } else {
+                if self.pile.footprint() > self.budget - self.runs.footprint().min(self.budget / 2)
+                    || self.pile.is_full()
+                {
+                    self.spill(Nanos::MAX, &mut out.counts)?;
+                }
+                if self.watermark.mark == Nanos::MAX {
+                    *self = Sort::new(self.settings.clone(), self.budget);
+                }
+                return Ok(Progress::Done);
+            }
+        }
+        Ok(Progress::More)
+    }
+
+    fn deadline(&self) -> Option<Duration> {
+        self.watermark.deadline(self.first_window())
+    }
+
+    fn measure(&self, counts: &mut Counts) {
+        counts.held_events = self.pile.len() as u64;
+        counts.held_bytes = (self.pile.footprint() + self.runs.footprint()) as u64;
+        self.runs.measure(counts);
+    }
+
+    fn save(&mut self, out: &mut dyn Write) -> Result<()> {
+        crate::state::saving(|| self.write_snapshot(out))?;
+        self.runs.save(out)
+    }
+
+    fn load(&mut self, input: &mut dyn Read, budget: usize) -> Result<()> {
+        *self = Sort { inputs: self.inputs.take(), ..Sort::new(self.settings.clone(), budget) };
+        crate::state::loading(|| self.read_snapshot(input))?;
+        self.runs = Runs::load(&self.settings.disk, input)?;
+        Ok(())
+    }
+}

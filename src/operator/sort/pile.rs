@@ -1,0 +1,203 @@
+//! The events that a sort has in memory, in the blocks that they came in.
+
+use std::collections::{BTreeMap, VecDeque};
+use std::ops::Range;
+use std::time::Duration;
+
+use super::order::{self, Entry, HANDLE_BITS};
+use crate::error::Result;
+use crate::event::{Batch, Event};
+use crate::key::Column;
+use crate::now::Nanos;
+
+const INDEX_BITS: u32 = 20;
+/// A window's place in the map, at the map's lowest fill.
+const WINDOW_BYTES: usize = 2 * size_of::<(Nanos, Vec<Stretch>)>();
+
+#[derive(Default)]
+struct Block {
+    batch: Batch,
+    keys: Column,
+    arrived: Duration,
+    /// How many stretches lie in it, and one more while it is being fed.
+    uses: usize,
+}
+
+impl Block {
+    fn footprint(&self) -> usize {
+        self.batch.footprint() + self.keys.footprint()
+    }
+}
+
+/// Events that follow one another in a block, and are of one window.
+pub(super) struct Stretch {
+    serial: u64,
+    indexes: Range<u32>,
+}
+
+/// One window's events, sorted. It must be given back with [`Pile::release`].
+pub(super) struct Sorted {
+    pub window: Nanos,
+    pub entries: Vec<Entry>,
+    stretches: Vec<Stretch>,
+}
+
+/// A handle is a block's place in the queue and an event's index in it. It holds until a block is released.
+#[derive(Default)]
+pub(super) struct Pile {
+    blocks: VecDeque<Block>,
+    first_serial: u64,
+    windows: BTreeMap<Nanos, Vec<Stretch>>,
+    bytes: usize,
+    events: usize,
+}
+
+impl Pile {
+    /// Takes in a batch, whose events are then assigned to windows, and then [`Pile::seal`] is called.
+    pub fn admit(&mut self, mut batch: Batch, keys: Column, arrived: Duration) {
+        batch.tighten();
+        let block = Block { batch, keys, arrived, uses: 1 };
+        self.bytes += block.footprint();
+        self.blocks.push_back(block);
+    }
+
+    /// The batch that is being fed.
+    pub fn newest(&self) -> Option<&Batch> {
+        self.blocks.back().map(|block| &block.batch)
+    }
+
+    /// Puts events of the newest batch in a window.
+    pub fn assign(&mut self, window: Nanos, indexes: Range<usize>) {
+        let serial = (self.first_serial + self.blocks.len() as u64).wrapping_sub(1);
+        let Some(block) = self.blocks.back_mut().filter(|_| !indexes.is_empty()) else { return };
+        let stretches = self.windows.entry(window).or_default();
+        self.bytes -= stretches.capacity() * size_of::<Stretch>();
+        self.events += indexes.len();
+        stretches.push(Stretch { serial, indexes: indexes.start as u32..indexes.end as u32 });
+        self.bytes += stretches.capacity() * size_of::<Stretch>();
+        block.uses += 1;
+    }
+
+    pub fn seal(&mut self) {
+        self.unuse(self.first_serial + self.blocks.len() as u64 - 1);
+    }
+
+    fn unuse(&mut self, serial: u64) {
+        let block = &mut self.blocks[(serial - self.first_serial) as usize];
+        block.uses -= 1;
+        if block.uses == 0 {
+            self.bytes -= std::mem::take(block).footprint();
+            while self.blocks.pop_front_if(|block| block.uses == 0).is_some() {
+                self.first_serial += 1;
+            }
+            if self.blocks.is_empty() {
+                self.blocks.shrink_to(8);
+            }
+        }
+    }
+
+    #[inline]
+    pub fn first_window(&self) -> Option<Nanos> {
+        self.windows.first_key_value().map(|(window, _)| *window)
+    }
+
+    /// Sorts the first window, if it ends by `through`.
+    pub fn take_sorted(&mut self, through: Nanos, workers: usize) -> Option<Sorted> {
+        let (window, stretches) = self.windows.first_entry().filter(|first| *first.key() <= through)?.remove_entry();
+        let mut entries = Vec::with_capacity(stretches.iter().map(|stretch| stretch.indexes.len()).sum());
+        stretches.iter().for_each(|stretch| entries.extend(self.handles(stretch).map(Entry::from)));
+        order::sort(&mut entries, self, workers);
+        Some(Sorted { window, entries, stretches })
+    }
+
+    fn handles(&self, stretch: &Stretch) -> Range<u64> {
+        let block = (stretch.serial - self.first_serial) << INDEX_BITS;
+        block + u64::from(stretch.indexes.start)..block + u64::from(stretch.indexes.end)
+    }
+
+    /// Shows `waited` each stretch's arrival and length, and frees what only this window kept alive.
+    pub fn release(&mut self, sorted: Sorted, mut waited: impl FnMut(Duration, u64)) {
+        self.bytes -= sorted.stretches.capacity() * size_of::<Stretch>();
+        self.events -= sorted.entries.len();
+        for stretch in sorted.stretches {
+            waited(self.blocks[(stretch.serial - self.first_serial) as usize].arrived, stretch.indexes.len() as u64);
+            self.unuse(stretch.serial);
+        }
+    }
+
+    #[inline]
+    fn locate(&self, handle: u64) -> (&Block, usize) {
+        (&self.blocks[(handle >> INDEX_BITS) as usize], (handle % (1 << INDEX_BITS)) as usize)
+    }
+
+    #[inline]
+    pub fn keys_of(&self, handle: u64) -> (&Column, usize) {
+        let (block, index) = self.locate(handle);
+        (&block.keys, index)
+    }
+
+    #[inline]
+    pub fn key(&self, handle: u64) -> &[u8] {
+        let (block, index) = self.locate(handle);
+        block.keys.get(index)
+    }
+
+    #[inline]
+    fn event(&self, handle: u64) -> Event<'_> {
+        let (block, index) = self.locate(handle);
+        block.batch.event(index)
+    }
+
+    /// Gives `each` the events of a few entries in turn, with their keys if `with_keys`.
+    ///
+    /// They lie all over memory. Looking them all up first lets the cache misses overlap.
+    #[inline]
+    pub fn gather(
+        &self,
+        entries: &[Entry],
+        with_keys: bool,
+        mut each: impl FnMut(&[u8], Event<'_>) -> Result<()>,
+    ) -> Result<()> {
+        for entries in entries.chunks(Pile::GATHERED) {
+            let mut found = [(&[][..], Event::default()); Pile::GATHERED];
+            for (found, handle) in found.iter_mut().zip(entries.iter().copied().map(order::handle)) {
+                *found = (if with_keys { self.key(handle) } else { &[] }, self.event(handle));
+            }
+            for (key, event) in &found {
+                crate::event::prefetch(key);
+                crate::event::prefetch(event.bytes);
+            }
+            found[..entries.len()].iter().try_for_each(|(key, event)| each(key, *event))?;
+        }
+        Ok(())
+    }
+
+    pub const GATHERED: usize = 32;
+
+    /// Each stretch's window, arrival, and keys and events, in order of arrival within a window.
+    pub fn contents(&self) -> impl Iterator<Item = (Nanos, Duration, impl Iterator<Item = (&[u8], Event<'_>)>)> {
+        self.windows.iter().flat_map(move |(window, stretches)| {
+            stretches.iter().map(move |stretch| {
+                let arrived = self.blocks[(stretch.serial - self.first_serial) as usize].arrived;
+                (*window, arrived, self.handles(stretch).map(|handle| (self.key(handle), self.event(handle))))
+            })
+        })
+    }
+
+    pub fn len(&self) -> usize {
+        self.events
+    }
+
+    /// With the entries that sorting will need.
+    pub fn footprint(&self) -> usize {
+        self.bytes
+            + self.events * size_of::<Entry>()
+            + self.blocks.capacity() * size_of::<Block>()
+            + self.windows.len() * WINDOW_BYTES
+    }
+
+    /// Whether a handle has no room for another block.
+    pub fn is_full(&self) -> bool {
+        self.blocks.len() + 1 >= 1 << (HANDLE_BITS - INDEX_BITS)
+    }
+}

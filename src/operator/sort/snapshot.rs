@@ -1,0 +1,70 @@
+//! What `sort` has in memory, as bytes: window after window, and in each the events in order of arrival.
+
+use std::io::{self, Read, Write};
+use std::mem::take;
+use std::ops::Range;
+use std::time::Duration;
+
+use super::Sort;
+use crate::event::Batch;
+use crate::key::Column;
+use crate::now::Nanos;
+use crate::state::{Get, Put};
+
+/// Events that have been read back, to become one block.
+#[derive(Default)]
+struct Refill {
+    batch: Batch,
+    keys: Column,
+    windows: Vec<(Nanos, Range<usize>)>,
+    arrived: Duration,
+}
+
+impl Sort {
+    pub(super) fn write_snapshot(&self, out: &mut dyn Write) -> io::Result<()> {
+        self.watermark.save(out)?;
+        out.put_len(self.counted)?;
+        for (window, arrived, events) in self.pile.contents() {
+            out.put_option(Some(window))?;
+            out.put_duration(arrived)?;
+            for (key, event) in events {
+                out.put_flag(true)?;
+                out.put_bytes(key)?;
+                out.put_event(event)?;
+            }
+            out.put_flag(false)?;
+        }
+        out.put_option(None)
+    }
+
+    pub(super) fn read_snapshot(&mut self, input: &mut dyn Read) -> io::Result<()> {
+        self.watermark.load(input)?;
+        self.counted = input.get_index(usize::MAX)?;
+        let mut refill = Refill::default();
+        while input.get_flag()? {
+            let window = input.get_time()?;
+            refill.arrived = input.get_duration()?;
+            while input.get_flag()? {
+                input.get_bytes_onto(&mut refill.keys.bytes)?;
+                refill.keys.seal();
+                input.get_event(&mut refill.batch)?;
+                match refill.windows.last_mut() {
+                    Some((last, stretch)) if *last == window => stretch.end += 1,
+                    _ => refill.windows.push((window, refill.batch.len() - 1..refill.batch.len())),
+                }
+                if refill.batch.is_full() {
+                    self.refill(&mut refill);
+                }
+            }
+        }
+        self.refill(&mut refill);
+        Ok(())
+    }
+
+    fn refill(&mut self, refill: &mut Refill) {
+        refill.keys.tighten();
+        self.pile.admit(take(&mut refill.batch), take(&mut refill.keys), refill.arrived);
+        refill.windows.drain(..).for_each(|(window, stretch)| self.pile.assign(window, stretch));
+        self.pile.seal();
+    }
+}

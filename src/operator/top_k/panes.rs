@@ -1,0 +1,270 @@
+//! Summaries of each group in the open windows, in memory and spilled.
+
+use std::collections::BTreeMap;
+use std::io::{Read, Write};
+
+use crate::error::Result;
+use crate::event::{Batch, Event};
+use crate::key::encode::TIME_LEN;
+use crate::key::prefix;
+use crate::now::Nanos;
+use crate::operator::window::{DAWN, Grid};
+use crate::operator::{Counts, Named};
+use crate::spill::{Disk, Merge, RunWriter, Runs, window_key, window_of};
+use crate::state::{self, Get, Put};
+
+/// What goes into a summary, and comes out of one.
+#[derive(Clone, Copy)]
+pub(super) struct Entry<'a> {
+    pub key: &'a [u8],
+    /// Counts up, and so orders equal keys.
+    pub arrival: u64,
+    pub event: Event<'a>,
+}
+
+/// An entry in a run. Its key there is the window, the name, the entry's key, its arrival, and the name's length.
+pub(super) struct Record<'a> {
+    /// The window and the name, which tell one ranking from the next.
+    pub ranking: &'a [u8],
+    pub entry: Entry<'a>,
+}
+
+impl<'a> Record<'a> {
+    pub fn key_parts<T>(window: Nanos, name: &[u8], entry: Entry<'_>, then: impl FnOnce(&[&[u8]]) -> T) -> T {
+        then(&[&window_key(window), name, entry.key, &entry.arrival.to_be_bytes(), &(name.len() as u32).to_be_bytes()])
+    }
+
+    pub fn peek(merge: &'a Merge) -> Option<Record<'a>> {
+        let (key, event) = merge.peek()?;
+        let (key, name_len) = key.split_last_chunk()?;
+        let (key, arrival) = key.split_last_chunk()?;
+        let (ranking, key) = key.split_at_checked(TIME_LEN + u32::from_be_bytes(*name_len) as usize)?;
+        Some(Record { ranking, entry: Entry { key, arrival: u64::from_be_bytes(*arrival), event } })
+    }
+
+    pub fn window(&self) -> Nanos {
+        window_of(self.ranking)
+    }
+
+    pub fn name(&self) -> &'a [u8] {
+        &self.ranking[TIME_LEN..]
+    }
+}
+
+/// What is kept of one name's events. Summaries of parts combine into that of the whole.
+pub(super) trait Summary: Default {
+    type Rules;
+
+    /// Takes in an entry, also one that [`Summary::combine`] gave.
+    fn add(&mut self, entry: Entry<'_>, rules: &Self::Rules);
+
+    /// Gives `put` the entries of the whole, in order.
+    fn combine(parts: &[&Self], rules: &Self::Rules, put: impl FnMut(Entry<'_>) -> Result<()>) -> Result<()>;
+
+    fn len(&self) -> usize;
+
+    /// What it owns on the heap.
+    fn footprint(&self) -> usize;
+}
+
+struct Pane<S> {
+    summaries: Named<S>,
+    /// What the summaries own on the heap.
+    bytes: usize,
+    entries: usize,
+}
+
+/// A summary in the list that is sorted to write a window: its name's prefix, its name, and itself.
+type Listed<'a, S> = (u128, &'a [u8], &'a S);
+
+impl<S> Pane<S> {
+    #[inline]
+    fn footprint(&self) -> usize {
+        2 * size_of::<Self>()
+            + self.bytes
+            + self.summaries.footprint()
+            + self.summaries.len() * size_of::<Listed<'_, S>>()
+    }
+}
+
+/// A pane is a stretch of time in which no window starts or ends, so an event is added once, however many windows it
+/// is in. A window's result combines its panes. It is always written as a run, which stays in memory if it can, and
+/// merged with what was spilled, so there is one way out.
+pub(super) struct Panes<S: Summary> {
+    pub rules: S::Rules,
+    grid: Grid,
+    budget: usize,
+    /// By their starts.
+    panes: BTreeMap<Nanos, Pane<S>>,
+    runs: Runs,
+    /// Windows that end by this are closed.
+    closed: Nanos,
+    /// The end of the first open window that has anything in it.
+    pub due: Option<Nanos>,
+    bytes: usize,
+}
+
+impl<S: Summary> Panes<S> {
+    pub fn new(rules: S::Rules, grid: Grid, disk: &Disk, budget: usize) -> Panes<S> {
+        Panes { rules, grid, budget, panes: BTreeMap::new(), runs: Runs::new(disk), closed: DAWN, due: None, bytes: 0 }
+    }
+
+    /// Notes a watermark that has not reached `due`.
+    #[inline]
+    pub fn pass(&mut self, mark: Nanos) {
+        self.closed = mark;
+    }
+
+    /// Changes the summary of `name` in the pane that starts at `start`, which must be in an open window.
+    #[inline]
+    pub fn update(&mut self, start: Nanos, name: &[u8], change: impl FnOnce(&mut S, &S::Rules)) {
+        let pane = self.panes.entry(start).or_insert_with(|| {
+            let end = self.grid.first_end(start.max(self.closed));
+            self.due = Some(self.due.map_or(end, |due| due.min(end)));
+            let pane = Pane { summaries: Named::default(), bytes: 0, entries: 0 };
+            self.bytes += pane.footprint();
+            pane
+        });
+        self.bytes -= pane.footprint();
+        let id = if name.is_empty() && pane.summaries.len() == 1 {
+            0
+        } else {
+            pane.summaries.find_or_insert(name, S::default)
+        };
+        let summary = &mut pane.summaries[id];
+        let (bytes, entries) = (summary.footprint(), summary.len());
+        change(summary, &self.rules);
+        (pane.bytes, pane.entries) = (pane.bytes - bytes + summary.footprint(), pane.entries - entries + summary.len());
+        self.bytes += pane.footprint();
+    }
+
+    #[inline]
+    pub fn keep_within_budget(&mut self, counts: &mut Counts) -> Result<()> {
+        if self.bytes > self.budget { self.write_run(Nanos::MAX, 0, counts) } else { Ok(()) }
+    }
+
+    /// Writes the open windows that end by `through` as a run, and lets go of the panes that are in no later window.
+    #[cold]
+    fn write_run(&mut self, through: Nanos, in_memory: usize, counts: &mut Counts) -> Result<()> {
+        let mut after = self.closed;
+        self.runs.add(in_memory, counts, |writer| {
+            while let Some(first) = self.panes.first_entry() {
+                let end = self.grid.first_end(after.max(*first.key()));
+                if self.grid.last_end(*first.key()) <= after {
+                    self.bytes -= first.remove().footprint();
+                } else if end <= through {
+                    write_window(
+                        self.panes.range(end - self.grid.size..end).map(|(_, pane)| pane),
+                        end,
+                        &self.rules,
+                        writer,
+                    )?;
+                    after = end;
+                } else {
+                    break;
+                }
+            }
+            Ok(())
+        })
+    }
+
+    /// Closes the first window, or more that end by `mark`. The merge must be read to its end, and given to `finish`.
+    pub fn close(&mut self, mark: Nanos, counts: &mut Counts) -> Result<Merge> {
+        let through = self.due.filter(|_| self.runs.is_empty()).unwrap_or(mark);
+        if self.bytes > self.budget / 2 && !self.runs.is_empty() {
+            self.write_run(Nanos::MAX, 0, counts)?;
+        }
+        let room = self.budget.saturating_sub(self.bytes);
+        self.write_run(through, (room / 4).max(1), counts)?;
+        self.closed = through;
+        self.runs.merge(through, room / 2, counts)
+    }
+
+    pub fn finish(&mut self, merge: Merge) {
+        self.runs.finish(merge);
+        self.find_due();
+    }
+
+    fn find_due(&mut self) {
+        let in_memory = self.panes.first_key_value().map(|(start, _)| self.grid.first_end(self.closed.max(*start)));
+        self.due = in_memory.into_iter().chain(self.runs.first_window()).min();
+    }
+
+    /// Adds what is here to the gauges.
+    pub fn measure(&self, counts: &mut Counts) {
+        counts.held_bytes += (self.bytes + self.runs.footprint()) as u64;
+        for pane in self.panes.values() {
+            counts.held_events += pane.entries as u64;
+            counts.groups = counts.groups.max(pane.summaries.len() as u64);
+        }
+        self.runs.measure(counts);
+    }
+
+    pub fn save(&self, out: &mut dyn Write) -> Result<()> {
+        state::saving(|| out.put_i128(self.closed))?;
+        for (start, pane) in &self.panes {
+            for id in pane.summaries.ids() {
+                let name = pane.summaries.name(id);
+                S::combine(&[&pane.summaries[id]], &self.rules, |entry| {
+                    state::saving(|| put_entry(*start, name, entry, out))
+                })?;
+            }
+        }
+        state::saving(|| out.put_option(None))?;
+        self.runs.save(out)
+    }
+
+    /// Fills empty panes from what `save` wrote.
+    pub fn load(&mut self, disk: &Disk, input: &mut dyn Read) -> Result<()> {
+        state::loading(|| {
+            self.closed = input.get_time()?;
+            get_entries(input, |start, name, entry| {
+                self.update(start, name, |summary, rules| summary.add(entry, rules))
+            })
+        })?;
+        self.runs = Runs::load(disk, input)?;
+        self.find_due();
+        Ok(())
+    }
+}
+
+fn write_window<'p, S: Summary + 'p>(
+    panes: impl Iterator<Item = &'p Pane<S>> + Clone,
+    end: Nanos,
+    rules: &S::Rules,
+    writer: &mut RunWriter<'_>,
+) -> Result<()> {
+    let mut listed: Vec<Listed<'_, S>> = Vec::with_capacity(panes.clone().map(|pane| pane.summaries.len()).sum());
+    for Pane { summaries, .. } in panes {
+        listed.extend(summaries.ids().map(|id| (prefix(summaries.name(id)), summaries.name(id), &summaries[id])));
+    }
+    listed.sort_unstable_by_key(|(prefix, name, _)| (*prefix, *name));
+    let mut parts = Vec::new();
+    listed.chunk_by(|a, b| (a.0, a.1) == (b.0, b.1)).try_for_each(|same_name| {
+        parts.clear();
+        parts.extend(same_name.iter().map(|(_, _, summary)| *summary));
+        S::combine(&parts, rules, |entry| {
+            Record::key_parts(end, same_name[0].1, entry, |key| writer.push(key, entry.event))
+        })
+    })
+}
+
+/// Writes one of a list of entries, each with a time and a name. `put_option(None)` ends the list.
+pub(super) fn put_entry(time: Nanos, name: &[u8], entry: Entry<'_>, out: &mut dyn Write) -> std::io::Result<()> {
+    out.put_option(Some(time))?;
+    out.put_bytes(name)?;
+    out.put_bytes(entry.key)?;
+    out.put_u64(entry.arrival)?;
+    out.put_event(entry.event)
+}
+
+pub(super) fn get_entries(input: &mut dyn Read, mut each: impl FnMut(Nanos, &[u8], Entry<'_>)) -> std::io::Result<()> {
+    let mut batch = Batch::new();
+    while input.get_flag()? {
+        let (time, name, key, arrival) = (input.get_time()?, input.get_bytes()?, input.get_bytes()?, input.get_u64()?);
+        batch.clear();
+        input.get_event(&mut batch)?;
+        each(time, &name, Entry { key: &key, arrival, event: batch.event(0) });
+    }
+    Ok(())
+}

@@ -1,0 +1,98 @@
+//! Turns the totals of closed windows into rows, and enters those in the ranking.
+
+use super::Totalling;
+use super::best::Best;
+use super::panes::{Entry, Panes, Record, Summary};
+use super::totals::{Function, Totals};
+use crate::error::Result;
+use crate::event::{Batch, Encoding, Event, Origin, Placement, json, record};
+use crate::key::group;
+use crate::key::time::Years;
+use crate::now::Nanos;
+use crate::operator::{Extract, Feed, FieldReader, Outbox};
+use crate::spill::{Merge, window_of};
+
+/// Rows are made this many at a time, at most.
+const BATCH_ROWS: usize = 256;
+
+pub(super) struct Rows {
+    settings: Totalling,
+    reader: FieldReader,
+    is_windowed: bool,
+}
+
+impl Rows {
+    pub fn new(settings: &Totalling, is_windowed: bool) -> Rows {
+        Rows { settings: settings.clone(), reader: FieldReader::new(&settings.row_fields), is_windowed }
+    }
+
+    pub fn functions(&self) -> Vec<Function> {
+        self.settings
+            .aggregates
+            .iter()
+            .map(|aggregate| aggregate.function)
+            .filter(|function| *function != Function::Count)
+            .collect()
+    }
+
+    /// Ranks the next few rows of `merge`, each in the instant before its window's end. False if there were none.
+    pub fn rank_some(
+        &self,
+        merge: &mut Merge,
+        ranking: &mut Panes<Best>,
+        wall: Nanos,
+        out: &mut Outbox,
+    ) -> Result<bool> {
+        let (mut batch, mut places, functions) = (Batch::new(), Vec::new(), self.functions());
+        let (mut row_id, mut scratch) = (Vec::new(), Default::default());
+        while let Some(first) = Record::peek(merge).filter(|_| batch.len() < BATCH_ROWS && !batch.is_full()) {
+            let name_len = first.name().len();
+            first.ranking.clone_into(&mut row_id);
+            let mut totals = Totals::default();
+            while let Some(part) = Record::peek(merge).filter(|part| part.ranking == row_id) {
+                totals.add(part.entry, &functions);
+                merge.advance()?;
+            }
+            let end = window_of(&row_id);
+            batch.push(self.row(&row_id[row_id.len() - name_len..], &totals, end, &mut scratch));
+            places.push((end - 1, totals.first));
+        }
+        let mut extracted = self.reader.extract(&batch, wall, &mut Years::default());
+        let mut feed = Feed::new(batch.len(), &mut extracted);
+        while let Some((index, skip)) = feed.next() {
+            let ((pane, arrival), event) = (places[index], batch.event(index));
+            match skip {
+                Some(skip) => out.skip(event, skip)?,
+                None => {
+                    let entry = Entry { key: extracted.keys.get(index), arrival, event };
+                    ranking.update(pane, extracted.groups.get(index), |best, cut| best.add(entry, cut));
+                    ranking.keep_within_budget(&mut out.counts)?;
+                }
+            }
+        }
+        Ok(!batch.is_empty())
+    }
+
+    fn row<'r>(
+        &self,
+        mut name: &[u8],
+        totals: &Totals,
+        end: Nanos,
+        [row, value, next]: &'r mut [Vec<u8>; 3],
+    ) -> Event<'r> {
+        b"{}"[..].clone_into(row);
+        for path in &self.settings.paths {
+            value.clear();
+            next.clear();
+            name = group::read_json(name, value);
+            json::set(row, &path.segments, value, Placement::InPlace, next);
+            std::mem::swap(row, next);
+        }
+        row.pop();
+        totals.write_members(&self.settings.aggregates, row);
+        row.push(b'}');
+        next.clear();
+        record::Record { time: self.is_windowed.then_some(end), value: row, ..Default::default() }.write(next);
+        Event { bytes: next, origin: Origin::new(Encoding::Record, 0, 0), inputs: None }
+    }
+}

@@ -1,0 +1,265 @@
+//! `top_k` over snapshot windows, which run from each start or end of an event to the next.
+
+use std::cmp::Reverse;
+use std::collections::BinaryHeap;
+use std::io::{Read, Write};
+use std::time::Duration;
+
+use super::Settings;
+use super::alive::Alive;
+use super::panes::{Entry, Record, get_entries, put_entry};
+use super::ranker::Stamp;
+use crate::error::{Error, Result};
+use crate::event::{Batch, Event, Origin};
+use crate::key::encode::TIME_LEN;
+use crate::now::{Nanos, Now};
+use crate::operator::window::Watermark;
+use crate::operator::{Counts, Extracted, Feed, Input, Machine, Named, Outbox, Progress};
+use crate::spill::{Merge, Runs, window_key, window_of};
+use crate::state::{self, Get, Put};
+
+/// A start or an end, as a record: its key, and for a start the event followed by its end.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+struct Edge {
+    key: Box<[u8]>,
+    body: Box<[u8]>,
+    origin: u64,
+}
+
+impl Edge {
+    fn event(&self) -> Event<'_> {
+        Event { bytes: &self.body, origin: Origin(self.origin), inputs: None }
+    }
+
+    fn footprint(&self) -> usize {
+        2 * size_of::<Edge>() + (self.key.len() + self.body.len()) * 9 / 8 + 16
+    }
+}
+
+/// Each event gives two edges, which wait in order of time, and spill, until the watermark passes them. A sweep over
+/// the edges keeps each group's living events. At each new time of a group, its window ends and is ranked.
+pub(crate) struct SnapshotTopK {
+    settings: Settings,
+    lifetime: Option<Nanos>,
+    budget: usize,
+    edges: BinaryHeap<Reverse<Edge>>,
+    edge_bytes: usize,
+    runs: Runs,
+    groups: Named<Alive>,
+    alive_bytes: usize,
+    watermark: Watermark,
+    arrivals: u64,
+    batch: Batch,
+    extracted: Extracted,
+    feed: Feed,
+    sweep: Option<Merge>,
+    stamp: Stamp,
+}
+
+impl SnapshotTopK {
+    pub fn new(settings: Settings, lifetime: Option<Nanos>, budget: usize) -> SnapshotTopK {
+        SnapshotTopK {
+            runs: Runs::new(&settings.disk),
+            watermark: Watermark::new(settings.timing),
+            stamp: Stamp::new(&settings),
+            settings,
+            lifetime,
+            budget,
+            edges: BinaryHeap::new(),
+            edge_bytes: 0,
+            groups: Named::default(),
+            alive_bytes: 0,
+            arrivals: 0,
+            batch: Batch::new(),
+            extracted: Extracted::default(),
+            feed: Feed::default(),
+            sweep: None,
+        }
+    }
+
+    fn due(&self) -> Option<Nanos> {
+        self.edges.peek().map(|Reverse(edge)| window_of(&edge.key)).into_iter().chain(self.runs.first_window()).min()
+    }
+
+    fn queue(&mut self, edge: Edge) {
+        self.edge_bytes += edge.footprint();
+        self.edges.push(Reverse(edge));
+    }
+
+    fn place(&mut self, index: usize, out: &mut Outbox) -> Result<()> {
+        let (start, event) = (self.watermark.time_of(&self.extracted.times, index), self.batch.event(index));
+        if start < self.watermark.mark {
+            out.late(event, || self.watermark.explain_late(start));
+            return Ok(());
+        }
+        let end = self.extracted.ends.get(index).copied().unwrap_or(start + self.lifetime.unwrap_or(1));
+        self.watermark.observe(start, end);
+        self.arrivals += 1;
+        let entry = Entry { key: self.extracted.keys.get(index), arrival: self.arrivals, event };
+        let edges = [(start, [event.bytes, &window_key(end)].concat()), (end, Vec::new())].map(|(time, body)| Edge {
+            key: Record::key_parts(time, self.extracted.groups.get(index), entry, |parts| parts.concat().into()),
+            body: body.into(),
+            origin: event.origin.0,
+        });
+        edges.into_iter().for_each(|edge| self.queue(edge));
+        if self.edge_bytes > self.budget / 2 { self.write_run(Nanos::MAX, 0, &mut out.counts) } else { Ok(()) }
+    }
+
+    fn write_run(&mut self, through: Nanos, in_memory: usize, counts: &mut Counts) -> Result<()> {
+        self.runs.add(in_memory, counts, |writer| {
+            while self.edges.peek().is_some_and(|Reverse(edge)| window_of(&edge.key) <= through) {
+                let Some(Reverse(edge)) = self.edges.pop() else { break };
+                self.edge_bytes -= edge.footprint();
+                writer.push(&[&edge.key], edge.event())?;
+            }
+            Ok(())
+        })
+    }
+
+    /// Ends the group's window at the edge, and lets the edge's event in or out.
+    fn cross(&mut self, record: &Record<'_>, out: &mut Outbox) {
+        let (time, entry) = (record.window(), record.entry);
+        let id = self.living(record.name(), time);
+        let alive = &mut self.groups[id];
+        if alive.since < time {
+            self.stamp.set_window(std::mem::replace(&mut alive.since, time), time);
+            for (winner, rank) in alive.winners(self.settings.cut) {
+                self.stamp.emit(Event { inputs: self.batch.inputs.as_ref(), ..winner.event }, rank, out);
+            }
+        }
+        self.alive_bytes -= alive.footprint();
+        match entry.event.bytes.split_last_chunk::<TIME_LEN>() {
+            Some((bytes, end)) => alive.insert(
+                Entry { event: Event { bytes, ..entry.event }, ..entry },
+                window_of(end),
+                self.settings.cut,
+            ),
+            None => alive.remove(entry),
+        }
+        match alive.len() {
+            0 => drop(self.groups.remove(id)),
+            _ => self.alive_bytes += alive.footprint(),
+        }
+    }
+
+    fn living(&mut self, name: &[u8], since: Nanos) -> u32 {
+        self.groups.find_or_insert(name, || {
+            let alive = Alive::new(since);
+            self.alive_bytes += alive.footprint();
+            alive
+        })
+    }
+
+    /// Sweeps until the outbox is full. Returns what is left of the sweep.
+    fn sweep(&mut self, mut merge: Merge, out: &mut Outbox) -> Result<Option<Merge>> {
+        while let Some(record) = Record::peek(&merge) {
+            self.cross(&record, out);
+            merge.advance()?;
+            if self.alive_bytes + self.groups.footprint() > self.budget - self.edge_bytes.min(self.budget / 2) {
+                self.make_room(out)?;
+            }
+            if out.is_full() {
+                return Ok(Some(merge));
+            }
+        }
+        self.runs.finish(merge);
+        Ok(None)
+    }
+
+    /// Living events cannot spill. A file can be run again with more memory, but a stream would lose what is held.
+    fn make_room(&mut self, out: &mut Outbox) -> Result<()> {
+        const MESSAGE: &str = "the living events that may yet win do not fit in memory_limit; raise it, or use fewer groups or shorter lifetimes";
+        if self.alive_bytes + self.groups.footprint() <= self.budget {
+            return self.write_run(Nanos::MAX, 0, &mut out.counts);
+        } else if !self.settings.is_live {
+            return Err(Error::Failed(format!("{}: {MESSAGE}", out.counts.name)));
+        }
+        out.warn("budget", || MESSAGE.to_owned());
+        Ok(())
+    }
+}
+
+impl Machine for SnapshotTopK {
+    fn begin(&mut self, input: Input, now: Now) {
+        self.watermark.tick(now, matches!(input, Input::Events(..)));
+        match input {
+            Input::Events(batch, mut extracted) => {
+                self.feed = Feed::new(batch.len(), &mut extracted);
+                (self.batch, self.extracted) = (batch, extracted);
+            }
+            Input::Wake => {}
+            Input::End => self.watermark.close_all(),
+        }
+    }
+
+    fn advance(&mut self, out: &mut Outbox) -> Result<Progress> {
+        while !out.is_full() {
+            let mark = self.watermark.mark;
+            if let Some(merge) = self.sweep.take() {
+                self.sweep = self.sweep(merge, out)?;
+            } else if self.due().is_some_and(|due| due <= mark) {
+                self.write_run(mark, self.budget / 8, &mut out.counts)?;
+                self.sweep = Some(self.runs.merge(mark, self.budget / 4, &mut out.counts)?);
+            } else if let Some(index) = self.feed.next_good(&self.batch, out)? {
+                self.place(index, out)?;
+            } else if self.feed.is_done() {
+                if mark == Nanos::MAX {
+                    *self = SnapshotTopK::new(self.settings.clone(), self.lifetime, self.budget);
+                }
+                return Ok(Progress::Done);
+            }
+        }
+        Ok(Progress::More)
+    }
+
+    fn deadline(&self) -> Option<Duration> {
+        self.watermark.deadline(self.due())
+    }
+
+    fn measure(&self, counts: &mut Counts) {
+        counts.held_events =
+            (self.edges.len() + self.groups.ids().map(|id| self.groups[id].len()).sum::<usize>()) as u64;
+        counts.held_bytes = (self.edge_bytes + self.alive_bytes + self.groups.footprint()) as u64;
+        counts.groups = self.groups.len() as u64;
+        self.runs.measure(counts);
+    }
+
+    fn save(&mut self, out: &mut dyn Write) -> Result<()> {
+        state::saving(|| {
+            self.watermark.save(out)?;
+            out.put_u64(self.arrivals)?;
+            for Reverse(edge) in &self.edges {
+                put_entry(0, &[], Entry { key: &edge.key, arrival: 0, event: edge.event() }, out)?;
+            }
+            out.put_option(None)?;
+            out.put_len(self.groups.len())?;
+            self.groups.ids().try_for_each(|id| {
+                out.put_bytes(self.groups.name(id))?;
+                out.put_i128(self.groups[id].since)?;
+                self.groups[id].entries().try_for_each(|(end, entry)| put_entry(end, &[], entry, out))?;
+                out.put_option(None)
+            })
+        })?;
+        self.runs.save(out)
+    }
+
+    fn load(&mut self, input: &mut dyn Read, budget: usize) -> Result<()> {
+        *self = SnapshotTopK::new(self.settings.clone(), self.lifetime, budget);
+        state::loading(|| {
+            self.watermark.load(input)?;
+            self.arrivals = input.get_u64()?;
+            get_entries(input, |_, _, Entry { key, event, .. }| {
+                self.queue(Edge { key: key.into(), body: event.bytes.into(), origin: event.origin.0 });
+            })?;
+            for _ in 0..input.get_u64()? {
+                let (name, mut alive) = (input.get_bytes()?, Alive::new(input.get_time()?));
+                get_entries(input, |end, _, entry| alive.insert(entry, end, self.settings.cut))?;
+                self.alive_bytes += alive.footprint();
+                self.groups.insert(&name, alive);
+            }
+            Ok(())
+        })?;
+        self.runs = Runs::load(&self.settings.disk, input)?;
+        Ok(())
+    }
+}

@@ -1,0 +1,227 @@
+//! Sorted runs on disk, and their merge. This is the operators' only way to the disk.
+//!
+//! A record is the lengths of its key and its event (4 bytes each), the event's origin (8), the key and the event.
+//! Where there are windows, a key starts with the end of its window, so that windows can leave one at a time.
+
+mod files;
+mod merge;
+mod tournament;
+mod writer;
+
+use std::io::{Read, Write};
+use std::ops::Range;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+pub(crate) use merge::Merge;
+pub(crate) use tournament::Tournament;
+pub(crate) use writer::RunWriter;
+
+use self::files::{RunFile, RunFiles};
+use crate::error::Result;
+use crate::event::Batch;
+use crate::key::{encode, prefix};
+use crate::now::Nanos;
+use crate::operator::Counts;
+use crate::state::{self, Get, Put};
+
+const HEADER_LEN: usize = 16;
+
+/// How a key starts, in a window that ends at `end`.
+pub(crate) fn window_key(end: Nanos) -> [u8; encode::TIME_LEN] {
+    std::array::from_fn(|at| encode::time(end).to_be_bytes()[at])
+}
+
+pub(crate) fn window_of(key: &[u8]) -> Nanos {
+    encode::read_time(prefix(key))
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct Disk {
+    /// `None` where there is no disk.
+    pub dir: Option<PathBuf>,
+    pub io_buffer: usize,
+    /// The most runs in one merge.
+    pub max_merge: usize,
+    /// Whether a second thread may do the writing.
+    pub writes_behind: bool,
+}
+
+impl Disk {
+    /// Fits the settings to a run. A folder that the user chose is tried now, rather than after hours of input.
+    pub fn prepared(&self, other_dir: Option<&PathBuf>, is_chosen: bool, budget: usize) -> Result<Disk> {
+        let dir = self.dir.as_ref().map(|own| other_dir.unwrap_or(own).clone());
+        if is_chosen {
+            RunFiles::new(dir.clone()).current()?;
+        }
+        Ok(Disk { dir, io_buffer: self.io_buffer.min(budget / 2), ..*self })
+    }
+}
+
+/// Records in order of their keys.
+#[derive(Default)]
+struct Run {
+    /// Of equal keys, those of a run with a lower number come first.
+    number: u64,
+    /// The records are `memory`, and then this part of the file.
+    memory: Vec<u8>,
+    file: Option<Arc<RunFile>>,
+    extent: Range<u64>,
+    /// The prefix of the first key.
+    first: u128,
+    records: u64,
+    largest: usize,
+}
+
+pub(crate) struct Runs {
+    disk: Disk,
+    files: RunFiles,
+    /// In order of their numbers. None is empty.
+    runs: Vec<Run>,
+    next_number: u64,
+    /// The least `first`.
+    first: Option<u128>,
+}
+
+impl Runs {
+    pub fn new(disk: &Disk) -> Runs {
+        Runs {
+            disk: disk.clone(),
+            files: RunFiles::new(disk.dir.clone()),
+            runs: Vec::new(),
+            next_number: 0,
+            first: None,
+        }
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.runs.is_empty()
+    }
+
+    /// The end of the first window that has a record here.
+    #[inline]
+    pub fn first_window(&self) -> Option<Nanos> {
+        self.first.map(encode::read_time)
+    }
+
+    /// Adds a run of the records that `fill` gives, in order. One of up to `in_memory` bytes stays off the disk, and
+    /// must be merged next.
+    pub fn add(
+        &mut self,
+        in_memory: usize,
+        counts: &mut Counts,
+        fill: impl FnOnce(&mut RunWriter<'_>) -> Result<()>,
+    ) -> Result<()> {
+        let in_memory = if self.disk.dir.is_none() && in_memory > 0 { usize::MAX } else { in_memory };
+        let run = writer::write(&mut self.files, &self.disk, in_memory, fill)?;
+        counts.spilled_runs += u64::from(run.file.is_some());
+        self.next_number += 1;
+        self.keep([Run { number: self.next_number, ..run }]);
+        Ok(())
+    }
+
+    fn keep(&mut self, runs: impl IntoIterator<Item = Run>) {
+        for run in runs.into_iter().filter(|run| run.records > 0) {
+            self.first = Some(self.first.map_or(run.first, |first| first.min(run.first)));
+            self.runs.push(run);
+        }
+    }
+
+    /// Starts to merge the records of the windows that end by `through`, with buffers of `room` bytes in all.
+    /// [`Nanos::MAX`] takes every record. If there are too many runs, this first merges them into fewer.
+    pub fn merge(&mut self, through: Nanos, room: usize, counts: &mut Counts) -> Result<Merge> {
+        let bound =
+            if through == Nanos::MAX { u128::MAX } else { encode::time(through) | u128::MAX >> (8 * encode::TIME_LEN) };
+        let mut due: Vec<Run> = self.runs.extract_if(.., |run| run.first <= bound).collect();
+        self.first = self.runs.iter().map(|run| run.first).min();
+        if due.iter().any(|run| run.file.is_some()) {
+            self.files.retire();
+            counts.merge_passes += 1;
+        }
+        while self.fan_in(&due, room) < due.len() {
+            let mut left = std::mem::take(&mut due).into_iter();
+            while left.len() > 0 {
+                let group = self.fan_in(left.as_slice(), room);
+                let group: Vec<Run> = left.by_ref().take(group).collect();
+                due.extend(if group.len() > 1 { vec![self.combine(group, bound)?] } else { group });
+            }
+            self.files.retire();
+            counts.merge_passes += 1;
+        }
+        Merge::new(due, bound, self.disk.io_buffer)
+    }
+
+    /// How many of the first runs can be merged at once. Each needs room for its largest record.
+    fn fan_in(&self, runs: &[Run], room: usize) -> usize {
+        let mut used = 0;
+        let fitting = runs.iter().take(self.disk.max_merge).take_while(|run| {
+            used += if run.file.is_some() { run.largest.max(self.disk.io_buffer) } else { 0 };
+            used <= room
+        });
+        fitting.count().max(2)
+    }
+
+    fn combine(&mut self, group: Vec<Run>, bound: u128) -> Result<Run> {
+        let number = group.first().map_or(0, |run| run.number);
+        let mut merge = Merge::new(group, bound, self.disk.io_buffer)?;
+        let run = writer::write(&mut self.files, &self.disk, 0, |writer| {
+            while let Some((key, event)) = merge.peek() {
+                writer.push(&[key], event)?;
+                merge.advance()?;
+            }
+            Ok(())
+        })?;
+        self.keep(merge.remainders());
+        Ok(Run { number, ..run })
+    }
+
+    /// Takes back what a finished merge left for later windows.
+    pub fn finish(&mut self, merge: Merge) {
+        self.keep(merge.remainders());
+        self.runs.sort_by_key(|run| run.number);
+        if self.runs.is_empty() {
+            self.files.retire();
+        }
+    }
+
+    pub fn footprint(&self) -> usize {
+        self.runs.capacity() * size_of::<Run>()
+    }
+
+    /// Adds what is here to the gauges.
+    pub fn measure(&self, counts: &mut Counts) {
+        counts.held_events += self.runs.iter().map(|run| run.records).sum::<u64>();
+        counts.spilled_bytes += self.runs.iter().map(|run| run.extent.end - run.extent.start).sum::<u64>();
+    }
+
+    pub fn save(&self, out: &mut dyn Write) -> Result<()> {
+        state::saving(|| out.put_len(self.runs.len()))?;
+        for run in &self.runs {
+            state::saving(|| out.put_u64(run.records))?;
+            let copy = Run { memory: run.memory.clone(), file: run.file.clone(), extent: run.extent.clone(), ..*run };
+            let mut merge = Merge::new(vec![copy], u128::MAX, self.disk.io_buffer)?;
+            while let Some((key, event)) = merge.peek() {
+                state::saving(|| out.put_bytes(key).and_then(|()| out.put_event(event)))?;
+                merge.advance()?;
+            }
+        }
+        Ok(())
+    }
+
+    pub fn load(disk: &Disk, input: &mut dyn Read) -> Result<Runs> {
+        let mut runs = Runs::new(disk);
+        for _ in 0..state::loading(|| input.get_u64())? {
+            runs.add(0, &mut Counts::default(), |writer| {
+                let mut batch = Batch::new();
+                for _ in 0..state::loading(|| input.get_u64())? {
+                    batch.clear();
+                    let key =
+                        state::loading(|| input.get_bytes().and_then(|key| input.get_event(&mut batch).map(|()| key)))?;
+                    writer.push(&[&key], batch.event(0))?;
+                }
+                Ok(())
+            })?;
+        }
+        Ok(runs)
+    }
+}
