@@ -125,7 +125,7 @@ pub(crate) const TRANSFORMS: &[Kind] = &[
     Kind {
         name: "sort",
         help: "Sorts the whole input, or each window",
-        settings: &[TYPE, KEYS, SORT, FORWARDING, MEMORY, SPILL, NAME],
+        settings: &[TYPE, KEYS, SORT, MEMORY, SPILL, NAME],
     },
     Kind {
         name: "top_k",
@@ -216,7 +216,13 @@ const HARD_TIME: &[Setting] = &[
 
 const WINDOW: Setting = option("window", Typed(WINDOWS), "the whole input", "How the stream is cut into windows");
 
-const SORT: &[Setting] = &[WINDOW, MAX_FUTURE, option("workers", Count, "the cores", "How many threads sort")];
+const SORT: &[Setting] = &[
+    WINDOW,
+    MAX_FUTURE,
+    option("workers", Count, "the cores", "How many threads sort"),
+    FORWARD_ERRORS,
+    option("on_late", Choice(&["forward", "route", "drop"]), "forward", "What becomes of a late event"),
+];
 
 const SPILL: &[Setting] = &[
     option("spill_dir", File, "the system's temporary folder", "Where sorted runs go beyond the memory budget"),
