@@ -9,7 +9,7 @@ sources:
       - sh
       - -c
       - |
-        exec streamsort run -c /dev/stdin <<'END'
+        streamsort run -c /dev/stdin <<'END' &
         data_dir = "journal"
 
         [source]
@@ -21,6 +21,9 @@ sources:
         sort_paths = [".timestamp"]
         range = "5s"
         END
+        # Vector stops its sources first, while its sink still has a last batch for streamsort.
+        trap 'sleep 3; kill $!; wait' TERM
+        wait $!
 
   demo:
     type: demo_logs

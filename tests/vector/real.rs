@@ -133,7 +133,7 @@ fn metrics_of_every_kind_and_traces_arrive_as_over_a_direct_link() {
         ("sketch", json!({"sketch": {"AgentDDSketch": sketch}})),
     ];
     let metrics = values.iter().enumerate().map(|(at, (kind, value))| {
-        let (time, tags) = (format!("2024-01-01T00:00:00.00000000{}Z", 9 - at), json!({"host": "a", "role": ["web", "db"], "bare": null}));
+        let (time, tags) = (format!("2024-01-01T00:00:00.00000000{}Z", 9 - at), json!({"host": "a", "role": ["web", "db"]}));
         json!({"metric": {"name": kind, "namespace": "app", "timestamp": time, "interval_ms": 10, "kind": "incremental", "tags": tags, *kind: value}})
     });
     let lines: Vec<Json> =
@@ -141,7 +141,7 @@ fn metrics_of_every_kind_and_traces_arrive_as_over_a_direct_link() {
     let [mut direct, behind, printed] = both_ways(
         &lines,
         json!({"decoding": {"codec": "native_json"}}),
-        "%seen = true",
+        "%seen = true; if exists(.name) { .tags.bare = null }",
         ".timestamp",
         "assert!(%seen == true)",
     );
@@ -257,9 +257,9 @@ fn the_examples_give_ordered_events() {
         let dir = TempDir::new().unwrap();
         let mut processes = run_examples(dir.path(), files);
         assert_ordered(processes[0].wait_for_lines(40).iter());
-        // Killed, this Vector would leave the streamsort that it started behind.
         if files == ["exec.yaml"] {
             processes[0].terminate();
+            assert!(!processes[0].log().contains("Failed to gracefully shut down"), "its last batch was lost");
         }
     }
 }
