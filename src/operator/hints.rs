@@ -2,6 +2,8 @@
 
 use std::time::Duration;
 
+use crate::event::cell::Decimal;
+use crate::event::text::stamp;
 use crate::event::{Batch, Number, Path, Segment, json};
 use crate::key::Value;
 
@@ -11,6 +13,9 @@ const NUMBER: u8 = 4;
 const TIME: u8 = 8;
 const NUMERIC_TEXT: u8 = 16;
 const TEXT: u8 = 32;
+const DATE_TEXT: u8 = 64;
+const AMOUNT_TEXT: u8 = 128;
+const ANY_TEXT: u8 = NUMERIC_TEXT | TEXT | DATE_TEXT | AMOUNT_TEXT;
 
 /// How long a live stream is given to show a path.
 const PATIENCE: Duration = Duration::from_secs(2);
@@ -24,9 +29,33 @@ pub(super) fn note_kind(value: &Value<'_>, seen: &mut u8) {
         Value::Bool(_) => BOOLEAN,
         Value::Number(_) => NUMBER,
         Value::Time(_) => TIME,
-        Value::Text(text) if *seen & TEXT == 0 && Number::parse(text.trim_ascii()).is_some() => NUMERIC_TEXT,
+        Value::Text(text) if *seen & TEXT == 0 => kind_of_text(text.trim_ascii()),
         Value::Text(_) => TEXT,
     };
+}
+
+fn kind_of_text(text: &[u8]) -> u8 {
+    let is_unit = |c: char| "$€£¥% \u{a0}".contains(c);
+    let amount = || Decimal::Point.read_any(str::from_utf8(text).ok()?.trim_matches(is_unit).as_bytes());
+    match text {
+        _ if Number::parse(text).is_some() => NUMERIC_TEXT,
+        _ if starts_with_day_or_month(text) => DATE_TEXT,
+        _ if amount().is_some() => AMOUNT_TEXT,
+        _ => TEXT,
+    }
+}
+
+/// Whether it is a date such as `31/01/24` or `Jan 31, 2024`. One that starts with its year sorts well as text.
+fn starts_with_day_or_month(text: &[u8]) -> bool {
+    let is_figure =
+        |part: &[u8], widths: [usize; 2]| widths.contains(&part.len()) && part.iter().all(u8::is_ascii_digit);
+    let (is_short, is_month) = (|part| is_figure(part, [1, 2]), |part| stamp::month(part).is_some());
+    let mut parts = text.split(|byte| b"/.-, :".contains(byte)).filter(|part| !part.is_empty());
+    let (Some(first), Some(second), Some(year)) = (parts.next(), parts.next(), parts.next()) else { return false };
+    // Versions and addresses have dots too, and times of day colons.
+    let year_widths = if matches!(text.get(first.len()), Some(b'.' | b':')) { [4, 4] } else { [2, 4] };
+    let has_day = (is_short(first) && (is_short(second) || is_month(second))) || (is_month(first) && is_short(second));
+    has_day && is_figure(year, year_widths)
 }
 
 #[derive(Debug)]
@@ -44,8 +73,7 @@ impl Watched {
     /// What is wrong, if anything. Absence is only judged once `settled`.
     fn complaint(&self, settled: bool, sample: &[u8]) -> Option<String> {
         let path = &self.path;
-        let kinds =
-            [(BOOLEAN, "booleans"), (NUMBER, "numbers"), (TIME, "timestamps"), (NUMERIC_TEXT | TEXT, "strings")];
+        let kinds = [(BOOLEAN, "booleans"), (NUMBER, "numbers"), (TIME, "timestamps"), (ANY_TEXT, "strings")];
         let held = kinds.iter().filter(|(bits, _)| self.seen & bits != 0).map(|(_, name)| *name);
         if held.clone().count() > 1 {
             let held = held.collect::<Vec<_>>().join(" and ");
@@ -58,6 +86,16 @@ impl Watched {
             Some(format!(
                 "{path} holds only numbers in quotes, which sort as text (\"10\" before \"9\"); \
                  give the key the type number (-k {path}:number), or string to keep it so"
+            ))
+        } else if self.seen & (TEXT | DATE_TEXT) == DATE_TEXT {
+            Some(format!(
+                "{path} holds dates that sort as text, not by time; give the key a format, such as \"%d/%m/%Y\", \
+                 or the type string to keep it so"
+            ))
+        } else if self.seen & (TEXT | AMOUNT_TEXT) == AMOUNT_TEXT {
+            Some(format!(
+                "{path} holds amounts with signs or commas in them, which sort as text (\"$10\" before \"$9\"); \
+                 save them as plain numbers, or give the key the type string to keep it so"
             ))
         } else {
             (self.seen == 0).then(|| format!("no event has {path}{}", suggestion(path, sample)))
@@ -88,8 +126,9 @@ impl Hints {
     }
 
     pub fn deadline(&self) -> Option<Duration> {
-        let in_doubt =
-            |watched: &Watched| !watched.warned && (watched.seen == 0 || watched.seen == PRESENT | NUMERIC_TEXT);
+        let in_doubt = |watched: &Watched| {
+            !watched.warned && (watched.seen == 0 || (watched.seen & ANY_TEXT != 0 && watched.seen & TEXT == 0))
+        };
         self.settles_at.filter(|_| !self.settled && self.watched.iter().any(in_doubt))
     }
 

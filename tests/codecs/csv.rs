@@ -106,3 +106,16 @@ fn rows_become_json_when_fields_change() {
     let wanted = "{\"größe\":1.5,\"zip\":\"01067\",\"note\":\"a \\\"b\\\"\",\"none\":null}\n";
     assert_eq!(folder.run("run -c c.toml a.csv").clean(), wanted);
 }
+
+#[test]
+fn dates_and_amounts_that_would_sort_as_text_are_warned_of() {
+    for date in ["31/01/2024", "1/31/24 9:00", "31.01.2024", "31-Jan-24", "Jan 31, 2024"] {
+        by_size(format!("size;n\n{date};1\n")).says(0, &["dates", "format"]);
+    }
+    for amount in ["$1,200.50", "12,5 €", "15%"] {
+        by_size(format!("size;n\n{amount};1\n")).says(0, &["amounts", "as text"]);
+    }
+    for text in ["2024-01-31", "1.2.30", "10.1.20.30", "May"] {
+        by_size(format!("size;n\n{text};1\n")).clean();
+    }
+}

@@ -116,9 +116,13 @@ fn trailing_month(text: &[u8]) -> Option<(&[u8], u32)> {
     let mut start = text.len() - letters;
     // A colour code ends with a letter too.
     start += usize::from(matches!(text[start..], [b'm', b'A'..=b'Z', ..]));
-    let word = &text[start..];
+    Some((&text[..start], month(&text[start..])?))
+}
+
+/// From an English name, or three or more of its first letters.
+pub(crate) fn month(word: &[u8]) -> Option<u32> {
     let is_it = |name: &&[u8]| name.get(..word.len().max(3)).is_some_and(|name| name.eq_ignore_ascii_case(word));
-    Some((&text[..start], MONTHS.iter().position(is_it)? as u32 + 1))
+    Some(MONTHS.iter().position(is_it)? as u32 + 1)
 }
 
 /// `2024-05-01` or `2024/05/01`.
