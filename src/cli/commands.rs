@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use clap::{Arg, Command, value_parser};
 
-use super::flags;
+use super::{flags, manual};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -33,6 +33,7 @@ pub(super) fn all() -> Command {
             "Sort the whole input, or each window, spilling to disk if need be",
             &[
                 "sort -k .timestamp a.jsonl b.jsonl",
+                "sort --codec text -k .timestamp --with-file app.log access.log.gz",
                 "sort -k .host -k .size:number:desc --memory-limit 500M big.jsonl -o sorted.jsonl",
             ],
         ))
@@ -53,10 +54,18 @@ pub(super) fn all() -> Command {
             .mut_arg("inputs", |inputs| inputs.required(true)),
         )
         .subcommand(
-            Command::new("run").about("Run the pipeline in a configuration file").arg(config.clone()).args(ends()),
+            with_examples(Command::new("run"), &["run -c pipeline.toml app.jsonl"])
+                .about("Run the pipeline in a configuration file")
+                .arg(config.clone())
+                .args(ends()),
         )
-        .subcommand(resend().arg(config.clone()))
-        .subcommand(Command::new("validate").about("Check a configuration file, and read no input").arg(config))
+        .subcommand(with_examples(resend(), &["resend -c pipeline.toml --print"]).arg(config.clone()))
+        .subcommand(
+            with_examples(Command::new("validate"), &["validate -c pipeline.toml"])
+                .about("Check a configuration file, and read no input")
+                .arg(config),
+        )
+        .subcommands(manual::commands())
 }
 
 fn resend() -> Command {
@@ -67,8 +76,12 @@ fn resend() -> Command {
 }
 
 fn short(name: &'static str, about: &'static str, examples: &[&str]) -> Command {
+    with_examples(Command::new(name), examples).about(about).args(flags::of(name)).args(ends())
+}
+
+pub(super) fn with_examples(command: Command, examples: &[&str]) -> Command {
     let examples: String = examples.iter().map(|example| format!("\n  streamsort {example}")).collect();
-    Command::new(name).about(about).before_help(format!("Examples:{examples}")).args(flags::of(name)).args(ends())
+    command.before_help(format!("Examples:{examples}"))
 }
 
 pub(super) fn file(name: &'static str, help: &'static str) -> Arg {

@@ -6,7 +6,7 @@ use clap::{Arg, ArgAction, ArgMatches};
 
 use super::{commands, usage};
 use crate::config::node::{Node, Value};
-use crate::config::options::{FILE_SOURCE, KEY, SOURCE, Setting, Shape, TRANSFORMS, WINDOWS};
+use crate::config::options::{FILE_SOURCE, KEY, REQUIRED, SOURCE, Setting, Shape, TRANSFORMS, WINDOWS};
 use crate::error::Result;
 use crate::event::Path;
 
@@ -75,7 +75,10 @@ pub(super) fn of(command: &str) -> Vec<Arg> {
 }
 
 fn flag(setting: &Setting) -> Arg {
-    let default = if setting.default.is_empty() { String::new() } else { format!(" [default: {}]", setting.default) };
+    let default = match setting.default {
+        "" | REQUIRED => String::new(),
+        default => format!(" [default: {default}]"),
+    };
     let flag = Arg::new(setting.name).long(setting.name.replace('_', "-")).help(format!("{}{default}", setting.help));
     let flag = flag.allow_negative_numbers(true);
     match setting.shape {

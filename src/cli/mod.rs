@@ -3,6 +3,7 @@
 mod commands;
 mod durable;
 mod flags;
+mod manual;
 mod messages;
 mod progress;
 mod run;
@@ -40,6 +41,7 @@ fn dispatch(command: &str, arguments: &ArgMatches) -> Result<()> {
             tracing::info!("{} is valid", file().display());
             Ok(())
         }
+        "completions" | "man" | "schema" => manual::print(command, arguments),
         "resend" => run::block_on(durable::resend(&Config::load(&file(), &environment)?, arguments.get_flag("print"))),
         "run" => run::run(command, Config::load(&file(), &environment)?, arguments, environment),
         short => run::run(

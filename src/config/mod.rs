@@ -9,6 +9,7 @@ pub(crate) mod node;
 pub(crate) mod options;
 mod read;
 mod reorder;
+pub(crate) mod schema;
 mod service;
 mod sort;
 mod stage;

@@ -1,4 +1,4 @@
-//! Every option, once. The reader's checks and the flags of the short commands come from here.
+//! Every option, once. The reader's checks, the flags, the schema and the tables of `docs/reference.md` come from here.
 
 /// What an option's value looks like.
 #[derive(Clone, Copy, Debug)]
@@ -42,7 +42,7 @@ pub(crate) enum Shape {
 pub(crate) struct Setting {
     pub name: &'static str,
     pub shape: Shape,
-    /// In words. Empty if there is none.
+    /// In words, or [`REQUIRED`]. Empty if there is none.
     pub default: &'static str,
     pub help: &'static str,
 }
@@ -61,11 +61,13 @@ pub(crate) const fn option(name: &'static str, shape: Shape, default: &'static s
 
 use Shape::*;
 
+pub(crate) const REQUIRED: &str = "required";
+
 pub(crate) const TYPE: &[Setting] = &[option("type", Text, "", "Which kind this is")];
 
 pub(crate) const TOP: &[Setting] = &[
     option("source", Typed(SOURCES), "the files on the command line, else standard input", "Where events come from"),
-    option("transforms", TypedList(TRANSFORMS), "", "What is done to them, in turn"),
+    option("transforms", TypedList(TRANSFORMS), REQUIRED, "What is done to them, in turn"),
     option("sinks", TypedList(SINKS), "standard output", "Where they go"),
     option("data_dir", File, "", "The directory of the journal; required with a vector or fluvio source"),
     option("max_journal", Size, "1G", "Refuse input while this much waits for the slowest sink"),
@@ -75,7 +77,7 @@ pub(crate) const TOP: &[Setting] = &[
 ];
 
 pub(crate) const METRICS: &[Setting] =
-    &[option("address", Text, "", "The host and port to serve on, such as 127.0.0.1:9598")];
+    &[option("address", Text, REQUIRED, "The host and port to serve on, such as 127.0.0.1:9598")];
 
 pub(crate) const SOURCES: &[Kind] = &[
     Kind { name: "file", help: "Reads files or standard input", settings: &[TYPE, FILE_SOURCE, SOURCE] },
@@ -108,7 +110,7 @@ pub(crate) const SINKS: &[Kind] = &[
     Kind {
         name: "file",
         help: "Writes lines to a file",
-        settings: &[TYPE, SINK, &[option("path", File, "", "The file to write")]],
+        settings: &[TYPE, SINK, &[option("path", File, REQUIRED, "The file to write")]],
     },
     Kind { name: "vector", help: "Sends to Vector's vector source", settings: &[TYPE, SINK, super::vector::SINK] },
 ];
@@ -143,7 +145,7 @@ pub(crate) const TRANSFORMS: &[Kind] = &[
 const NAME: &[Setting] = &[option("name", Text, "its type", "The transform's name in messages and metrics")];
 
 const KEYS: &[Setting] = &[
-    option("sort_paths", Keys, "", "The keys, most significant first"),
+    option("sort_paths", Keys, REQUIRED, "The keys, most significant first"),
     option(
         "order",
         Choice(&["ascending", "descending"]),
@@ -236,7 +238,7 @@ const SPILL: &[Setting] = &[
 ];
 
 const TOP_K: &[Setting] = &[
-    option("k", Count, "", "How many of the best to keep"),
+    option("k", Count, REQUIRED, "How many of the best to keep"),
     option(
         "ties",
         Choice(&["rank", "dense", "first"]),
@@ -274,12 +276,12 @@ pub(crate) const WINDOWS: &[Kind] = &[
     Kind {
         name: "count",
         help: "A number of events; sort only",
-        settings: &[TYPE, &[option("size", Count, "", "Events in each window")]],
+        settings: &[TYPE, &[option("size", Count, REQUIRED, "Events in each window")]],
     },
 ];
 
-const WINDOW_SIZE: Setting = option("size", Duration, "", "The length of a window");
-const HOP: Setting = option("hop", Duration, "", "The time from one window's start to the next");
+const WINDOW_SIZE: Setting = option("size", Duration, REQUIRED, "The length of a window");
+const HOP: Setting = option("hop", Duration, REQUIRED, "The time from one window's start to the next");
 
 const LIFETIME: &[Setting] = &[
     option("end_path", Key, "", "The time at which an event's life ends"),
@@ -303,8 +305,8 @@ const TIMING: &[Setting] = &[
     MAX_FUTURE,
 ];
 
-const SELECT: &[Setting] = &[option("paths", Paths, "", "The fields to keep, in order")];
-const REMAP: &[Setting] = &[option("source", Vrl, "", "The VRL program")];
+const SELECT: &[Setting] = &[option("paths", Paths, REQUIRED, "The fields to keep, in order")];
+const REMAP: &[Setting] = &[option("source", Vrl, REQUIRED, "The VRL program")];
 
 /// Where an option belongs, in words, for one that was put in the wrong table.
 pub(crate) fn home_of(name: &str) -> Option<String> {

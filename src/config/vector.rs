@@ -4,13 +4,13 @@ use std::net::Ipv6Addr;
 use std::path::PathBuf;
 
 use super::node::{Node, Value};
-use super::options::{Setting, Shape, option};
+use super::options::{REQUIRED, Setting, Shape, option};
 use super::read::{self, Read};
 use super::table::{Faults, Table};
 use super::{Sink, SinkKind, Source};
 
 pub(super) const SOURCE: &[Setting] = &[
-    option("address", Shape::Text, "", "The host and port to listen on, such as 127.0.0.1:6000"),
+    option("address", Shape::Text, REQUIRED, "The host and port to listen on, such as 127.0.0.1:6000"),
     option(
         "tls",
         Shape::Table(TLS),
@@ -20,7 +20,7 @@ pub(super) const SOURCE: &[Setting] = &[
 ];
 
 pub(super) const SINK: &[Setting] = &[
-    option("address", Shape::Text, "", "The host and port of Vector's `vector` source, such as 127.0.0.1:6001"),
+    option("address", Shape::Text, REQUIRED, "The host and port of Vector's `vector` source, such as 127.0.0.1:6001"),
     option("tls", Shape::Table(TLS), "none", "Use TLS, trusting ca_file or else the system's authorities"),
 ];
 

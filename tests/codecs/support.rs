@@ -2,6 +2,7 @@
 
 use std::fs::File;
 use std::io::Write;
+use std::path::PathBuf;
 use std::process::{Child, Command, Stdio};
 use std::time::{Duration, SystemTime};
 
@@ -26,25 +27,28 @@ impl Folder {
     }
 
     pub fn and(self, name: &str, contents: impl AsRef<[u8]>) -> Folder {
-        std::fs::write(self.0.path().join(name), contents).unwrap();
+        std::fs::write(self.path(name), contents).unwrap();
         self
     }
 
     pub fn changed_at(self, name: &str, time: &str) -> Folder {
         let time =
             SystemTime::UNIX_EPOCH + Duration::from_secs(time.parse::<jiff::Timestamp>().unwrap().as_second() as u64);
-        File::options().write(true).open(self.0.path().join(name)).unwrap().set_modified(time).unwrap();
+        File::options().write(true).open(self.path(name)).unwrap().set_modified(time).unwrap();
         self
     }
 
+    pub fn path(&self, name: &str) -> PathBuf {
+        self.0.path().join(name)
+    }
+
     pub fn read(&self, name: &str) -> String {
-        std::fs::read_to_string(self.0.path().join(name)).unwrap()
+        std::fs::read_to_string(self.path(name)).unwrap()
     }
 
     /// `words` are split at spaces; `more` are taken whole.
     pub fn start(&self, words: &str, more: &[&str]) -> Child {
         let mut command = Command::new(env!("CARGO_BIN_EXE_streamsort"));
-        let words = words.replace("sort -", "reorder --max-events 1000000 -");
         command.current_dir(self.0.path()).args(words.split(' ')).args(more);
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap()
     }
