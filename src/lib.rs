@@ -54,6 +54,9 @@ pub mod cli;
 mod config;
 mod error;
 mod event;
+#[cfg(any(test, streamsort_fuzzing))]
+#[doc(hidden)]
+pub mod fuzzing;
 #[cfg(not(target_family = "wasm"))]
 mod host;
 mod key;

@@ -23,6 +23,8 @@ pub(crate) use delivery::{ConfirmingSink, Delivery};
 #[allow(unused_imports)]
 pub(crate) use durable::{DurableSource, Intake, Retry, Stopped};
 pub(crate) use journal::SinkId;
+#[cfg(any(test, streamsort_fuzzing))]
+pub(crate) use journal::tests::check_journal;
 pub(crate) use merge::merge;
 pub(crate) use plain::{Pipeline, run};
 pub(crate) use relay::Relay;

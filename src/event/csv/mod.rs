@@ -4,7 +4,7 @@ mod cells;
 
 use std::borrow::Cow;
 
-pub(crate) use cells::{Cell, Cells, next_of, opens_cell};
+pub(crate) use cells::{Cell, Cells, next_of, opens_cell, write_cell};
 
 use super::cell::{self, Decimal};
 use super::{Code, Event, Field, Inputs, Problem, Selector, json};
@@ -33,7 +33,7 @@ impl Header {
     /// The label comes first, where a short row cannot shift it.
     fn labelled(&self, label: &str, row: &[u8]) -> Vec<u8> {
         let mut out = Vec::with_capacity(label.len() + 1 + row.len());
-        cells::write_cell(label.as_bytes(), self.delimiter, &mut out);
+        write_cell(label.as_bytes(), self.delimiter, &mut out);
         out.push(self.delimiter);
         out.extend_from_slice(row);
         out

@@ -1,5 +1,7 @@
 //! Files and pipes.
 
+#[cfg(any(test, streamsort_fuzzing))]
+mod checks;
 mod confirming;
 mod documents;
 mod entries;
@@ -12,6 +14,8 @@ mod sink;
 mod source;
 mod stream;
 
+#[cfg(any(test, streamsort_fuzzing))]
+pub(crate) use checks::{check_csv, check_documents, check_text};
 pub(crate) use confirming::ConfirmingFile;
 pub(crate) use input::{Identity, InputPath};
 pub(crate) use replace::Replacement;

@@ -9,7 +9,8 @@ mod file;
 mod outbox;
 mod section;
 mod step;
-#[cfg(test)]
+#[cfg(any(test, streamsort_fuzzing))]
+#[cfg_attr(streamsort_fuzzing, allow(dead_code, unused_imports))]
 pub(super) mod tests;
 mod unanswered;
 pub(crate) mod undeliverable;

@@ -1,12 +1,16 @@
 //! The journal on a simulated disk and clock.
 
+#[cfg(test)]
 mod cuts;
+mod damage;
 mod memory_disk;
+#[cfg(test)]
 mod restarts;
 
 use std::pin::pin;
 use std::task::{Context, Poll, Waker};
 
+pub(crate) use damage::check_journal;
 pub(crate) use memory_disk::{Crash, MemoryDisk};
 
 use super::*;

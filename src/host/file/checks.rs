@@ -1,0 +1,144 @@
+//! What must hold of the codecs for any bytes. The first byte of an input picks the size of the reads, and the settings.
+
+use std::io::{self, Cursor, Read};
+use std::sync::{Arc, LazyLock};
+
+use regex::bytes::Regex;
+use serde_json::Value;
+
+use super::documents::Documents;
+use super::framer::{self, Frame, Framer, Pace, Place};
+use super::stream::{BYTE_ORDER_MARK, Bytes, Stream};
+use crate::config::{Codec, Decoding, FileSource};
+use crate::event::csv::{Cells, write_cell};
+use crate::event::text::stamp;
+use crate::event::{Field, InputFile, Inputs, Path, json};
+use crate::now::SECOND;
+
+const WHOLE: usize = usize::MAX;
+const NO_LIMIT: usize = 1 << 20;
+
+static PATTERN: LazyLock<Regex> =
+    LazyLock::new(|| Regex::new(r"^\[(?<timestamp>[^\]]*)\]( (?<a>\S+))?(?<message>.*)").unwrap());
+
+struct Trickle(Cursor<Vec<u8>>, usize);
+
+impl Read for Trickle {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let len = buffer.len().min(self.1);
+        self.0.read(&mut buffer[..len])
+    }
+}
+
+fn trickle(input: &[u8], step: usize) -> Bytes {
+    Bytes::Decoded(Box::new(Trickle(Cursor::new(input.to_vec()), step)))
+}
+
+fn place(pattern: Option<Regex>) -> Place {
+    let file = InputFile { modified: Some(1_800_000_000 * SECOND), ..InputFile::default() };
+    Place { inputs: Arc::new(Inputs { files: vec![file], pattern, ..Inputs::default() }), index: 0 }
+}
+
+#[derive(Debug, PartialEq)]
+struct Seen {
+    line: u64,
+    text: Vec<u8>,
+    json: Vec<u8>,
+}
+
+/// `None` if the input is refused.
+fn events(mut framer: Box<dyn Framer>) -> Option<Vec<Seen>> {
+    let mut seen = Vec::new();
+    while let Some(frame) = framer.read().ok()? {
+        let Frame::Events(piece) = frame else { continue };
+        for event in (piece.cut)().iter() {
+            let json = event.json().into_owned();
+            assert!(
+                !matches!(event.field(&Path::field("a")), Ok(field) if field != Field::Missing)
+                    || json::is_valid(&json)
+            );
+            seen.push(Seen { line: event.origin.line(), text: event.text().into_owned(), json });
+        }
+    }
+    Some(seen)
+}
+
+fn read(input: &[u8], codec: Codec, decoding: &Decoding, step: usize, max_event_size: usize) -> Option<Vec<Seen>> {
+    let settings = FileSource { paths: Vec::new(), max_event_size, decoding: decoding.clone() };
+    let place = place(decoding.pattern.clone());
+    let seen = events(framer::open(trickle(input, step), Pace::Piped, codec, &settings, place).ok()?)?;
+    assert!(
+        seen.is_sorted_by(|a, b| a.line < b.line) && seen.iter().all(|event| json::is_valid(&event.json)),
+        "{seen:?}"
+    );
+    Some(seen)
+}
+
+/// The events, which must not depend on how the bytes arrive. `None` if the first bytes say how the rest is read.
+fn read_both_ways(input: &[u8], codec: Codec, decoding: &Decoding, choice: u8) -> Option<Vec<Seen>> {
+    let step = usize::from(choice % 32) + 1 + input.len() / 32;
+    if choice >= 0x80 {
+        read(input, codec, decoding, step, 24);
+    }
+    let (whole, slow) = (read(input, codec, decoding, WHOLE, NO_LIMIT)?, read(input, codec, decoding, step, NO_LIMIT)?);
+    let has_lone_return = codec == Codec::Csv && input.windows(2).any(|pair| pair[0] == b'\r' && pair[1] != b'\n');
+    let is_plain = !has_lone_return && !matches!(input, [0xfe | 0xff, ..]);
+    assert!(whole == slow || !is_plain, "{whole:?} {slow:?}");
+    is_plain.then_some(whole)
+}
+
+pub(crate) fn check_text(input: &[u8]) {
+    let Some((&choice, input)) = input.split_first() else { return };
+    let decoding = Decoding { pattern: (choice & 0x40 != 0).then(|| PATTERN.clone()), ..Decoding::default() };
+    let Some(seen) = read_both_ways(input, Codec::Text, &decoding, choice) else { return };
+    let mut wanted: Vec<(u64, Vec<u8>)> = Vec::new();
+    for (number, line) in
+        (1..).zip(input.strip_prefix(BYTE_ORDER_MARK).unwrap_or(input).split_inclusive(|byte| *byte == b'\n'))
+    {
+        let line = line.strip_suffix(b"\n").unwrap_or(line);
+        let starts = match &decoding.pattern {
+            Some(pattern) => pattern.is_match(line),
+            None => !matches!(line, [b' ' | b'\t', ..]) && stamp::find(line).is_some(),
+        };
+        match wanted.last_mut() {
+            Some((_, entry)) if !starts => entry.extend([b"\n", line].concat()),
+            None if line.trim_ascii().is_empty() => {}
+            _ => wanted.push((number, line.to_vec())),
+        }
+    }
+    assert_eq!(seen.into_iter().map(|event| (event.line, event.text)).collect::<Vec<_>>(), wanted);
+}
+
+pub(crate) fn check_csv(input: &[u8]) {
+    let Some((&choice, input)) = input.split_first() else { return };
+    read_both_ways(input, Codec::Csv, &Decoding::default(), choice);
+
+    // The same bytes, taken as cells and saved properly, must come back.
+    let cells: Vec<&[u8]> = input.split(|byte| *byte == b';').collect();
+    let rows: Vec<[&[u8]; 2]> = cells.iter().map(|cell| [*cell, b"1"]).collect();
+    let mut saved = b"a,b\n".to_vec();
+    for [cell, _] in &rows {
+        write_cell(cell, b',', &mut saved);
+        saved.extend(b",1\r\n");
+    }
+    let decoding = Decoding { delimiter: Some(b','), ..Decoding::default() };
+    let seen = read(&saved, Codec::Csv, &decoding, WHOLE, NO_LIMIT).unwrap();
+    let cells_of =
+        |event: &Seen| Cells::new(&event.text, b',').map(|cell| cell.text().into_owned()).collect::<Vec<_>>();
+    assert_eq!(seen.iter().map(cells_of).collect::<Vec<_>>(), rows);
+}
+
+/// `tree` is what a full parser makes of the input.
+pub(crate) fn check_documents(input: &[u8], tree: Option<&Value>) {
+    let is_document = super::documents::begin(input);
+    let Ok((stream, head)) = Stream::open(trickle(input, 7 + input.len() / 8), "", true) else { return };
+    let seen = events(Box::new(Documents::new(stream, head, NO_LIMIT, place(None))));
+    assert!(seen.iter().flatten().all(|event| !event.text.contains(&b'\n')));
+    if let Some(tree) = tree {
+        let wanted = tree.as_array().map_or(std::slice::from_ref(tree), Vec::as_slice);
+        let values: Vec<Value> =
+            seen.unwrap().iter().map(|event| serde_json::from_slice(&event.text).unwrap()).collect();
+        assert_eq!(values, wanted);
+        assert!(is_document || !tree.is_array());
+    }
+}
