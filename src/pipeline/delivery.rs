@@ -11,7 +11,7 @@ use super::journal::undeliverable::Keeper;
 use super::metrics::Flow;
 use super::paced::Paced;
 use crate::error::{Error, Result};
-use crate::event::{Batch, Event};
+use crate::event::{Batch, Encoding, Event};
 
 const FIRST_PAUSE: Duration = Duration::from_millis(50);
 const LONGEST_PAUSE: Duration = Duration::from_secs(2);
@@ -61,6 +61,16 @@ struct Refused {
     cause: Option<String>,
 }
 
+impl Refused {
+    fn add(&mut self, event: Event<'_>) {
+        match event.origin.encoding() {
+            // Their fields depend on a pattern or a header, which is not kept with them.
+            Encoding::Text | Encoding::Csv => self.events.push_json(event.json()),
+            _ => self.events.push(event),
+        }
+    }
+}
+
 impl Courier {
     pub fn new(sink: Box<dyn ConfirmingSink>, name: String, keeper: Option<Keeper>, flow: Arc<Flow>) -> Courier {
         Courier {
@@ -96,7 +106,7 @@ impl Courier {
             match weighed {
                 Ok(_) => request.push(event),
                 Err(cause) => {
-                    refused.events.push(event);
+                    refused.add(event);
                     refused.cause.get_or_insert(cause);
                 }
             }
@@ -128,7 +138,7 @@ impl Courier {
                 Delivery::TooLarge(_) if request.len() > 1 => return Ok(Some(Setback::TooLarge)),
                 Delivery::TooLarge(cause) | Delivery::Rejected(cause) => {
                     self.flow.errors.add(1);
-                    request.iter().for_each(|event| refused.events.push(*event));
+                    request.iter().for_each(|event| refused.add(*event));
                     refused.cause = Some(cause);
                 }
                 Delivery::Failed(error) => return Err(error),

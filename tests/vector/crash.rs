@@ -88,7 +88,7 @@ fn survives(transform: &str) -> Json {
             if kill % 5 > 0 {
                 eventually("some work", || {
                     process.assert_running();
-                    (answered.load(Relaxed) > before || process.log().contains("max_journal")).then_some(())
+                    (answered.load(Relaxed) > before + 2 || process.log().contains("max_journal")).then_some(())
                 });
             }
             std::thread::sleep(Duration::from_micros(noise(kill) % 50_000));
@@ -136,4 +136,20 @@ fn reorder_survives() {
     let report =
         survives("type = 'reorder'\nsort_paths = ['.ts']\nrange = '1s'\ngroup_by = ['.host']\nmax_hold = 'off'");
     assert_eq!((&report["emitted"], &report["late"]), (&report["received"], &json!(0)));
+}
+
+const WINDOW: &str =
+    "window = { type = 'tumbling', size = '2s', time_path = '.ts', allowed_lateness = '1s', idle_timeout = 'off' }";
+
+#[test]
+fn a_windowed_sort_that_spills_survives() {
+    let report = survives(&format!("type = 'sort'\nsort_paths = ['.v']\nmemory_limit = '128K'\n{WINDOW}"));
+    assert_eq!(report["emitted"], report["received"]);
+    assert!(report["spilled_runs"].as_u64() > Some(0));
+}
+
+#[test]
+fn top_k_survives() {
+    let report = survives(&format!("type = 'top_k'\nk = 20\nsort_paths = ['.v']\ngroup_by = ['.host']\n{WINDOW}"));
+    assert!(report["emitted"].as_u64() > Some(200));
 }

@@ -207,10 +207,15 @@ impl Lane {
         if !std::mem::replace(&mut self.is_blocked, true) || obstacle == Retry::Backlog {
             self.clock.pause(Instant::now());
         }
-        let (place, backlog) = (self.journal.place(), self.journal.backlog());
-        self.blockage.warn(|| match obstacle {
-            Retry::Backlog => format!("{place}: {} events wait for a sink, which is the limit of `max_journal`; the source is told to retry until it takes them", backlog.events),
-            _ => format!("{place}: the disk is full; the source is told to retry until there is space, and nothing acknowledged is lost"),
+        let journal = &self.journal;
+        self.blockage.warn(|| {
+            let cause = match obstacle {
+                Retry::Backlog => {
+                    format!("{} events wait for a sink, which reaches `max_journal`", journal.backlog().events)
+                }
+                _ => format!("the disk is full, counting {}M for a checkpoint", journal.state_size().div_ceil(1 << 20)),
+            };
+            format!("{}: {cause}; input waits until there is room, and nothing acknowledged is lost", journal.place())
         });
     }
 

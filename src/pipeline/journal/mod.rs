@@ -83,8 +83,6 @@ pub(crate) struct Journal {
     is_stale: bool,
     is_drained: bool,
     counts: Vec<Counts>,
-    /// The events applied so far, and their bytes.
-    applied: (u64, u64),
     checkpoint_size: u64,
     /// What [`Journal::state_size`] was at the checkpoint.
     checkpoint_state_size: u64,
@@ -153,7 +151,6 @@ impl Journal {
             is_stale: true,
             is_drained: false,
             counts: Vec::new(),
-            applied: (0, 0),
             checkpoint_size: 0,
             checkpoint_state_size: 0,
         };
@@ -255,7 +252,6 @@ impl Journal {
         self.waited = step.now.waited;
         self.position = step.position.or(self.position.take());
         for batch in step.batches.into_iter().filter(|batch| !batch.is_empty()) {
-            self.applied = (self.applied.0 + batch.len() as u64, self.applied.1 + batch.data.len() as u64);
             self.chain.process(batch::as_stored(batch), step.now, &mut self.emitter).await?;
         }
         if step.wakes {
@@ -317,10 +313,8 @@ impl Journal {
     }
 
     /// About how large a checkpoint would be now.
-    fn state_size(&self) -> u64 {
-        let event_size = self.applied.1 / self.applied.0.max(1);
-        let held: u64 =
-            self.counts.iter().map(|counts| counts.held_bytes.max(counts.held_events.saturating_mul(event_size))).sum();
+    pub fn state_size(&self) -> u64 {
+        let held: u64 = self.counts.iter().map(|counts| counts.held_bytes + counts.spilled_bytes).sum();
         let backlog = self.backlog();
         held + backlog.bytes - backlog.filed_bytes
     }

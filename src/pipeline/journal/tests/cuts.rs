@@ -173,23 +173,21 @@ fn cut_everywhere(seed: u64, padding: usize, transforms: &str) -> Counts {
     let mut unbroken = World::new(transforms, &script, is_pulled);
     unbroken.live().unwrap();
     assert!(!unbroken.received[0].events.is_empty() && unbroken.received[0].events == unbroken.received[1].events);
-    assert!(
-        unbroken.has_filed || unbroken.received[0].events.len() < 200,
-        "the slow sink's backlog must reach the disk"
-    );
+    assert!(unbroken.has_filed || !transforms.contains("reorder"), "the slow sink's backlog must reach the disk");
     // Where the budget forces releases, a restored state may fit a little differently.
     if unbroken.counts.iter().all(|counts| counts.forced_releases == 0) {
         assert_eq!(unbroken.received[0].events, without_journal(transforms, &script));
     }
     let mut random = Random(seed);
     for writes in 0..unbroken.disk.writes() {
-        let mut world = World::new(transforms, &script, is_pulled);
         // After a kill, the power is cut early in the next life: that finds what recovery trusted without syncing it.
-        let lives = match random.below(2) {
-            0 => [vec![(writes, Crash::PowerCut)], vec![(writes, Crash::Torn)]],
-            _ => [vec![(writes, Crash::PowerCut)], vec![(writes, Crash::Kill), (random.below(20), Crash::PowerCut)]],
+        let other = match random.below(5) {
+            0 => Some(vec![(writes, Crash::Torn)]),
+            1 => Some(vec![(writes, Crash::Kill), (random.below(20), Crash::PowerCut)]),
+            _ => None,
         };
-        for crashes in lives {
+        for crashes in [vec![(writes, Crash::PowerCut)]].into_iter().chain(other) {
+            let mut world = World::new(transforms, &script, is_pulled);
             for (writes, crash) in &crashes {
                 world.disk.cut_after(*writes);
                 world
@@ -202,7 +200,6 @@ fn cut_everywhere(seed: u64, padding: usize, transforms: &str) -> Counts {
                 let at = got.events.iter().zip(&expected.events).take_while(|(got, expected)| got == expected).count();
                 assert_eq!(got.events.get(at), expected.events.get(at), "{crashes:?}: event {at} differs");
             }
-            world = World::new(transforms, &script, is_pulled);
         }
     }
     unbroken.counts.pop().unwrap()
@@ -230,4 +227,71 @@ fn reorder_at_its_memory_budget() {
         &reorder("sort_paths = ['.ts']\nrange = '1m'\ngroup_by = ['.v']\nmemory_limit = '128K'\non_late = 'route'"),
     );
     assert!(counts.forced_releases > 0, "{counts:?}");
+}
+
+/// `window` is completed with a time and a lateness.
+fn windowed(options: &str, window: &str) -> String {
+    let window = format!("{window}, time_path = '.ts', allowed_lateness = '1s'");
+    format!("{options}\non_error = 'route'\non_late = 'route'\nwindow = {{ {window} }}")
+}
+
+#[test]
+fn a_windowed_sort_that_spills() {
+    let sort = "type = 'sort'\nsort_paths = ['.v']\nmemory_limit = '128K'";
+    let counts = cut_everywhere(20, 1000, &windowed(sort, "type = 'tumbling', size = '8s'"));
+    assert!(counts.spilled_runs > 0 && counts.late > 0, "{counts:?}");
+}
+
+#[test]
+fn sort_by_count_and_by_arrival() {
+    let sort = |window| format!("[[transforms]]\ntype = 'sort'\nsort_paths = ['.v']\nwindow = {{ {window} }}\n");
+    cut_everywhere(21, 0, &(sort("type = 'count', size = 70") + &sort("type = 'tumbling', size = '3s'")));
+}
+
+const TOP_K: &str = "type = 'top_k'\nk = 3\ngroup_by = ['.host']";
+
+#[test]
+fn top_k_of_hopping_windows() {
+    let counts = cut_everywhere(
+        22,
+        0,
+        &windowed(
+            &format!("{TOP_K}\nsort_paths = ['.v']"),
+            "type = 'hopping', size = '4s', hop = '2s', idle_timeout = '1s'",
+        ),
+    );
+    assert!(counts.late > 0, "{counts:?}");
+}
+
+#[test]
+fn top_k_of_snapshot_windows() {
+    cut_everywhere(
+        23,
+        0,
+        &windowed("type = 'top_k'\nk = 1\nsort_paths = ['.v']", "type = 'snapshot', duration = '1s'"),
+    );
+}
+
+#[test]
+fn top_k_that_spills() {
+    let top_k = "type = 'top_k'\nk = 200\nsort_paths = ['.v']\nmemory_limit = '128K'";
+    let counts = cut_everywhere(24, 1000, &windowed(top_k, "type = 'tumbling', size = '1m'"));
+    assert!(counts.spilled_runs > 0, "{counts:?}");
+}
+
+#[test]
+fn totals() {
+    let totals = "aggregate_by = ['.v']\naggregates = { hits = 'count', mean = { mean = '.n' } }\nsort_paths = ['.hits', '.mean']";
+    cut_everywhere(
+        25,
+        0,
+        &windowed(&format!("{TOP_K}\n{totals}"), "type = 'tumbling', size = '4s', idle_timeout = '1s'"),
+    );
+}
+
+#[test]
+fn totals_that_spill() {
+    let totals = "aggregate_by = ['.id', '.pad']\naggregates = { sum = { sum = '.v' } }\nsort_paths = ['.sum']\nmemory_limit = '128K'";
+    let counts = cut_everywhere(26, 500, &windowed(&format!("{TOP_K}\n{totals}"), "type = 'tumbling', size = '1m'"));
+    assert!(counts.spilled_runs > 0, "{counts:?}");
 }

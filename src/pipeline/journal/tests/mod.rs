@@ -3,6 +3,8 @@
 #[cfg(test)]
 mod cuts;
 mod damage;
+#[cfg(test)]
+mod fixtures;
 mod memory_disk;
 #[cfg(test)]
 mod restarts;
