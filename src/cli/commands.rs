@@ -4,11 +4,12 @@ use std::path::PathBuf;
 
 use clap::{Arg, Command, value_parser};
 
-use super::{flags, manual};
+use super::{flags, inspect, manual};
 
 const EXAMPLES: &str = "\
 Examples:
   tail -F app.jsonl | streamsort reorder -k .timestamp --range 5s
+  streamsort inspect -k .timestamp app.jsonl
   streamsort sort -k .host -k .timestamp:desc big.jsonl -o sorted.jsonl
   streamsort top-k -n 10 -k .duration_ms --window 1m --time-path .timestamp app.jsonl
   streamsort run -c pipeline.toml";
@@ -53,6 +54,7 @@ pub(super) fn all() -> Command {
             )
             .mut_arg("inputs", |inputs| inputs.required(true)),
         )
+        .subcommand(inspect::command())
         .subcommand(
             with_examples(Command::new("run"), &["run -c pipeline.toml app.jsonl"])
                 .about("Run the pipeline in a configuration file")
@@ -88,14 +90,18 @@ pub(super) fn file(name: &'static str, help: &'static str) -> Arg {
     Arg::new(name).long(name).value_name("FILE").value_parser(value_parser!(PathBuf)).help(help)
 }
 
-fn ends() -> [Arg; 3] {
-    let inputs = Arg::new("inputs")
+pub(super) fn inputs() -> Arg {
+    Arg::new("inputs")
         .value_name("INPUT")
         .num_args(0..)
         .action(clap::ArgAction::Append)
-        .value_parser(value_parser!(PathBuf));
+        .value_parser(value_parser!(PathBuf))
+        .help("Files to read; none, or -, is standard input")
+}
+
+fn ends() -> [Arg; 3] {
     [
-        inputs.help("Files to read; none, or -, is standard input"),
+        inputs(),
         file("output", "Write events here; the file is replaced only on success, and may be an input").short('o'),
         file("report", "Write the run's counts here, as JSON"),
     ]

@@ -6,7 +6,7 @@ use clap::{Arg, ArgAction, ArgMatches};
 
 use super::{commands, usage};
 use crate::config::node::{Node, Value};
-use crate::config::options::{FILE_SOURCE, KEY, REQUIRED, SOURCE, Setting, Shape, TRANSFORMS, WINDOWS};
+use crate::config::options::{FILE_SOURCE, INSPECT, KEY, REQUIRED, SOURCE, Setting, Shape, TRANSFORMS, WINDOWS};
 use crate::error::Result;
 use crate::event::Path;
 
@@ -29,6 +29,7 @@ fn transform_type(command: &str) -> String {
 fn transform_settings(command: &str) -> impl Iterator<Item = &'static Setting> {
     let kind = TRANSFORMS.iter().find(|kind| kind.name == transform_type(command));
     let all = kind.into_iter().flat_map(|kind| kind.settings.iter().copied().flatten());
+    let all = all.chain(if command == "inspect" { INSPECT } else { &[] });
     all.filter(move |setting| match command {
         "merge" => MERGE_OPTIONS.contains(&setting.name),
         _ => !matches!(setting.name, "type" | "sort_paths"),
@@ -69,6 +70,9 @@ pub(super) fn of(command: &str) -> Vec<Arg> {
             .chain(source_settings())
             .map(flag),
     );
+    if command == "inspect" {
+        return flags;
+    }
     flags.extend((command != "merge").then(|| commands::file("late-to", "Write late events here")));
     flags.push(commands::file("errors-to", "Write an error record here for each event that cannot be read"));
     flags
@@ -257,6 +261,11 @@ fn transform(command: &str, arguments: &ArgMatches) -> Result<Members> {
     transform.push(("type".to_owned(), text(&transform_type(command))));
     transform.push(("sort_paths".to_owned(), Node::flag(Value::List(keys.into_iter().map(table).collect()))));
     Ok(transform)
+}
+
+/// The source and the options of `inspect`.
+pub(super) fn inspection(arguments: &ArgMatches) -> Result<(Node, Node)> {
+    Ok((table(given(source_settings(), arguments)), table(transform("inspect", arguments)?)))
 }
 
 /// The configuration that a short command stands for.

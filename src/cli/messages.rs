@@ -60,18 +60,23 @@ impl<S: Subscriber + for<'a> LookupSpan<'a>> Layer<S> for Printer {
         let prefix = context.event_span(event).and_then(|span| span.extensions().get::<Message>().cloned());
         let mut message = prefix.unwrap_or_default();
         event.record(&mut message);
-        for c in message.0.chars() {
-            match c {
-                BREAK if level == Level::ERROR => line.push('\n'),
-                _ if c.is_control() || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}') => {
-                    line.extend(c.escape_default())
-                }
-                _ => line.push(c),
-            }
-        }
+        let lines = message.0.split(|c| c == BREAK && level == Level::ERROR);
+        line += &lines.map(printable).collect::<Vec<_>>().join("\n");
         line.push('\n');
         super::progress::beside(|| drop(io::stderr().write_all(line.as_bytes())));
     }
+}
+
+/// Escapes what a terminal would obey rather than show.
+pub(super) fn printable(text: &str) -> String {
+    let mut shown = String::new();
+    for c in text.chars() {
+        match c.is_control() || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}') {
+            true => shown.extend(c.escape_default()),
+            false => shown.push(c),
+        }
+    }
+    shown
 }
 
 #[derive(Clone, Default)]

@@ -3,6 +3,7 @@
 mod commands;
 mod durable;
 mod flags;
+mod inspect;
 mod manual;
 mod messages;
 mod progress;
@@ -43,6 +44,7 @@ fn dispatch(command: &str, arguments: &ArgMatches) -> Result<()> {
         }
         "completions" | "man" | "schema" => manual::print(command, arguments),
         "resend" => run::block_on(durable::resend(&Config::load(&file(), &environment)?, arguments.get_flag("print"))),
+        "inspect" => run::block_on(inspect::run(arguments, environment)),
         "run" => run::run(command, Config::load(&file(), &environment)?, arguments, environment),
         short => run::run(
             short,

@@ -39,9 +39,15 @@ pub(crate) enum SinkKind {
     Vector(vector::SinkSettings),
 }
 
+impl Default for FileSource {
+    fn default() -> FileSource {
+        FileSource { paths: Vec::new(), max_event_size: MAX_EVENT_SIZE, decoding: Decoding::default() }
+    }
+}
+
 impl Default for Source {
     fn default() -> Source {
-        Source::File(FileSource { paths: Vec::new(), max_event_size: MAX_EVENT_SIZE, decoding: Decoding::default() })
+        Source::File(FileSource::default())
     }
 }
 

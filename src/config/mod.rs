@@ -3,6 +3,8 @@
 mod codec;
 mod ends;
 mod error;
+#[cfg(not(target_family = "wasm"))]
+mod inspect;
 mod keys;
 mod memory;
 pub(crate) mod node;
@@ -23,6 +25,8 @@ use std::path::{Path, PathBuf};
 pub(crate) use codec::{Codec, Decoding};
 pub(crate) use ends::{FileSource, Sink, SinkKind, Source};
 pub use error::ConfigError;
+#[cfg(not(target_family = "wasm"))]
+pub(crate) use inspect::Inspection;
 pub(crate) use service::{Durability, OnShutdown, Service};
 pub(crate) use stage::{Operation, Stage};
 

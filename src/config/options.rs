@@ -206,6 +206,18 @@ const REORDER: &[Setting] = &[
     ),
 ];
 
+/// The flags of `streamsort inspect`, beside those of its key and its source.
+pub(crate) const INSPECT: &[Setting] = &[
+    GROUP_BY,
+    option("when", Vrl, "", "A VRL condition; events that fail it are left out"),
+    option("order", Choice(&["ascending", "descending"]), "ascending", "The direction that the key should move in"),
+    option("late_target", Share, "0.001", "Suggest the least range that leaves no more than this share late"),
+    MAX_FUTURE,
+    option("memory_limit", Size, "64M", "The memory for earlier keys, which keep the figures exact"),
+];
+
+pub(crate) const INSPECTION: &[&[Setting]] = &[TYPE, INSPECT, KEYS, MEMORY];
+
 const HARD_TIME: &[Setting] = &[
     option("max_range", Distance, "1m", "Where an automatic range starts, and the most it can be"),
     option("late_target", Share, "0.001", "The share of late events that an automatic range aims at"),

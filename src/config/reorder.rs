@@ -13,7 +13,7 @@ use crate::operator::Fields;
 use crate::operator::reorder::{Range, Sequence, Settings};
 
 pub(super) const MAX_FUTURE: Nanos = 3600 * SECOND;
-pub(crate) const LATE_TARGET: f64 = 0.001;
+pub(super) const LATE_TARGET: f64 = 0.001;
 const MAX_RANGE: Nanos = 60 * SECOND;
 const SOURCE_TIMEOUT: Duration = Duration::from_secs(60);
 
@@ -101,7 +101,7 @@ fn max_range(key: &mut Key, table: &Table<'_>) -> Option<Range> {
     measure(key, "range", (Number::Int(MAX_RANGE), true), table)
 }
 
-fn share(node: &Node) -> Read<f64> {
+pub(super) fn share(node: &Node) -> Read<f64> {
     let percent = read::text(node).ok().and_then(|text| text.trim().strip_suffix('%')?.trim().parse::<f64>().ok());
     match percent.map(|percent| percent / 100.0).or_else(|| read::number(node).ok().map(Number::as_f64)) {
         Some(share @ 1e-9..=0.5) => Ok(share),

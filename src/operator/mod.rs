@@ -6,6 +6,7 @@ mod counts;
 pub(crate) mod extract;
 mod fields;
 mod hints;
+pub(crate) mod inspect;
 pub(crate) mod merge;
 mod named;
 mod outbox;

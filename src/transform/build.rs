@@ -1,6 +1,7 @@
 //! Settings to transforms.
 
 use std::io::{Read, Write};
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use async_trait::async_trait;
@@ -9,13 +10,15 @@ use super::{Chain, Output, Preparer, Transform};
 use crate::config::{self, ConfigError, Environment, Operation, Stage};
 use crate::error::Result;
 use crate::event::Batch;
+use crate::key::Axis;
 use crate::now::Now;
+use crate::operator::inspect::{Findings, Inspect};
 use crate::operator::reorder::Reorder;
 use crate::operator::rewrite::Relay;
 use crate::operator::sort::{self, Sort};
 use crate::operator::top_k::{self, SnapshotTopK, TopK};
 use crate::operator::window::Timing;
-use crate::operator::{Counts, FieldReader, Operator, Outbox};
+use crate::operator::{Counts, FieldReader, Fields, OnError, OnLate, Operator, Outbox, Policy};
 use crate::spill::Disk;
 
 /// Builds a transform for a live stream, from the options of one or from a list of `[[transforms]]`.
@@ -67,6 +70,18 @@ fn operator(stage: &Stage, environment: &Environment) -> Result<Operator> {
         }
         Operation::Rewrite(rewrite) => Operator::new(rewrite.clone(), Relay::default(), outbox, budget),
     })
+}
+
+/// A transform that passes nothing on, and fills `findings` at the end of its input.
+pub(crate) fn inspector(
+    fields: &Fields,
+    axis: Axis,
+    budget: usize,
+    findings: Arc<OnceLock<Findings>>,
+) -> Box<dyn Transform> {
+    let policy = Policy { on_error: OnError::Drop, on_late: OnLate::Drop, forwards_bypassed: false };
+    let (machine, outbox) = (Inspect::new(axis, budget, findings), Outbox::new("inspect", "inspect", policy));
+    Box::new(BuiltIn(Operator::new(FieldReader::new(fields), machine, outbox, budget)))
 }
 
 fn needs_time_path(stage: &Stage) -> ConfigError {

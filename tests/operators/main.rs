@@ -2,6 +2,7 @@
 
 mod auto_range;
 mod hard_time;
+mod inspect;
 mod keys;
 mod reorder;
 mod sort;

@@ -131,6 +131,27 @@ fn repeated_requests(requests: &[Vec<Vec<u8>>], expected: &[Vec<u8>]) -> u64 {
     repeats
 }
 
+/// The timeouts are off, since two runs never agree on them.
+#[test]
+fn reorder_survives_with_an_automatic_range_sources_and_clamps() {
+    let report = survives(
+        "type = 'reorder'\nsort_paths = ['.ts']\nrange = 'auto'\nlate_target = 0.01\nwatermark_by = ['.host']\n\
+         max_jump = '1m'\non_late = 'clamp'\nmax_hold = 'off'\nsource_timeout = 'off'",
+    );
+    assert!(report["late"].as_u64() > Some(0) && report["transforms"][0]["range"].as_f64() < Some(1.0), "{report}");
+}
+
+#[test]
+fn reorder_survives_with_a_sequence_jumps_and_flags() {
+    let report = survives(
+        "type = 'reorder'\nsort_paths = ['.ts']\nsequence = true\nmax_events = 20\nmax_jump = 250\non_late = 'flag'\n\
+         max_hold = 'off'",
+    );
+    let counts = &report["transforms"][0];
+    let figures = [&counts["late"], &counts["gaps"], &counts["jumps"], &counts["error_codes"]["outlier"]];
+    assert!(figures.iter().all(|figure| figure.as_u64() > Some(0)), "{report}");
+}
+
 #[test]
 fn reorder_survives() {
     let report =

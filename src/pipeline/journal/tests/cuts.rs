@@ -220,6 +220,34 @@ fn reorder_by_range_and_hold() {
 }
 
 #[test]
+fn reorder_with_an_automatic_range_and_flags() {
+    let options = "sort_paths = ['.ts']\nrange = 'auto'\nmax_range = '2s'\nlate_target = 0.1\non_late = 'flag'";
+    let counts = cut_everywhere(2, 0, &reorder(options));
+    assert!(counts.late > 0 && counts.range < Some(2.0), "{counts:?}");
+}
+
+#[test]
+fn reorder_by_the_slowest_source_with_clamps() {
+    let options =
+        "sort_paths = ['.ts']\nrange = '100ms'\nwatermark_by = ['.host']\nsource_timeout = '300ms'\non_late = 'clamp'";
+    let counts = cut_everywhere(3, 0, &reorder(options));
+    assert!(counts.late > 0 && counts.sources_forgotten > 0, "{counts:?}");
+}
+
+#[test]
+fn reorder_a_sequence_that_jumps() {
+    let counts = cut_everywhere(4, 0, &reorder("sort_paths = ['.n']\nsequence = true\nmax_events = 5\nmax_jump = 100"));
+    assert!(counts.gaps > 0 && counts.jumps > 0, "{counts:?}");
+}
+
+#[test]
+fn reorder_with_outliers() {
+    let counts =
+        cut_everywhere(5, 0, &reorder("sort_paths = ['.ts']\nrange = '1s'\nmax_jump = '5s'\ngroup_by = ['.host']"));
+    assert!(counts.error_codes.contains_key("outlier"), "{counts:?}");
+}
+
+#[test]
 fn reorder_at_its_memory_budget() {
     let counts = cut_everywhere(
         1,

@@ -1,0 +1,75 @@
+//! Tells from the first events whether a key with no type is a time or a number.
+
+use std::collections::VecDeque;
+use std::time::SystemTime;
+
+use crate::config::Inspection;
+use crate::error::Result;
+use crate::event::{Batch, Number};
+use crate::key::time::Years;
+use crate::now::since_epoch;
+use crate::operator::{Extract, FieldReader};
+use crate::pipeline::{Piece, Source};
+
+/// If so many events have no readable key, it is taken for a time, and the usual warnings say what is wrong.
+const PATIENCE: usize = 20;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Kind {
+    Time,
+    /// A number that is a time in the years 2000 to 2100, in one of the four units.
+    Epoch,
+    Number,
+}
+
+/// A source whose first batches have been looked at.
+pub(super) struct Peeked<S> {
+    first: VecDeque<Batch>,
+    rest: S,
+}
+
+impl<S: Source> Source for Peeked<S> {
+    fn read(&mut self) -> Result<Option<Piece>> {
+        match self.first.pop_front() {
+            Some(batch) => Ok(Some(Piece { bytes: batch.data.len(), cut: Box::new(|| batch) })),
+            None => self.rest.read(),
+        }
+    }
+}
+
+pub(super) fn look_ahead<S: Source>(mut source: S, inspection: &Inspection) -> Result<(Peeked<S>, Kind)> {
+    let mut kind = inspection.is_time().map(|is_time| if is_time { Kind::Time } else { Kind::Number });
+    let mut first = VecDeque::new();
+    while kind.is_none()
+        && first.iter().map(Batch::len).sum::<usize>() < PATIENCE
+        && let Some(piece) = source.read()?
+    {
+        let batch = (piece.cut)();
+        kind = judge(&batch, inspection);
+        first.extend((!batch.is_empty()).then_some(batch));
+    }
+    Ok((Peeked { first, rest: source }, kind.unwrap_or(Kind::Time)))
+}
+
+/// What most of the readable keys are.
+fn judge(batch: &Batch, inspection: &Inspection) -> Option<Kind> {
+    let [numbers, times] = [false, true].map(|is_time| {
+        let (fields, axis) = inspection.fields(is_time);
+        let keys = FieldReader::new(&fields).extract(batch, since_epoch(SystemTime::now()), &mut Years::default()).keys;
+        let value = |index| {
+            Some(keys.prefix(index, 0)).filter(|(_, len)| *len > 0).map(|(key, _)| axis.value(axis.position(key)))
+        };
+        (0..batch.len()).map(value).collect::<Vec<Option<Number>>>()
+    });
+    let is_epoch =
+        |number: Number| [1.0, 1e3, 1e6, 1e9].iter().any(|unit| (9.46e8..4.11e9).contains(&(number.as_f64() / unit)));
+    let kinds = numbers.into_iter().zip(times).filter_map(|readings| match readings {
+        (Some(number), Some(_)) if is_epoch(number) => Some(Kind::Epoch),
+        (Some(_), _) => Some(Kind::Number),
+        (None, time) => time.map(|_| Kind::Time),
+    });
+    let kinds: Vec<Kind> = kinds.collect();
+    let votes =
+        [Kind::Number, Kind::Epoch, Kind::Time].map(|kind| (kinds.iter().filter(|own| **own == kind).count(), kind));
+    votes.into_iter().filter(|(count, _)| *count > 0).max_by_key(|(count, _)| *count).map(|(_, kind)| kind)
+}

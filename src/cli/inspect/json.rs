@@ -1,0 +1,55 @@
+//! The answer, for programs.
+
+use serde_json::{Value, json};
+
+use super::Answer;
+use crate::now::SECOND;
+use crate::operator::inspect::{Findings, Outcome};
+
+pub(super) fn write(Answer { findings, report, late_target, .. }: &Answer) -> String {
+    let outcome = |outcome: &Outcome| {
+        let mut figures = json!({
+            "range": range(findings, outcome),
+            "late": outcome.late,
+            "held": (outcome.held * 10.0).round() / 10.0,
+            "holds_more": outcome.holds_more,
+        });
+        if findings.axis.is_time {
+            figures["seconds"] = distance(findings, outcome.rung.range.as_f64());
+        }
+        figures
+    };
+    let worst_groups = findings.worst_groups.iter().map(|group| {
+        json!({
+            "group": group.name,
+            "events": group.disorder.events,
+            "out_of_order": group.disorder.out_of_order,
+            "max_disorder": distance(findings, group.disorder.greatest),
+        })
+    });
+    let answer = json!({
+        "type": if findings.axis.is_time { "timestamp" } else { "number" },
+        "events": findings.disorder.events,
+        "errors": report.errors,
+        "out_of_order": findings.disorder.out_of_order,
+        "max_disorder": distance(findings, findings.disorder.greatest),
+        "ranges": findings.outcomes.iter().map(outcome).collect::<Vec<_>>(),
+        "suggested_range": findings.enough_for(*late_target).map(|outcome| range(findings, outcome)),
+        "exact": findings.is_exact(),
+        "groups": findings.groups,
+        "worst_groups": worst_groups.collect::<Vec<_>>(),
+    });
+    format!("{answer}\n")
+}
+
+/// As the option takes it: text for a duration, else a number.
+fn range(findings: &Findings, outcome: &Outcome) -> Value {
+    if findings.axis.is_time { json!(outcome.rung.label) } else { distance(findings, outcome.rung.range.as_f64()) }
+}
+
+fn distance(findings: &Findings, distance: f64) -> Value {
+    match if findings.axis.is_time { distance / SECOND as f64 } else { distance.min(f64::MAX) } {
+        whole if whole.fract() == 0.0 && whole < u64::MAX as f64 => json!(whole as u64),
+        other => json!(other),
+    }
+}

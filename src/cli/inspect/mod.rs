@@ -1,0 +1,118 @@
+//! `streamsort inspect`: reads a sample or a stream, and says what range it needs.
+
+mod chart;
+mod guess;
+mod json;
+mod text;
+mod words;
+
+use std::fs::File;
+use std::io::{self, IsTerminal, Write};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+
+use clap::{Arg, ArgAction, ArgMatches, Command};
+
+use super::progress::Progress;
+use super::{commands, flags, signals, usage};
+use crate::config::node::Node;
+use crate::config::{Environment, Inspection};
+use crate::error::{Error, Result};
+use crate::host::file::{Files, Identity, InputPath};
+use crate::operator::inspect::Findings;
+use crate::pipeline::{self, Pipeline, Report, Stop};
+use crate::transform::inspector;
+
+const EXAMPLES: &str = "\
+Examples:
+  streamsort inspect -k .timestamp app.jsonl
+  streamsort inspect -k .timestamp --group-by .host --svg disorder.svg app.jsonl
+  tail -F app.jsonl | streamsort inspect -k .timestamp    # Ctrl-C gives the answer";
+
+pub(super) fn command() -> Command {
+    Command::new("inspect")
+        .about("Measure how disordered a stream is, and what range it needs")
+        .before_help(EXAMPLES)
+        .args(flags::of("inspect"))
+        .mut_arg("key", |key| key.help("The key: a time or a number. An inline TOML table works too"))
+        .arg(Arg::new("json").long("json").action(ArgAction::SetTrue).help("Write the figures as one JSON object"))
+        .arg(commands::file("svg", "Also draw the curve as a chart, in this file"))
+        .arg(commands::inputs())
+}
+
+/// All that the three forms of the answer are made from.
+struct Answer {
+    findings: Findings,
+    report: Report,
+    key_label: String,
+    /// Whether plain numbers were taken for epoch times.
+    is_guessed_epoch: bool,
+    late_target: f64,
+    /// The flags, as a `[source]` and a transform would hold them.
+    source: Node,
+    options: Node,
+}
+
+pub(super) async fn run(arguments: &ArgMatches, mut environment: Environment) -> Result<()> {
+    let (source, options) = flags::inspection(arguments)?;
+    let inspection = Inspection::read(&source, &options, &environment)?;
+    let paths: Vec<PathBuf> = arguments.get_many("inputs").into_iter().flatten().cloned().collect();
+    let inputs = InputPath::find_all(&paths)?;
+    environment.live = inputs.iter().any(InputPath::is_live);
+    let chart = arguments.get_one::<PathBuf>("svg");
+    chart.map_or(Ok(()), |path| check_chart_path(path, &inputs))?;
+
+    let total_bytes = (!environment.live).then(|| inputs.iter().map(|input| input.metadata.len()).sum::<u64>());
+    let (mut files, stop) = (Files::new(inputs, &inspection.source)?, Stop::default());
+    if environment.live {
+        files.end_on(stop.clone())?;
+        if io::stderr().is_terminal() {
+            tracing::info!("reading until the input ends; press Ctrl-C to get the answer sooner");
+        }
+    }
+    signals::watch(environment.live.then(|| stop.clone()), None)?;
+    let tally = files.tally.clone();
+    let (events, guess) = guess::look_ahead(files, &inspection)?;
+    let ((fields, axis), findings) = (inspection.fields(guess != guess::Kind::Number), Arc::default());
+    let transform = inspector(&fields, axis, inspection.budget, Arc::clone(&findings));
+    let (mut report, read) = (Report::default(), tally.clone());
+    let progress = total_bytes
+        .and_then(|total| Progress::start(total, move || read.bytes.load(Relaxed).min(total.saturating_sub(1))));
+    pipeline::run(Pipeline { source: Box::new(events), transform, sinks: Vec::new() }, &environment, &mut report)
+        .await?;
+    drop(progress);
+    report.add_oversized(tally.oversized.load(Relaxed));
+
+    let findings = findings.get().filter(|findings| findings.disorder.events > 0).cloned();
+    let findings = findings.ok_or_else(|| {
+        Error::Failed(report.total_failure().unwrap_or_else(|| "there was no event to measure".to_owned()))
+    })?;
+    let answer = Answer {
+        findings,
+        report,
+        key_label: inspection.key_label().to_owned(),
+        is_guessed_epoch: guess == guess::Kind::Epoch,
+        late_target: inspection.late_target,
+        source,
+        options,
+    };
+    let drawn = chart.map_or(Ok(()), |path| {
+        std::fs::write(path, chart::draw(&answer)).map_err(Error::io(format!("write {}", path.display())))
+    });
+    let written = if arguments.get_flag("json") { json::write(&answer) } else { text::write(&answer) };
+    drawn.and(io::stdout().write_all(written.as_bytes()).map_err(Error::io("write standard output")))
+}
+
+/// A stream cannot be read again, so a chart that cannot be written must show before it is.
+fn check_chart_path(path: &Path, inputs: &[InputPath]) -> Result<()> {
+    let identity = path.metadata().ok().and_then(|metadata| Identity::of(&metadata));
+    if identity.is_some() && inputs.iter().any(|input| Identity::of(&input.metadata) == identity) {
+        return Err(usage(format!("{} is an input too, and the chart would destroy it", path.display())));
+    }
+    let tried = match path.symlink_metadata() {
+        Ok(_) => File::options().append(true).create(true).open(path).map(drop),
+        Err(_) => File::create_new(path).and_then(|_| std::fs::remove_file(path)),
+    };
+    tried.map_err(Error::io(format!("write {}", path.display())))
+}
