@@ -179,7 +179,7 @@ fn the_chart_in_the_docs_is_current() {
     let (root, folder) = (env!("CARGO_MANIFEST_DIR"), tempfile::tempdir().unwrap());
     let chart = folder.path().join("chart.svg");
     assert!(
-        command("-k .timestamp samples/fleet.jsonl --svg")
+        command("-k .timestamp --late-target 1% samples/fleet.jsonl --svg")
             .arg(&chart)
             .current_dir(root)
             .output()

@@ -4,6 +4,7 @@ mod auto_range;
 mod hard_time;
 mod inspect;
 mod keys;
+mod recording;
 mod reorder;
 mod sort;
 mod support;

@@ -86,7 +86,10 @@ pub(super) fn draw(answer: &Answer) -> String {
         distance(findings.axis, disorder.greatest),
     );
     canvas.text((24.0, 55.0), "font-size=\"13\"", &summary);
-    match findings.outcomes.get(1..) {
+    // The scale has no place for 0, and the ranges that do hardly better would only be a flat line.
+    let is_flat = |outcome: &&Outcome| outcome.late as f64 > 0.9 * findings.outcomes[0].late as f64;
+    let flat = findings.outcomes.iter().take_while(is_flat).count();
+    match findings.outcomes.get(flat.max(2) - 1..) {
         Some(outcomes @ [_, ..]) => plot(answer, outcomes, &mut canvas),
         _ => canvas.text(
             (WIDTH / 2.0, HEIGHT / 2.0),
@@ -123,7 +126,7 @@ fn plot(Answer { findings, late_target, .. }: &Answer, outcomes: &[Outcome], can
     held.ticks().for_each(|events| canvas.level(held.at(events), &mean(events)));
     let mut last_label = f64::MIN;
     for outcome in outcomes.iter().filter(|outcome| outcome.rung.is_round || outcomes.len() < 6) {
-        if x(outcome) - last_label > 16.0 + 7.0 * outcome.rung.label.len() as f64 {
+        if x(outcome) - last_label > 8.0 + 7.0 * outcome.rung.label.len() as f64 {
             last_label = x(outcome);
             canvas.line((last_label, HELD_PANEL.0), (last_label, HELD_PANEL.0 + 5.0), "stroke=\"#9ca3af\"");
             canvas.text((last_label, HELD_PANEL.0 + 19.0), "text-anchor=\"middle\"", &outcome.rung.label);

@@ -24,16 +24,12 @@ use crate::operator::inspect::Findings;
 use crate::pipeline::{self, Pipeline, Report, Stop};
 use crate::transform::inspector;
 
-const EXAMPLES: &str = "\
-Examples:
-  streamsort inspect -k .timestamp app.jsonl
-  streamsort inspect -k .timestamp --group-by .host --svg disorder.svg app.jsonl
-  tail -F app.jsonl | streamsort inspect -k .timestamp    # Ctrl-C gives the answer";
+const EXAMPLES: [&str; 2] =
+    ["inspect -k .timestamp app.jsonl", "inspect -k .timestamp --group-by .host --svg disorder.svg app.jsonl"];
 
 pub(super) fn command() -> Command {
-    Command::new("inspect")
+    commands::with_examples(Command::new("inspect"), &EXAMPLES)
         .about("Measure how disordered a stream is, and what range it needs")
-        .before_help(EXAMPLES)
         .args(flags::of("inspect"))
         .mut_arg("key", |key| key.help("The key: a time or a number. An inline TOML table works too"))
         .arg(Arg::new("json").long("json").action(ArgAction::SetTrue).help("Write the figures as one JSON object"))

@@ -38,7 +38,8 @@ fn curve(Answer { findings, late_target, .. }: &Answer) -> Vec<String> {
     let is_enough = |outcome: &Outcome| enough.is_some_and(|enough| std::ptr::eq(enough, outcome));
     let mut shown: Vec<&Outcome> = Vec::new();
     for outcome in &findings.outcomes {
-        let is_news = outcome.rung.is_round && shown.last().is_none_or(|last| last.late != outcome.late);
+        let is_news =
+            outcome.rung.is_round && shown.last().is_none_or(|last| outcome.late as f64 <= 0.9 * last.late as f64);
         shown.extend((is_news || outcome.late == 0 || is_enough(outcome)).then_some(outcome));
     }
     let most = shown.first().map_or(0.0, |first| (first.late as f64).ln_1p());
