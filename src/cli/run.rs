@@ -132,6 +132,14 @@ fn check_overlap(config: &Config, ends: &Ends, inputs: &[InputPath]) -> Result<(
     };
     let files =
         config.sinks.iter().filter_map(|sink| if let SinkKind::File(path) = &sink.kind { Some(path) } else { None });
+    let is_archive =
+        |path: &&PathBuf| path.extension().is_some_and(|extension| extension == "gz" || extension == "zst");
+    if let Some(path) = ends.output.iter().chain(files.clone()).find(is_archive) {
+        return Err(usage(format!(
+            "{} would not be compressed, as its name says; choose another name, or pipe the output through gzip or zstd",
+            path.display()
+        )));
+    }
     let mut earlier: Vec<&PathBuf> = ends.output.iter().collect();
     for path in files.chain(&ends.report) {
         let is_same = |other: &&PathBuf| match identity(path) {

@@ -1,3 +1,5 @@
+use std::io::{Read, Write};
+
 use crate::support::{Folder, Outcome, gzip, utf16};
 
 const CLEAN: &str = "name,size\nb,10\nc,\na,9.5\n";
@@ -117,5 +119,25 @@ fn dates_and_amounts_that_would_sort_as_text_are_warned_of() {
     }
     for text in ["2024-01-31", "1.2.30", "10.1.20.30", "May"] {
         by_size(format!("size;n\n{text};1\n")).clean();
+    }
+}
+
+#[test]
+fn in_a_stream_an_open_quote_costs_one_line() {
+    let rows = "b,2\n".repeat(200_000);
+    let outcome =
+        Folder::new().pipe("sort --codec csv -k .size --max-event-size 1K", format!("name,size\n\"a,1\n{rows}"));
+    assert!(outcome.says(0, &["line 2", "skipped"]) == format!("name,size\n{rows}"));
+}
+
+#[test]
+fn a_lone_row_of_a_quiet_stream_leaves_at_once() {
+    for sent in ["n\n1\n", "n;name\n1;a\n"] {
+        let folder = Folder::new();
+        let mut child = folder.start("reorder --codec csv -k .n --max-hold 10ms", &[]);
+        child.stdin.as_mut().unwrap().write_all(sent.as_bytes()).unwrap();
+        let mut received = vec![0; sent.len()];
+        child.stdout.as_mut().unwrap().read_exact(&mut received).unwrap();
+        assert_eq!((received.as_slice(), Outcome::of(child).clean().as_str()), (sent.as_bytes(), ""));
     }
 }

@@ -60,6 +60,11 @@ fn archives_may_have_several_members() {
 }
 
 #[test]
+fn an_archive_is_not_replaced_with_plain_text() {
+    Folder::with("a.gz", gzip(LINES)).run("sort -k .n a.gz -o a.gz").says(2, &["a.gz", "compressed"]);
+}
+
+#[test]
 fn a_cut_archive_fails_with_its_name() {
     for (name, whole) in [("a.gz", gzip(LINES)), ("a.zst", zstd(LINES))] {
         for len in [1, whole.len() / 2, whole.len() - 1] {

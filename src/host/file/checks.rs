@@ -8,6 +8,7 @@ use serde_json::Value;
 
 use super::documents::Documents;
 use super::framer::{self, Frame, Framer, Pace, Place};
+use super::rows::scanner::Scanner;
 use super::stream::{BYTE_ORDER_MARK, Bytes, Stream};
 use crate::config::{Codec, Decoding, FileSource};
 use crate::event::csv::{Cells, write_cell};
@@ -109,13 +110,26 @@ pub(crate) fn check_text(input: &[u8]) {
     assert_eq!(seen.into_iter().map(|event| (event.line, event.text)).collect::<Vec<_>>(), wanted);
 }
 
+/// A short input is all in the sample that the header is chosen from, so the scanner is also fed directly.
+fn scan_rows<'a>(reads: impl IntoIterator<Item = &'a [u8]>) -> Vec<(u64, Vec<u8>)> {
+    let (mut scanner, mut held, mut rows) = (Scanner::new(b',', 1), Vec::new(), Vec::new());
+    for lines in reads {
+        held.extend_from_slice(lines);
+        let done = scanner.scan(&held, |row, line| rows.push((line, held[row].to_vec())));
+        held.drain(..done);
+    }
+    rows
+}
+
 pub(crate) fn check_csv(input: &[u8]) {
     let Some((&choice, input)) = input.split_first() else { return };
     read_both_ways(input, Codec::Csv, &Decoding::default(), choice);
+    let lines = [input, b"\n"].concat();
+    assert_eq!(scan_rows([&lines[..]]), scan_rows(lines.split_inclusive(|byte| *byte == b'\n')));
 
     // The same bytes, taken as cells and saved properly, must come back.
     let cells: Vec<&[u8]> = input.split(|byte| *byte == b';').collect();
-    let rows: Vec<[&[u8]; 2]> = cells.iter().map(|cell| [*cell, b"1"]).collect();
+    let rows: Vec<[&[u8]; 2]> = cells.into_iter().map(|cell| [cell, b"1"]).collect();
     let mut saved = b"a,b\n".to_vec();
     for [cell, _] in &rows {
         write_cell(cell, b',', &mut saved);

@@ -12,6 +12,8 @@ use crate::event::BLOCK_SIZE;
 
 pub(super) const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
 
+const LIVE_READ: usize = 32 << 10;
+
 /// How a file begins, what it is then, and what to do about it.
 const UNREADABLE: [(&[u8], &str); 7] = [
     (b"\x1f\x8b", "is compressed with gzip; end its name with .gz, or pipe it through zcat"),
@@ -96,8 +98,8 @@ impl Stream {
             _ if self.has_ended => Ok(0),
             Bytes::Plain(input) => input.fill(block),
             Bytes::Decoded(reader) if self.is_live => {
-                block.resize(start + room.min(BLOCK_SIZE), 0);
-                reader.read(&mut block[start..]).inspect(|read| block.truncate(start + read))
+                let buffer = &mut [0; LIVE_READ][..room.min(LIVE_READ)];
+                reader.read(buffer).inspect(|read| block.extend_from_slice(&buffer[..*read]))
             }
             Bytes::Decoded(reader) => reader.take(room as u64).read_to_end(block),
         };

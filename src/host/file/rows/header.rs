@@ -13,7 +13,7 @@ use crate::event::excerpt;
 const DELIMITERS: [u8; 4] = [b'|', b',', b';', b'\t'];
 const MAX_COLUMNS: usize = 100_000;
 const MAX_TITLE_ROWS: usize = 30;
-/// How many rows of one column a live input must give before the first is taken for the header and not a title.
+/// How many rows of one column of words a live input must give before the first is taken for the header and not a title.
 const LONE_COLUMN_ROWS: usize = 3;
 
 /// A row that is not empty.
@@ -116,7 +116,8 @@ impl<'a> Sample<'a> {
 
     /// Whether a live input has shown its header.
     pub fn is_enough(&self) -> bool {
-        self.fit().is_some_and(|_| self.rows.len() > self.header_index() + 1) || self.rows.len() >= LONE_COLUMN_ROWS
+        let Some(first) = self.rows.get(self.header_index() + 1) else { return false };
+        self.fit().is_some() || self.cells(first).any(is_figure) || self.rows.len() >= LONE_COLUMN_ROWS
     }
 
     /// The header, and where the rows start. It warns of each guess, under the file's `name`.

@@ -1,7 +1,7 @@
 //! The `csv` codec: finds where rows end.
 
 mod header;
-mod scanner;
+pub(super) mod scanner;
 
 use std::mem::{replace, take};
 use std::time::Duration;
@@ -66,6 +66,14 @@ impl Rows {
         Ok(Rows { lines, place, held, scanner, pending })
     }
 
+    /// A quote that is not closed costs only the line that it is in: those that it swallowed are scanned again.
+    fn abandon_first_line(&mut self) -> Frame {
+        let line = self.scanner.line;
+        self.held.drain(..memchr::memchr(b'\n', &self.held).map_or(0, |end| end + 1));
+        self.scanner = Scanner::new(self.scanner.delimiter, line + 1);
+        Frame::Oversized(line)
+    }
+
     /// Gives up the open row, and goes on from the next line to be read.
     fn abandon(&mut self, line: u64) -> Frame {
         let line = if take(&mut self.held).is_empty() { line } else { self.scanner.line };
@@ -77,7 +85,7 @@ impl Rows {
 impl Framer for Rows {
     fn read(&mut self) -> Result<Option<Frame>> {
         loop {
-            let mut spans = Vec::with_capacity(self.held.len() / 64);
+            let mut spans = Vec::with_capacity(self.held.len().min(BLOCK_SIZE) / 64);
             let done = self.scanner.scan(&self.held, |row, line| spans.push(self.place.span(row, Encoding::Csv, line)));
             if done > 0 {
                 let mut rest = Vec::with_capacity(BLOCK_SIZE);
@@ -85,7 +93,7 @@ impl Framer for Rows {
                 let (block, place) = (replace(&mut self.held, rest), self.place.clone());
                 return Ok(Some(Frame::events(done, move || cut(block, spans, place))));
             } else if self.held.len() > self.lines.max_line {
-                return Ok(Some(self.abandon(self.scanner.line)));
+                return Ok(Some(self.abandon_first_line()));
             }
             match self.pending.take().map_or_else(|| self.lines.read_onto(&mut self.held), Ok)? {
                 Step::Lines => {}

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use crate::event::csv::{next_of, opens_cell};
 
-pub(super) struct Scanner {
+pub(crate) struct Scanner {
     pub delimiter: u8,
     /// Where the open row starts.
     pub line: u64,
