@@ -315,8 +315,7 @@ impl Journal {
     /// About how large a checkpoint would be now.
     pub fn state_size(&self) -> u64 {
         let held: u64 = self.counts.iter().map(|counts| counts.held_bytes + counts.spilled_bytes).sum();
-        let backlog = self.backlog();
-        held + backlog.bytes - backlog.filed_bytes
+        held + self.backlog().memory
     }
 
     /// Whether the log has grown to `1/share` of the checkpoint, or the state has halved. Either pays for a new checkpoint.

@@ -129,6 +129,8 @@ pub(crate) struct Backlog {
     pub bytes: u64,
     /// The part of `bytes` that is in files.
     pub filed_bytes: u64,
+    /// What the rest takes in memory, which is more than it would in a checkpoint.
+    pub memory: u64,
 }
 
 pub(super) struct Outbox {
@@ -315,6 +317,7 @@ impl Outbox {
         Backlog {
             events,
             bytes: queues.iter().map(|queue| queue.bytes).sum(),
+            memory: queues.iter().map(|queue| queue.memory as u64).sum(),
             filed_bytes: queues.iter().map(|queue| queue.filed_bytes).sum(),
         }
     }
