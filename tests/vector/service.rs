@@ -189,3 +189,20 @@ fn a_pipe_has_metrics_too() {
     shows(metrics, "component_sent_events_total", "sink", 2);
     assert!(get(metrics, "/health").unwrap().ends_with("{\"ok\":true}\n"));
 }
+
+#[test]
+fn a_rejected_row_of_a_file_is_kept_with_its_fields_or_else_fails_the_run() {
+    let (dir, server) = (TempDir::new().unwrap(), Server::start());
+    fs::write(dir.path().join("in.csv"), "n,name\n1,one\n").unwrap();
+    for (top, status, message) in [("", 1, "set `data_dir`"), ("data_dir = 'data'", 0, "for `streamsort resend`")] {
+        server.answer_next(tonic::Code::DataLoss);
+        let config = format!("{top}\n[source]\npaths = ['in.csv']\n{PASS}{}", sink(server.address));
+        let mut process = Process::streamsort(dir.path(), "rows", &config);
+        assert_eq!(process.wait().code(), Some(status));
+        assert!(process.log().contains(message));
+    }
+    let mut print =
+        Process::spawn(Command::new(STREAMSORT).args(["resend", "--print", "-c", "rows.toml"]), dir.path(), "print");
+    assert!(print.wait().success());
+    assert_eq!(print.wait_for_lines(1), [json!({"n": 1, "name": "one"})]);
+}

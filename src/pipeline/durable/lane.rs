@@ -117,11 +117,11 @@ impl Lane {
         if !is_committed && !step.batches.is_empty() {
             self.refuse(&mut step, &mut waiting, Retry::DiskFull);
         }
-        for (_, answer) in waiting {
-            answer.send(Ok(())).ok();
-        }
         if !step.batches.is_empty() {
             self.note_input(&step.batches);
+        }
+        for (_, answer) in waiting {
+            answer.send(Ok(())).ok();
         }
         if self.arrived.is_empty() {
             self.room.clear();
@@ -188,6 +188,9 @@ impl Lane {
         if !step.batches.is_empty() {
             self.gate.has_refused.store(true, Ordering::Relaxed);
         }
+        if self.gate.has_refused.load(Ordering::Relaxed) {
+            self.note_refusal(obstacle);
+        }
         let requests = take(&mut step.requests);
         self.journal.unanswered.retract(&requests);
         for (_, answer) in waiting.extract_if(.., |(request, _)| requests.contains(request)) {
@@ -197,9 +200,6 @@ impl Lane {
         let position = step.position.take().unwrap_or_default();
         self.arrived
             .extend(step.batches.drain(..).skip(requests.len()).map(|batch| (batch, Sender::IsAt(position.clone()))));
-        if self.gate.has_refused.load(Ordering::Relaxed) {
-            self.note_refusal(obstacle);
-        }
     }
 
     fn note_refusal(&mut self, obstacle: Retry) {

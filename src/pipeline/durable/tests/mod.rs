@@ -1,5 +1,7 @@
 //! The whole driver, between a source and a sink that the tests control.
 
+mod probe;
+
 use std::collections::VecDeque;
 use std::ops::Range;
 use std::sync::Mutex;
@@ -119,6 +121,10 @@ fn settings(max_journal: u64, on_shutdown: OnShutdown) -> Durability {
 
 impl Running {
     async fn lanes(lanes: &[(&MemoryDisk, &Peer)], transforms: &str, settings: Durability) -> Running {
+        Running::built(lanes, transforms, Arc::new(crate::transform::from_toml), settings).await
+    }
+
+    async fn built(lanes: &[(&MemoryDisk, &Peer)], transforms: &str, build: Build, settings: Durability) -> Running {
         let part = |(disk, peer): &(&MemoryDisk, &Peer)| LaneParts {
             disk: Arc::new((*disk).clone()),
             outlets: peer.outlets(),
@@ -128,15 +134,7 @@ impl Running {
         let ((source, intakes), stop) = (oneshot::channel(), Stop::default());
         let its_stop = stop.clone();
         let ended = tokio::spawn(async move {
-            run(
-                Box::new(HandOver(source)),
-                parts,
-                &settings,
-                transforms,
-                Arc::new(crate::transform::from_toml),
-                its_stop,
-            )
-            .await
+            run(Box::new(HandOver(source)), parts, &settings, transforms, build, its_stop).await
         });
         Running { intakes: intakes.await.unwrap(), stop, ended }
     }
@@ -312,4 +310,18 @@ async fn a_sink_that_fails_stops_the_run_and_loses_nothing() {
     assert_eq!(running.intakes[0].submit(batch(20..30)).await, Err(Retry::Stopping));
     Running::start(&disk, &peer, OnShutdown::Drain).await.stop().await;
     peer.gets(0..20).await;
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_drain_that_times_out_keeps_the_rest() {
+    let (disk, peer) = (MemoryDisk::default(), Peer::default());
+    peer.state().is_down = true;
+    let hasty = Durability { shutdown_timeout: Duration::from_millis(50), ..settings(1 << 30, OnShutdown::Drain) };
+    let running = Running::lanes(&[(&disk, &peer)], HOLD_TEN, hasty).await;
+    running.submit(0..20).await.unwrap();
+    running.stop().await;
+    let peer = Peer::default();
+    let running = Running::start(&disk, &peer, OnShutdown::Keep).await;
+    peer.gets(0..20).await;
+    running.stop().await;
 }
