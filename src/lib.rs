@@ -64,6 +64,7 @@ mod now;
 mod operator;
 #[cfg(not(target_family = "wasm"))]
 mod pipeline;
+mod prefetch;
 mod spill;
 mod state;
 mod transform;

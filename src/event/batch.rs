@@ -3,11 +3,10 @@
 use std::any::Any;
 use std::sync::Arc;
 
+use super::blocks::{BLOCK_SIZE, new_block, recycle};
+use super::json::Layout;
 use super::record::Record;
-use super::{Encoding, Event, Inputs, Origin};
-
-/// The usual size of a batch: it stays in a core's cache from reading to parsing, and one size lets the allocator reuse blocks.
-pub(crate) const BLOCK_SIZE: usize = 256 << 10;
+use super::{Encoding, Event, Field, Inputs, Origin, Problem};
 
 /// Where one event lies in its block.
 #[derive(Clone, Copy, Debug)]
@@ -36,7 +35,8 @@ impl Batch {
     }
 
     pub(crate) fn with_capacity(events: usize, bytes: usize) -> Batch {
-        Batch { data: Vec::with_capacity(bytes), spans: Vec::with_capacity(events), ..Batch::default() }
+        let (data, spans) = (Vec::with_capacity(bytes), Vec::with_capacity(events));
+        Batch { data, spans, inputs: None, scattered: false, prepared: None }
     }
 
     /// A batch of the events that `spans` mark in `data`, which is not copied.
@@ -83,7 +83,7 @@ impl Batch {
     }
 
     /// Appends a copy of an event.
-    #[inline]
+    #[inline(always)]
     pub fn push(&mut self, event: Event<'_>) {
         if self.data.capacity() - self.data.len() <= event.bytes.len() {
             self.grow(event.bytes.len() + 1);
@@ -103,7 +103,9 @@ impl Batch {
     fn grow(&mut self, more: usize) {
         let needed = self.data.len() + more;
         if (4096..BLOCK_SIZE).contains(&needed) {
-            self.data.reserve_exact(BLOCK_SIZE - self.data.len());
+            let mut block = new_block();
+            block.extend_from_slice(&self.data);
+            self.data = block;
         } else {
             self.data.reserve(more);
         }
@@ -114,6 +116,21 @@ impl Batch {
         let span = self.spans[index];
         let bytes = &self.data[span.start as usize..][..span.len as usize];
         Event { bytes, origin: span.origin, inputs: self.inputs.as_ref() }
+    }
+
+    /// Like [`Event::pick`] on event `index`, and faster where JSON events are alike.
+    #[inline(always)]
+    pub(crate) fn pick<'a>(
+        &'a self,
+        index: usize,
+        layout: &mut Layout<'_>,
+        fields: &mut [Field<'a>],
+    ) -> Result<(), Problem> {
+        let Span { start, len, origin } = self.spans[index];
+        if origin.encoding() == Encoding::Json && layout.selector.metadata_slots.is_empty() {
+            return layout.pick(&self.data[start as usize..], len as usize, fields);
+        }
+        self.event(index).pick(layout.selector, fields)
     }
 
     /// Whether the batch is as large as one should be. It leaves room, so that the last event seldom outgrows the block.
@@ -135,11 +152,18 @@ impl Batch {
     /// Gives back memory that is far more than the events need. It copies, since an allocator need not shrink in place.
     pub(crate) fn tighten(&mut self) {
         if self.data.len() < self.data.capacity() / 4 * 3 {
-            self.data = self.data.clone();
+            let exact = self.data.clone();
+            recycle(std::mem::replace(&mut self.data, exact));
         }
         if self.spans.len() < self.spans.capacity() / 4 * 3 {
             self.spans = self.spans.clone();
         }
+    }
+}
+
+impl Drop for Batch {
+    fn drop(&mut self) {
+        recycle(std::mem::take(&mut self.data));
     }
 }
 
@@ -149,17 +173,4 @@ impl<'a> FromIterator<Event<'a>> for Batch {
         events.into_iter().for_each(|event| batch.push(event));
         batch
     }
-}
-
-/// Asks for the start of `bytes` to be brought into the cache.
-#[inline]
-pub(crate) fn prefetch(bytes: &[u8]) {
-    #[cfg(target_arch = "x86_64")]
-    for line in bytes.chunks(64).take(8).map(<[u8]>::as_ptr).chain(bytes.last().map(std::ptr::from_ref)) {
-        use std::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
-        // SAFETY: a prefetch reads and changes nothing, and every x86-64 has it. Gathering is bound by cache misses.
-        unsafe { _mm_prefetch::<_MM_HINT_T0>(line.cast()) };
-    }
-    #[cfg(not(target_arch = "x86_64"))]
-    std::hint::black_box(bytes.first().copied());
 }

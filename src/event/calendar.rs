@@ -14,7 +14,7 @@ pub(crate) const INSTANTS: Range<Nanos> =
 const EPOCH_DAY: i64 = 719_468;
 
 /// Days since the epoch, or `None` if there is no such date.
-#[inline]
+#[inline(always)]
 pub(crate) fn days(year: u32, month: u32, day: u32) -> Option<i64> {
     const BEFORE_MONTH: [u32; 12] = [306, 337, 0, 31, 61, 92, 122, 153, 184, 214, 245, 275];
     const LENGTH: [u32; 12] = [31, 28, 31, 30, 31, 30, 31, 31, 30, 31, 30, 31];

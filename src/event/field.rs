@@ -37,7 +37,7 @@ pub(crate) enum Form {
 
 impl<'a> Field<'a> {
     /// From one valid JSON value. `escaped` may be false only if a string is known to hold no backslash.
-    #[inline]
+    #[inline(always)]
     pub fn from_json(value: &'a [u8], escaped: bool) -> Field<'a> {
         match value {
             [b'"', inner @ .., _] if escaped => Field::Text(json::unescape(inner)),

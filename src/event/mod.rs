@@ -1,6 +1,7 @@
 //! An event is the bytes it came with. This module reads fields from them, and edits them when asked, for each encoding.
 
 mod batch;
+mod blocks;
 pub(crate) mod calendar;
 pub(crate) mod cell;
 pub(crate) mod csv;
@@ -21,7 +22,8 @@ use std::borrow::Cow;
 use std::sync::Arc;
 
 pub use batch::Batch;
-pub(crate) use batch::{BLOCK_SIZE, Span, prefetch};
+pub(crate) use batch::Span;
+pub(crate) use blocks::{BLOCK_SIZE, new_block, recycle};
 pub(crate) use field::{Field, Form};
 pub(crate) use inputs::{InputFile, Inputs};
 pub(crate) use json::Placement;

@@ -16,22 +16,40 @@ pub(crate) fn prefix(key: &[u8]) -> u128 {
 pub(crate) struct Column {
     /// The item being written goes straight onto the end.
     pub bytes: Vec<u8>,
+    /// Empty while all items are `width` long, as times and numbers are. That saves memory, and a cache miss.
     ends: Vec<u32>,
+    width: usize,
+    len: usize,
 }
 
 impl Column {
-    pub fn with_capacity(items: usize, bytes: usize) -> Column {
-        Column { bytes: Vec::with_capacity(bytes), ends: Vec::with_capacity(items) }
+    pub fn with_capacity(bytes: usize) -> Column {
+        Column { bytes: Vec::with_capacity(bytes), ..Column::default() }
     }
 
     pub fn len(&self) -> usize {
-        self.ends.len()
+        self.len
     }
 
     /// Ends the item being written.
-    #[inline]
+    #[inline(always)]
     pub fn seal(&mut self) {
-        self.ends.push(self.bytes.len() as u32);
+        self.len += 1;
+        if !self.ends.is_empty() {
+            self.ends.push(self.bytes.len() as u32);
+        } else if self.bytes.len() != self.len * self.width {
+            self.change_width();
+        }
+    }
+
+    #[cold]
+    fn change_width(&mut self) {
+        if self.len == 1 {
+            self.width = self.bytes.len();
+        } else {
+            self.ends =
+                (1..self.len).map(|items| items * self.width).chain([self.bytes.len()]).map(|end| end as u32).collect();
+        }
     }
 
     pub fn push(&mut self, item: &[u8]) {
@@ -41,15 +59,18 @@ impl Column {
 
     /// Makes item `index`, the last, an empty one, however much of it has been written.
     pub fn blank(&mut self, index: usize) {
+        self.bytes.truncate(index.checked_sub(1).map_or(0, |last| self.bounds(last).1));
         self.ends.truncate(index);
-        self.bytes.truncate(self.ends.last().map_or(0, |end| *end as usize));
+        self.len = index;
         self.seal();
     }
 
-    #[inline]
+    #[inline(always)]
     fn bounds(&self, index: usize) -> (usize, usize) {
-        let start = self.ends.get(index.wrapping_sub(1)).map_or(0, |end| *end as usize);
-        (start, self.ends.get(index).map_or(start, |end| *end as usize))
+        match self.ends.get(index) {
+            Some(end) => (self.ends.get(index.wrapping_sub(1)).map_or(0, |start| *start as usize), *end as usize),
+            None => (index * self.width, (index + 1) * self.width),
+        }
     }
 
     /// A column that nothing was written to has only empty items.
@@ -60,7 +81,7 @@ impl Column {
     }
 
     /// The [`prefix`] of what is left of an item after `skip` bytes, and how many bytes that is.
-    #[inline]
+    #[inline(always)]
     pub fn prefix(&self, index: usize, skip: usize) -> (u128, usize) {
         let (start, end) = self.bounds(index);
         let start = (start + skip).min(end);
@@ -75,7 +96,7 @@ impl Column {
 
     /// Gives back room that is far more than the items need.
     pub fn tighten(&mut self) {
-        if self.bytes.len() < self.bytes.capacity() / 4 * 3 {
+        if self.bytes.len() + self.ends.len() * size_of::<u32>() < self.footprint() / 8 * 7 {
             *self = self.clone();
         }
     }

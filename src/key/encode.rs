@@ -24,7 +24,7 @@ pub(crate) const TIME_LEN: usize = 10;
 const TIME_BIAS: Nanos = 1 << 71;
 const SIGN: u64 = 1 << 63;
 
-#[inline]
+#[inline(always)]
 pub(crate) fn write(value: &Value<'_>, out: &mut Vec<u8>) {
     match value {
         Value::Null => out.push(NULL_FIRST),

@@ -101,6 +101,16 @@ impl Key {
         }
     }
 
+    /// A shortcut past [`Key::read`] for the commonest key, an ISO time. `None` leaves the field to that.
+    #[inline(always)]
+    pub fn plain_time(&self, field: &Field<'_>, wall: Nanos) -> Option<Nanos> {
+        let (KeyType::Auto | KeyType::Timestamp, Field::Text(text), None) = (self.kind, field, &self.time.format)
+        else {
+            return None;
+        };
+        self.time.iso_instant(text).filter(|time| self.max_future.is_none_or(|limit| time - wall <= limit))
+    }
+
     /// Types a field. `wall` is the machine's clock.
     #[inline(always)]
     pub fn read<'a>(&self, field: &'a Field<'_>, dating: Dating<'_>, wall: Nanos) -> Result<Value<'a>, Problem> {
@@ -137,13 +147,20 @@ impl Key {
 
     #[inline(always)]
     pub fn write(&self, value: &Value<'_>, out: &mut Vec<u8>) {
-        if matches!(value, Value::Null) {
-            return out.push(if self.nulls == Nulls::Last { encode::NULL_LAST } else { encode::NULL_FIRST });
-        }
-        let start = out.len();
-        encode::write(value, out);
-        if self.descending {
-            out[start..].iter_mut().for_each(|byte| *byte = !*byte);
+        let flip = if self.descending { u128::MAX } else { 0 };
+        match *value {
+            Value::Null => out.push(if self.nulls == Nulls::Last { encode::NULL_LAST } else { encode::NULL_FIRST }),
+            Value::Time(time) => out.extend_from_slice(&(encode::time(time) ^ flip).to_be_bytes()[..encode::TIME_LEN]),
+            Value::Number(number) => {
+                out.extend_from_slice(&(encode::number(number) ^ flip).to_be_bytes()[..encode::NUMBER_LEN])
+            }
+            _ => {
+                let start = out.len();
+                encode::write(value, out);
+                if self.descending {
+                    out[start..].iter_mut().for_each(|byte| *byte = !*byte);
+                }
+            }
         }
     }
 

@@ -77,7 +77,7 @@ impl Feed {
     }
 
     /// The next event to place. `None` if there is no more, or if skipped events have filled the outbox.
-    #[inline]
+    #[inline(always)]
     pub fn next_good(&mut self, batch: &Batch, out: &mut Outbox) -> Result<Option<usize>> {
         while !out.is_full() {
             match self.next() {

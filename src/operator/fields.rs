@@ -4,8 +4,9 @@ use super::extract::Skip;
 use super::hints::{self, Watched};
 use super::{Extract, Extracted};
 use crate::event::calendar::rfc3339;
+use crate::event::json::Layout;
 use crate::event::{Batch, Code, Event, Field, Path, Problem, Selector};
-use crate::key::time::Years;
+use crate::key::time::{Dating, Years};
 use crate::key::{Column, Expression, Key, KeySource, KeyType, Program, Value, encode, group};
 use crate::now::Nanos;
 
@@ -55,28 +56,41 @@ struct Subject<'a, 'f> {
 }
 
 impl Bound {
+    /// The closures here and in the callers are inlined by force: a call for each key costs a tenth of the parsing.
     #[inline(always)]
     fn read<T>(
         &self,
         subject: &Subject<'_, '_>,
         years: &mut Years,
-        then: impl FnOnce(&Field<'_>, Value<'_>) -> T,
+        then: impl FnOnce(Value<'_>) -> T,
     ) -> Result<T, Problem> {
         let dating = years.dating(&subject.event, subject.wall);
-        match &self.place {
-            Place::Slot(slot) => {
-                let field = &subject.fields[*slot];
-                Ok(then(field, self.key.read(field, dating, subject.wall)?))
-            }
-            Place::Computed(expression) => expression.evaluate(subject.event, subject.fields, subject.wall, |field| {
-                Ok(then(field, self.key.read(field, dating, subject.wall)?))
-            }),
+        let field = match &self.place {
+            Place::Slot(slot) => &subject.fields[*slot],
+            Place::Computed(expression) => return self.compute(expression, subject, dating, then),
+        };
+        if let Some(time) = self.key.plain_time(field, subject.wall) {
+            return Ok(then(Value::Time(time)));
         }
+        Ok(then(self.key.read(field, dating, subject.wall)?))
+    }
+
+    #[inline(never)]
+    fn compute<T>(
+        &self,
+        expression: &Expression,
+        subject: &Subject<'_, '_>,
+        dating: Dating<'_>,
+        then: impl FnOnce(Value<'_>) -> T,
+    ) -> Result<T, Problem> {
+        expression.evaluate(subject.event, subject.fields, subject.wall, |field| {
+            Ok(then(self.key.read(field, dating, subject.wall)?))
+        })
     }
 
     #[inline(always)]
     fn time(&self, subject: &Subject<'_, '_>, years: &mut Years) -> Result<Nanos, Problem> {
-        self.read(subject, years, |_, value| if let Value::Time(time) = value { time } else { 0 })
+        self.read(subject, years, |value| if let Value::Time(time) = value { time } else { 0 })
     }
 }
 
@@ -118,12 +132,17 @@ impl FieldReader {
             return Ok(false);
         }
         for bound in &self.keys {
-            bound.read(subject, years, |_, value| {
-                if let (KeyType::Auto, Place::Slot(slot)) = (bound.key.kind, &bound.place) {
-                    hints::note_kind(&value, &mut out.seen[*slot]);
-                }
-                bound.key.write(&value, &mut out.keys.bytes);
-            })?;
+            bound.read(
+                subject,
+                years,
+                #[inline(always)]
+                |value| {
+                    if let (KeyType::Auto, Place::Slot(slot)) = (bound.key.kind, &bound.place) {
+                        hints::note_kind(&value, &mut out.seen[*slot]);
+                    }
+                    bound.key.write(&value, &mut out.keys.bytes);
+                },
+            )?;
         }
         if let Some(time) = &self.time {
             let start = time.time(subject, years)?;
@@ -137,7 +156,7 @@ impl FieldReader {
             }
         }
         for bound in &self.amounts {
-            out.amounts.push(bound.read(subject, years, |_, value| match value {
+            out.amounts.push(bound.read(subject, years, |value| match value {
                 Value::Number(number) => encode::number(number),
                 Value::Time(time) => encode::time(time),
                 _ => 0,
@@ -196,7 +215,7 @@ fn bad_lifetime(time: &Bound, end: &Bound, start: Nanos) -> Problem {
 
 impl Extract for FieldReader {
     fn extract(&self, batch: &Batch, wall: Nanos, years: &mut Years) -> Extracted {
-        let column = |width: usize| Column::with_capacity(batch.len() * width.min(1), batch.len() * width * 12);
+        let column = |width: usize| Column::with_capacity(batch.len() * width * 11);
         let mut out = Extracted {
             keys: column(self.keys.len()),
             groups: column(self.group_slots.len()),
@@ -206,9 +225,13 @@ impl Extract for FieldReader {
             ..Extracted::default()
         };
         let mut fields = vec![Field::Missing; self.selector.paths.len()];
+        let mut layout = Layout::new(&self.selector, batch.len());
         for (index, event) in batch.iter().enumerate() {
-            let picked = event.pick(&self.selector, &mut fields);
-            match picked.and_then(|()| self.read(&Subject { event, fields: &fields, wall }, years, &mut out)) {
+            let picked = batch.pick(index, &mut layout, &mut fields);
+            match picked.and_then(
+                #[inline(always)]
+                |()| self.read(&Subject { event, fields: &fields, wall }, years, &mut out),
+            ) {
                 Ok(true) => {}
                 Ok(false) => self.skip(index, Skip::Bypass, &mut out),
                 Err(problem) => self.skip(index, Skip::Bad(problem), &mut out),

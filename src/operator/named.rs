@@ -6,6 +6,8 @@ use std::ops::{Index, IndexMut};
 use foldhash::fast::RandomState;
 use hashbrown::HashTable;
 
+use crate::prefetch::prefetch;
+
 /// Most names fit here, which saves an allocation and a cache miss.
 const INLINE: usize = 22;
 
@@ -68,10 +70,29 @@ fn widen(hash: u32) -> u64 {
 }
 
 impl<T> Named<T> {
-    #[inline]
+    #[inline(always)]
     pub fn find(&self, name: &[u8]) -> Option<u32> {
+        // With no `group_by` there is one name, and it is empty.
+        if let ([], [Some(only)]) = (name, &self.slots[..]) {
+            return only.name.bytes().is_empty().then_some(0);
+        }
         let hash = self.hasher.hash_one(name) as u32;
         self.table.find(widen(hash), |(known, id)| *known == hash && self.name(*id) == name).map(|(_, id)| *id)
+    }
+
+    /// Finds many names, step by step for all of them, so that their cache misses overlap.
+    pub fn find_all<'n>(&self, names: impl Iterator<Item = &'n [u8]> + Clone, ids: &mut Vec<Option<u32>>) {
+        ids.clear();
+        ids.extend(names.clone().map(|name| {
+            let hash = self.hasher.hash_one(name) as u32;
+            self.table.find(widen(hash), |(known, _)| *known == hash).map(|(_, id)| *id)
+        }));
+        ids.iter().flatten().for_each(|id| prefetch(self.slot(*id)));
+        for (id, name) in ids.iter_mut().zip(names) {
+            if id.is_some_and(|id| self.name(id) != name) {
+                *id = self.find(name);
+            }
+        }
     }
 
     /// Adds a name that is not there yet.

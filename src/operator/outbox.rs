@@ -114,7 +114,7 @@ impl Outbox {
         !self.ready.is_empty()
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn emit(&mut self, event: Event<'_>) {
         self.counts.emitted += 1;
         self.push(Port::Main, event);
@@ -127,7 +127,7 @@ impl Outbox {
         self.ready.extend((!batch.is_empty()).then_some((Port::Main, batch)));
     }
 
-    #[inline]
+    #[inline(always)]
     fn push(&mut self, port: Port, event: Event<'_>) {
         self.filling[port as usize].push(event);
         if self.filling[port as usize].is_full() {
@@ -135,6 +135,7 @@ impl Outbox {
         }
     }
 
+    #[inline(never)]
     fn seal(&mut self, port: Port) {
         if !self.filling[port as usize].is_empty() {
             self.ready.push_back((port, take(&mut self.filling[port as usize])));

@@ -16,12 +16,7 @@ pub(super) struct RunFile {
 }
 
 fn failed(dir: &Path, verb: &str) -> impl FnOnce(io::Error) -> Error {
-    // The library's message for a missing folder would name a file that the user never chose.
-    let plain = |source: io::Error| if source.raw_os_error().is_some() { source } else { source.kind().into() };
-    move |source| Error::Io {
-        doing: format!("{verb} sorted runs in spill_dir {}", dir.display()),
-        source: plain(source),
-    }
+    move |source| Error::Io { doing: format!("{verb} sorted runs in spill_dir {}", dir.display()), source }
 }
 
 impl RunFile {

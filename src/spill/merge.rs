@@ -97,7 +97,7 @@ impl Cursor {
 }
 
 /// Ties go to the earlier run, which keeps a sort stable.
-#[inline]
+#[inline(always)]
 fn precedes(cursors: &[Cursor], a: usize, b: usize) -> bool {
     let (first, second) = (&cursors[a], &cursors[b]);
     if first.prefix != second.prefix {

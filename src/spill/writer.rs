@@ -8,7 +8,7 @@ use std::thread::{self, JoinHandle};
 use super::files::{RunFile, RunFiles};
 use super::{Disk, HEADER_LEN, Run};
 use crate::error::{Error, Result};
-use crate::event::{BLOCK_SIZE, Event};
+use crate::event::{BLOCK_SIZE, Event, new_block, recycle};
 use crate::key::prefix;
 
 pub(crate) struct RunWriter<'a> {
@@ -30,7 +30,7 @@ pub(super) fn write(
     in_memory: usize,
     fill: impl FnOnce(&mut RunWriter<'_>) -> Result<()>,
 ) -> Result<Run> {
-    let limit = in_memory.max(disk.io_buffer);
+    let limit = in_memory.max(disk.io_buffer.min(BLOCK_SIZE));
     let mut writer = RunWriter { files, disk, run: Run::default(), buffer: Vec::new(), limit, behind: None };
     fill(&mut writer)?;
     if writer.run.file.is_none() && in_memory > 0 {
@@ -65,12 +65,11 @@ impl RunWriter<'_> {
 
     #[cold]
     fn flush(&mut self) -> Result<()> {
-        // A long run earns larger writes.
-        self.limit = self
-            .disk
-            .io_buffer
-            .max(((self.run.extent.end - self.run.extent.start) / 16).min(BLOCK_SIZE as u64) as usize);
-        let full = replace(&mut self.buffer, Vec::with_capacity(self.limit));
+        // A long run earns larger writes, and a thread.
+        let is_long = self.run.extent.end - self.run.extent.start >= 4 * BLOCK_SIZE as u64;
+        self.limit = if is_long { BLOCK_SIZE } else { self.disk.io_buffer.min(BLOCK_SIZE) };
+        let next = if self.limit == BLOCK_SIZE { new_block() } else { Vec::with_capacity(self.limit) };
+        let full = replace(&mut self.buffer, next);
         let Some(file) = self.run.file.clone() else {
             let file = self.files.current()?;
             let start = file.append(&full)?;
@@ -78,7 +77,7 @@ impl RunWriter<'_> {
             return Ok(());
         };
         self.run.extent.end += full.len() as u64;
-        if self.behind.is_none() && self.disk.writes_behind && self.limit >= BLOCK_SIZE / 2 {
+        if self.behind.is_none() && self.disk.writes_behind && is_long {
             self.start_thread(file.clone())?;
         }
         match &self.behind {
@@ -89,8 +88,8 @@ impl RunWriter<'_> {
 
     fn start_thread(&mut self, file: Arc<RunFile>) -> Result<()> {
         let (queue, buffers) = sync_channel::<Vec<u8>>(4);
-        let thread =
-            thread::Builder::new().spawn(move || buffers.iter().try_for_each(|buffer| file.append(&buffer).map(drop)));
+        let thread = thread::Builder::new()
+            .spawn(move || buffers.iter().try_for_each(|buffer| file.append(&buffer).map(|_| recycle(buffer))));
         self.behind = Some((queue, thread.map_err(Error::io("start a thread"))?));
         Ok(())
     }

@@ -1,11 +1,13 @@
 //! JSON events: checked and read in one pass, and edited as text, so that numbers and strings keep their spelling.
 
 mod edit;
+mod layout;
 mod scan;
 mod text;
 mod walk;
 
 pub(crate) use edit::{Placement, close, select, set, write_member};
+pub(crate) use layout::Layout;
 pub(crate) use scan::{MAX_DEPTH, is_valid, pick};
 pub(crate) use text::{compact, unescape, write_plain, write_string};
 pub(crate) use walk::{elements, members, position};

@@ -17,17 +17,17 @@ type Step = Result<usize, usize>;
 #[inline]
 pub(crate) fn pick<'a>(text: &'a [u8], selector: &Selector, fields: &mut [Field<'a>]) -> Result<(), Problem> {
     fields.fill_with(Field::default);
-    let mut scanner = Scanner { text, fields, last_escape: 0, too_deep: false };
+    let mut scanner = Scanner::new(text, fields);
     scanner.document(Some(&selector.root)).map_err(|at| explain(text, at, scanner.too_deep))
 }
 
 pub(crate) fn is_valid(text: &[u8]) -> bool {
-    Scanner { text, fields: &mut [], last_escape: 0, too_deep: false }.document(None).is_ok()
+    Scanner::new(text, &mut []).document(None).is_ok()
 }
 
 /// Where the value that starts at `at` ends, in text that is known to be valid.
 pub(super) fn value_end(text: &[u8], at: usize) -> Option<usize> {
-    Scanner { text, fields: &mut [], last_escape: 0, too_deep: false }.value(at, 0, None).ok()
+    Scanner::new(text, &mut []).value(at, 0, None).ok()
 }
 
 #[inline]
@@ -38,7 +38,7 @@ pub(super) fn skip_space(text: &[u8], mut at: usize) -> usize {
     at
 }
 
-struct Scanner<'a, 'f> {
+pub(super) struct Scanner<'a, 'f> {
     text: &'a [u8],
     fields: &'f mut [Field<'a>],
     /// The offset of the latest backslash, which tells whether a string needs unescaping.
@@ -46,7 +46,12 @@ struct Scanner<'a, 'f> {
     too_deep: bool,
 }
 
-impl Scanner<'_, '_> {
+impl<'a, 'f> Scanner<'a, 'f> {
+    #[inline(always)]
+    pub fn new(text: &'a [u8], fields: &'f mut [Field<'a>]) -> Scanner<'a, 'f> {
+        Scanner { text, fields, last_escape: 0, too_deep: false }
+    }
+
     #[inline]
     fn document(&mut self, root: Option<&Node>) -> Result<(), usize> {
         let end = self.wanted(skip_space(self.text, 0), 0, root)?;
@@ -71,7 +76,7 @@ impl Scanner<'_, '_> {
 
     /// Reads a value, and keeps it if a path names it.
     #[inline(always)]
-    fn wanted(&mut self, start: usize, depth: usize, node: Option<&Node>) -> Step {
+    pub fn wanted(&mut self, start: usize, depth: usize, node: Option<&Node>) -> Step {
         let Some(node) = node else { return self.value(start, depth, None) };
         if depth > 0 {
             node.below.iter().for_each(|&slot| self.fields[slot] = Field::Missing);
@@ -79,7 +84,7 @@ impl Scanner<'_, '_> {
         let end = self.value(start, depth, Some(node))?;
         let value = &self.text[start..end];
         if let Some(slot) = node.slot {
-            self.fields[slot] = Field::from_json(value, self.last_escape > start);
+            self.keep(slot, start, end);
         }
         for (slot, rest) in &node.indexed {
             self.fields[*slot] = walk::find(value, rest).map_or(Field::Missing, |found| Field::from_json(found, true));
@@ -87,8 +92,14 @@ impl Scanner<'_, '_> {
         Ok(end)
     }
 
+    /// Puts the value that has just been read in a slot.
     #[inline(always)]
-    fn value(&mut self, at: usize, depth: usize, node: Option<&Node>) -> Step {
+    pub fn keep(&mut self, slot: usize, start: usize, end: usize) {
+        self.fields[slot] = Field::from_json(&self.text[start..end], self.last_escape > start);
+    }
+
+    #[inline(always)]
+    pub fn value(&mut self, at: usize, depth: usize, node: Option<&Node>) -> Step {
         match self.byte(at) {
             b'"' => self.string(at + 1),
             b'-' | b'0'..=b'9' => self.number(at),
@@ -151,24 +162,15 @@ impl Scanner<'_, '_> {
     #[inline(always)]
     fn string(&mut self, mut at: usize) -> Step {
         loop {
-            at = next_special(self.text, at);
+            at = next_where(self.text, at, specials);
             match self.byte(at) {
                 b'"' => return Ok(at + 1),
                 b'\\' => {
                     self.last_escape = at;
-                    at = self.escape(at + 1)?;
+                    at = escape_end(self.text, at + 1)?;
                 }
                 _ => return Err(at),
             }
-        }
-    }
-
-    #[inline(always)]
-    fn escape(&self, at: usize) -> Step {
-        match self.byte(at) {
-            b'"' | b'\\' | b'/' | b'b' | b'f' | b'n' | b'r' | b't' => Ok(at + 1),
-            b'u' => (at + 1..at + 5).find(|&digit| !self.byte(digit).is_ascii_hexdigit()).map_or(Ok(at + 5), Err),
-            _ => Err(at),
         }
     }
 
@@ -188,7 +190,7 @@ impl Scanner<'_, '_> {
 
     #[inline(always)]
     fn digits(&self, start: usize) -> Step {
-        let end = next_where(self.text, start, |bytes| !at_most(bytes - u8x16::splat(b'0'), 9));
+        let end = next_where(self.text, start, |bytes| !digits(bytes));
         if end > start { Ok(end) } else { Err(start) }
     }
 
@@ -202,12 +204,27 @@ fn at_most(bytes: u8x16, limit: u8) -> u8x16 {
     bytes.min(u8x16::splat(limit)).simd_eq(bytes)
 }
 
-/// The first quote, backslash or control character from `at` on.
 #[inline(always)]
-fn next_special(text: &[u8], at: usize) -> usize {
-    next_where(text, at, |bytes| {
-        bytes.simd_eq(u8x16::splat(b'"')) | bytes.simd_eq(u8x16::splat(b'\\')) | at_most(bytes, 0x1f)
-    })
+pub(super) fn digits(bytes: u8x16) -> u8x16 {
+    at_most(bytes - u8x16::splat(b'0'), 9)
+}
+
+/// Quotes, backslashes and control characters. Flipping one bit puts the quote just above the control characters.
+#[inline(always)]
+pub(super) fn specials(bytes: u8x16) -> u8x16 {
+    at_most(bytes ^ u8x16::splat(2), b' ') | bytes.simd_eq(u8x16::splat(b'\\'))
+}
+
+/// Reads an escape from just after its backslash.
+#[inline(always)]
+pub(super) fn escape_end(text: &[u8], at: usize) -> Step {
+    match text.get(at) {
+        Some(b'"' | b'\\' | b'/' | b'b' | b'f' | b'n' | b'r' | b't') => Ok(at + 1),
+        Some(b'u') => {
+            (at + 1..at + 5).find(|digit| !text.get(*digit).is_some_and(u8::is_ascii_hexdigit)).map_or(Ok(at + 5), Err)
+        }
+        _ => Err(at),
+    }
 }
 
 /// The first offset from `at` on whose byte passes `test`, or the text's length. `test` must pass a zero.

@@ -24,35 +24,41 @@ fn value() -> impl Strategy<Value = Value> {
 
 /// Documents, some with a byte changed or removed. All are read with one selector, one after another, as in a batch.
 fn documents() -> impl Strategy<Value = Vec<Vec<u8>>> {
-    let damage = prop::option::of((
-        any::<prop::sample::Index>(),
-        prop::option::of(prop::sample::select(&b" \"\\{}[]:,01.e-a\x01"[..])),
-    ));
-    (value(), any::<bool>(), prop::collection::vec(damage, 1..24)).prop_map(|(value, is_pretty, damages)| {
-        let text = if is_pretty { format!("{value:#}") } else { value.to_string() };
-        let damaged = damages.into_iter().map(|damage| {
-            let mut text = text.clone().replace('é', "e").into_bytes();
-            if let Some((at, byte)) = damage {
-                let at = at.index(text.len());
-                text.splice(at..=at, byte);
-            }
-            text
-        });
-        damaged.collect()
-    })
+    let damage = prop::option::weighted(
+        0.4,
+        (any::<prop::sample::Index>(), prop::option::of(prop::sample::select(&b" \"\\{}[]:,01.e-a\x01"[..]))),
+    );
+    let object = prop::collection::vec(("[abcd]", value()), 0..6)
+        .prop_map(|members| Value::Object(members.into_iter().collect()));
+    (prop_oneof![1 => value(), 4 => object], any::<bool>(), prop::collection::vec(damage, 1..24)).prop_map(
+        |(value, is_pretty, damages)| {
+            let text = if is_pretty { format!("{value:#}") } else { value.to_string() };
+            let damaged = damages.into_iter().map(|damage| {
+                let mut text = text.clone().replace('é', "e").into_bytes();
+                if let Some((at, byte)) = damage {
+                    let at = at.index(text.len());
+                    text.splice(at..=at, byte);
+                }
+                text
+            });
+            damaged.collect()
+        },
+    )
 }
 
 proptest! {
-    #![proptest_config(ProptestConfig { cases: 400, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..ProptestConfig::default() })]
+    #![proptest_config(ProptestConfig { cases: 1000, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..ProptestConfig::default() })]
 
     #[test]
     fn checks_and_picks_as_a_full_parser_does(documents in documents()) {
         let paths = [(".a", "/a"), (".b.c", "/b/c"), (".b", "/b"), (".c[1].a", "/c/1/a")];
         let selector = Selector::new(paths.map(|(path, _)| Path::parse(path).unwrap()));
         let mut fields = vec![Field::Missing; paths.len()];
-        for text in &documents {
+        let mut layout = Layout::new(&selector, usize::MAX);
+        let padded: Vec<Vec<u8>> = documents.iter().map(|text| [text, &b"\n1}]\"}, and more events"[..]].concat()).collect();
+        for (text, padded) in documents.iter().zip(&padded) {
             let is_json = serde_json::from_slice::<serde::de::IgnoredAny>(text).is_ok();
-            prop_assert_eq!(pick(text, &selector, &mut fields).is_ok(), is_json, "{}", text.escape_ascii());
+            prop_assert_eq!(layout.pick(padded, text.len(), &mut fields).is_ok(), is_json, "{}", text.escape_ascii());
             let Ok(tree) = serde_json::from_slice::<Value>(text) else { continue };
             for (field, (_, pointer)) in fields.iter().zip(paths) {
                 let mut written = Vec::new();
@@ -60,6 +66,21 @@ proptest! {
                 let found = (*field != Field::Missing).then(|| serde_json::from_slice::<Value>(&written).unwrap());
                 prop_assert_eq!(found.as_ref(), tree.pointer(pointer), "{}", text.escape_ascii());
             }
+        }
+    }
+}
+
+#[test]
+fn a_layout_follows_repeated_names_and_values_that_change_kind() {
+    let selector = Selector::new([".a.x", ".b"].map(|path| Path::parse(path).unwrap()));
+    let mut layout = Layout::new(&selector, usize::MAX);
+    for a in [r#"{"y":2}"#, r#"{"y":2}"#, r#"{"x":3}"#, r#"{"x":3}"#, "null", r#"{"y":2}"#] {
+        for b in ["1", "1.50", "-1", "1e3", "01", "1.", "1234567890123456789", r#""\n""#, "[{}]", "0"] {
+            let padded = format!(r#"{{"a":{{"x":1}},"b":"first","a":{a},"b":{b}}}{:20}"#, "");
+            let (text, mut found, mut wanted) =
+                (padded.trim_end().as_bytes(), [Field::Null, Field::Null], [Field::Null, Field::Null]);
+            let picked = layout.pick(padded.as_bytes(), text.len(), &mut found).ok().map(|()| found);
+            assert_eq!(picked, pick(text, &selector, &mut wanted).ok().map(|()| wanted), "{padded}");
         }
     }
 }

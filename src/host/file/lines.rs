@@ -7,7 +7,7 @@ use memchr::{memchr, memchr_iter, memrchr};
 use super::framer::{Frame, Framer, Place};
 use super::stream::{BYTE_ORDER_MARK, Stream};
 use crate::error::Result;
-use crate::event::{BLOCK_SIZE, Batch, Encoding};
+use crate::event::{BLOCK_SIZE, Batch, Encoding, new_block};
 
 pub(super) enum Step {
     /// Whole lines were added. Each has its line feed, the last of the input too.
@@ -34,6 +34,9 @@ impl LineReader {
     /// Returns as soon as there is a whole line. It bounds memory only: lines within a block may still be over the limit.
     pub fn read_onto(&mut self, block: &mut Vec<u8>) -> Result<Step> {
         let start = block.len();
+        if block.capacity() == 0 {
+            *block = new_block();
+        }
         block.reserve(BLOCK_SIZE.saturating_sub(start));
         block.append(&mut self.carried);
         let mut searched = start;

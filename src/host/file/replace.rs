@@ -2,7 +2,7 @@
 
 use std::fs::{self, Permissions};
 use std::io;
-use std::os::unix::fs::PermissionsExt;
+use std::os::unix::fs::{OpenOptionsExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
 use tempfile::NamedTempFile;
@@ -29,10 +29,9 @@ impl Replacement {
             let target = if old.is_some() { fs::canonicalize(path) } else { std::path::absolute(path) }?;
             let permissions = old.as_ref().map_or(Permissions::from_mode(0o666), |old| old.permissions());
             let folder = target.parent().unwrap_or(&target);
-            let draft =
-                tempfile::Builder::new().prefix(".streamsort-").permissions(permissions.clone()).tempfile_in(folder);
-            // The library's own message would name the draft.
-            let draft = draft.map_err(|error| io::Error::from(error.kind()))?;
+            let create =
+                |path: &Path| fs::File::options().write(true).create_new(true).mode(permissions.mode()).open(path);
+            let draft = tempfile::Builder::new().prefix(".streamsort-").make_in(folder, create)?;
             if old.is_some() {
                 draft.as_file().set_permissions(permissions)?;
             }

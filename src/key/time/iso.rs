@@ -14,19 +14,31 @@ fn midnight([y0, y1, y2, y3, m0, m1, d0, d1]: [u8; 8]) -> Option<i64> {
     Some(calendar::days(two(y0, y1)? * 100 + two(y2, y3)?, two(m0, m1)?, two(d0, d1)?)? * DAY_SECONDS)
 }
 
+/// Checks eight bytes against a pattern in which `0` is any digit and `?` is anything. Byte `i` of the result is then
+/// the number that the digits at `i` and `i + 1` make.
+#[inline(always)]
+fn pairs(text: [u8; 8], pattern: &[u8; 8]) -> Option<[u8; 8]> {
+    let each = |value: fn(u8) -> u8| u64::from_le_bytes(pattern.map(value));
+    let digits =
+        (u64::from_le_bytes(text) ^ u64::from_le_bytes(*pattern)) & each(|byte| if byte == b'?' { 0 } else { 0xff });
+    // A byte that is too large sets its top bit.
+    let excess = digits | digits.wrapping_add(each(|byte| if byte == b'0' { 0x7f - 9 } else { 0x7f }));
+    (excess & each(|_| 0x80) == 0).then(|| (digits * 10 + (digits >> 8)).to_le_bytes())
+}
+
 /// `2024-05-01T12:00`, and what may follow it.
-#[inline]
+#[inline(always)]
 pub(super) fn date_and_time(text: &[u8]) -> Option<Reading> {
-    let &[y0, y1, y2, y3, b'-', m0, m1, b'-', d0, d1, b'T' | b't' | b' ', h0, h1, b':', n0, n1, ref rest @ ..] = text
-    else {
-        return None;
-    };
+    let (first, rest) = text.split_first_chunk()?;
+    let (second @ [_, _, b'T' | b't' | b' ', ..], rest) = rest.split_first_chunk::<8>()? else { return None };
+    let [century, _, year, _, _, month, ..] = pairs(*first, b"0000-00-")?.map(u32::from);
+    let [day, _, _, hour, _, _, minute, _] = pairs(*second, b"00?00:00")?.map(u32::from);
     let (second, rest) = match *rest {
         [b':', s0, s1, ref rest @ ..] => (two(s0, s1)?, rest),
         [b'.' | b',', ..] => return None,
         _ => (0, rest),
     };
-    finish(midnight([y0, y1, y2, y3, m0, m1, d0, d1])?, two(h0, h1)?, two(n0, n1)?, second, rest)
+    finish(calendar::days(century * 100 + year, month, day)? * DAY_SECONDS, hour, minute, second, rest)
 }
 
 /// Also a date alone, and the basic form `20240501T120000`.
@@ -58,14 +70,14 @@ fn finish(midnight: i64, hour: u32, minute: u32, second: u32, rest: &[u8]) -> Op
 
 #[inline(always)]
 fn fraction(text: &[u8]) -> Option<(u32, &[u8])> {
-    const SCALE: [u32; 9] = [100_000_000, 10_000_000, 1_000_000, 100_000, 10_000, 1000, 100, 10, 1];
+    const SCALE: [u32; 10] = [0, 100_000_000, 10_000_000, 1_000_000, 100_000, 10_000, 1000, 100, 10, 1];
     let [b'.' | b',', digits @ ..] = text else { return Some((0, text)) };
-    let (mut nanos, mut count) = (0, 0);
-    while let Some(digit) = digits.get(count).map(|byte| byte.wrapping_sub(b'0')).filter(|digit| *digit < 10) {
-        nanos += u32::from(digit) * SCALE.get(count).unwrap_or(&0);
-        count += 1;
+    let (mut value, mut count) = (0, 0);
+    for digit in digits.iter().take(9).map(|byte| byte.wrapping_sub(b'0')).take_while(|digit| *digit < 10) {
+        (value, count) = (value * 10 + u32::from(digit), count + 1);
     }
-    (count > 0).then(|| (nanos, &digits[count..]))
+    let finer = if count == 9 { digits[9..].iter().take_while(|byte| byte.is_ascii_digit()).count() } else { 0 };
+    (count > 0).then(|| (value * SCALE[count], &digits[count + finer..]))
 }
 
 fn offset(text: &[u8]) -> Option<i32> {

@@ -134,7 +134,7 @@ impl TimeReader {
         self.place(Reading { seconds, nanos: local.subsec_nanosecond() as u32, offset })
     }
 
-    #[inline]
+    #[inline(always)]
     fn place(&self, reading: Reading) -> Option<Nanos> {
         let offset = match (reading.offset, &self.zone) {
             (Some(offset), _) => offset,

@@ -117,7 +117,7 @@ impl Reorder {
         Some(self.auto.as_ref().map_or(range, |auto| Range { distance: Number::Float(auto.range()), ..range }))
     }
 
-    fn send_late(&mut self, id: u32, entry: Entry, out: &mut Outbox) {
+    pub(super) fn send_late(&mut self, id: u32, entry: Entry, out: &mut Outbox) {
         let (settings, group) = (&self.settings, &self.groups[id]);
         let cause = || lateness(settings, entry.prefix(), group.line);
         self.store.remove(entry.handle(), |event, _| match settings.clamp.as_ref().zip(group.extras.as_ref()) {

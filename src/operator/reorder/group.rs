@@ -32,18 +32,18 @@ impl Group {
         self.queue.len() + self.ahead.as_ref().map_or(0, |ahead| ahead.len())
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn is_late(&self, entry: &Entry, store: &Store) -> bool {
         entry.prefix() < self.line || (entry.prefix() == self.line && entry.rest(store) < &self.line_rest[..])
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn hold(&mut self, entry: Entry, is_ahead: bool, store: &Store) {
         if is_ahead { self.ahead.get_or_insert_default().push(entry, store) } else { self.queue.push(entry, store) }
     }
 
     /// The lowest event, and whether it is one of those ahead.
-    #[inline]
+    #[inline(always)]
     pub fn lowest(&self, store: &Store) -> Option<(&Entry, bool)> {
         let usual = self.queue.lowest(store);
         match self.ahead.as_ref().and_then(|ahead| ahead.lowest(store)) {
@@ -57,7 +57,7 @@ impl Group {
         if from_ahead { self.ahead.as_ref()?.lowest(store) } else { self.queue.lowest(store) }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn pop(&mut self, from_ahead: bool, store: &Store) -> Option<Entry> {
         if !from_ahead {
             return self.queue.pop(store);
@@ -67,7 +67,7 @@ impl Group {
         entry
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn draw_line(&mut self, entry: &Entry, store: &Store) {
         self.line = entry.prefix();
         self.line_rest.clear();

@@ -10,6 +10,7 @@ mod settings;
 mod snapshot;
 mod sources;
 mod store;
+mod stragglers;
 
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
@@ -30,6 +31,9 @@ use crate::error::Result;
 use crate::event::Number;
 use crate::now::{Nanos, Now, SECOND, nanos};
 use crate::state;
+
+/// How many events are looked up, or copied out, together.
+const STRIDE: usize = 64;
 
 /// Invariants, between inputs:
 ///
@@ -60,6 +64,10 @@ pub(crate) struct Reorder {
     horizon: u128,
     feed: Feed,
     feeding: (Handle, Extracted),
+    /// The groups of the next events of the batch, from this index on, as far as they existed.
+    found: (usize, Vec<Option<u32>>),
+    /// Events that have been released but are still in the store, to be copied out together.
+    released: Vec<Handle>,
     /// A group that may still be over a bound.
     unsettled: Option<u32>,
     step: Option<Step>,
@@ -85,21 +93,23 @@ impl Reorder {
             horizon: u128::MAX,
             feed: Feed::default(),
             feeding: Default::default(),
+            found: Default::default(),
+            released: Vec::new(),
             unsettled: None,
             step: None,
             is_ending: false,
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn place(&mut self, index: usize, out: &mut Outbox) {
         let handle = self.feeding.0.plus(index);
         let entry = Entry::new(handle, &self.store);
         let id = self.group_of(index);
         let group = &mut self.groups[id];
         if group.is_late(&entry, &self.store) {
-            let cause = || lateness(&self.settings, entry.prefix(), group.line);
-            return self.store.remove(handle, |event, _| out.late(event, cause));
+            self.emit_released(out);
+            return self.send_late(id, entry, out);
         }
         let mut is_ahead = false;
         if let Some(range) = self.settings.range {
@@ -114,19 +124,28 @@ impl Reorder {
         self.unsettled = Some(id);
     }
 
-    #[inline]
+    #[inline(always)]
     fn group_of(&mut self, index: usize) -> u32 {
-        match self.feeding.1.groups.get(index) {
-            // With no `group_by` there is one group, and one id.
-            [] if self.groups.len() == 1 => 0,
-            name => self.groups.find_or_insert(name, || {
+        let names = &self.feeding.1.groups;
+        // With no `group_by` there is one group, and one id.
+        if names.len() == 0 && self.groups.len() == 1 {
+            return 0;
+        }
+        let (first, ids) = &mut self.found;
+        if index >= *first + ids.len() {
+            *first = index;
+            self.groups.find_all((index..names.len().min(index + STRIDE)).map(|index| names.get(index)), ids);
+            ids.iter().flatten().for_each(|id| self.groups[*id].queue.prefetch());
+        }
+        ids.get(index - *first).copied().flatten().unwrap_or_else(|| {
+            self.groups.find_or_insert(names.get(index), || {
                 self.empty_groups += 1;
                 Group::default()
-            }),
-        }
+            })
+        })
     }
 
-    #[inline]
+    #[inline(always)]
     fn hold(&mut self, id: u32, entry: Entry, is_ahead: bool) {
         let group = &mut self.groups[id];
         self.empty_groups -= usize::from(group.len() == 0);
@@ -136,18 +155,22 @@ impl Reorder {
         self.store.assign(entry.handle(), id);
     }
 
-    /// Releases the lowest event of a group if it is over `max_events` or `range`.
-    #[inline]
+    /// Releases the lowest events of a group while it is over `max_events` or `range`, or until the outbox is full.
+    #[inline(always)]
     fn settle(&mut self, id: u32, out: &mut Outbox) {
-        let group = &self.groups[id];
-        let is_crowded = self.settings.max_events.is_some_and(|most| group.len() > most);
-        match group.lowest(&self.store) {
-            Some((lowest, is_ahead)) if is_crowded || lowest.prefix() < group.floor => self.release(id, is_ahead, out),
-            _ => self.unsettled = None,
+        while !out.is_full() {
+            let group = &self.groups[id];
+            let is_crowded = self.settings.max_events.is_some_and(|most| group.len() > most);
+            match group.lowest(&self.store) {
+                Some((lowest, is_ahead)) if is_crowded || lowest.prefix() < group.floor => {
+                    self.release(id, is_ahead, out)
+                }
+                _ => return self.unsettled = None,
+            }
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn release(&mut self, id: u32, from_ahead: bool, out: &mut Outbox) {
         let draws_line = |entry: &Entry, horizon: u128| !from_ahead || entry.prefix() <= horizon;
         if !self.is_plain
@@ -162,15 +185,26 @@ impl Reorder {
             if draws_line(&entry, self.horizon) {
                 group.draw_line(&entry, &self.store);
             }
-            self.store.remove(entry.handle(), |event, arrived| {
-                out.counts.held_times.record(self.now.waited.saturating_sub(arrived), 1);
-                out.emit(event);
-            });
+            self.released.push(entry.handle());
         }
         self.group_bytes += group.footprint();
         if group.len() == 0 {
             self.empty_groups += 1;
             self.list_as_idle(id);
+        }
+        if self.released.len() >= STRIDE || !self.is_plain {
+            self.emit_released(out);
+        }
+    }
+
+    /// To be called before any other event leaves, and before the store is asked what it holds.
+    fn emit_released(&mut self, out: &mut Outbox) {
+        self.store.prefetch(&self.released);
+        for handle in self.released.drain(..) {
+            self.store.remove(handle, |event, arrived| {
+                out.counts.held_times.record(self.now.waited.saturating_sub(arrived), 1);
+                out.emit(event);
+            });
         }
     }
 
@@ -192,6 +226,9 @@ impl Reorder {
             }
             // In a sequence, those that waited for this one can follow it.
             self.unsettled = Some(id);
+        }
+        if self.is_ending {
+            (self.groups[id].floor, self.unsettled) = (u128::MAX, Some(id));
         }
         let Some((lowest, is_ahead)) = self.groups[id].lowest(&self.store) else { return false };
         // An event from a fast clock goes out of turn, rather than push out events that others may yet precede.
@@ -258,6 +295,7 @@ impl Reorder {
 
     /// Does one piece of the work that follows a batch. False if there is none.
     fn tidy(&mut self, out: &mut Outbox) -> bool {
+        self.emit_released(out);
         let is_due = |deadline: Option<Duration>| deadline.is_some_and(|deadline| deadline <= self.now.waited);
         if self.is_ending || is_due(self.hold_deadline()) {
             self.release_towards_oldest(out)
@@ -312,6 +350,7 @@ impl Machine for Reorder {
         self.is_ending = matches!(input, Input::End);
         if let Input::Events(batch, mut extracted) = input {
             self.batches += 1;
+            self.found = Default::default();
             self.feed = Feed::new(batch.len(), &mut extracted);
             self.feeding = (self.store.admit(batch, take(&mut extracted.keys), now.waited, self.clock), extracted);
         }
@@ -328,7 +367,10 @@ impl Machine for Reorder {
                 match skip {
                     None if self.is_plain => self.place(index, out),
                     None => self.place_carefully(index, out)?,
-                    Some(skip) => self.store.remove(self.feeding.0.plus(index), |event, _| out.skip(event, skip))?,
+                    Some(skip) => {
+                        self.emit_released(out);
+                        self.store.remove(self.feeding.0.plus(index), |event, _| out.skip(event, skip))?;
+                    }
                 }
             } else if !self.tidy(out) {
                 self.feeding = Default::default();

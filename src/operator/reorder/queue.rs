@@ -3,7 +3,9 @@
 use std::collections::VecDeque;
 
 use super::store::{Handle, Store};
+use super::stragglers::Stragglers;
 use crate::key::PREFIX_LEN;
+use crate::prefetch::prefetch;
 
 /// A held event: the first bytes of its key, and its handle.
 #[derive(Clone, Copy, Debug)]
@@ -15,7 +17,7 @@ pub(super) struct Entry {
 }
 
 impl Entry {
-    #[inline]
+    #[inline(always)]
     pub fn new(handle: Handle, store: &Store) -> Entry {
         let (prefix, len) = store.prefix(handle);
         Entry { prefix: [prefix as u64, (prefix >> 64) as u64], tail: handle.0 << 1 | u64::from(len > PREFIX_LEN) }
@@ -38,11 +40,12 @@ impl Entry {
     }
 
     /// By key, and then by arrival.
-    #[inline]
+    #[inline(always)]
     pub fn precedes(&self, other: &Entry, store: &Store) -> bool {
         if self.prefix() != other.prefix() { self.prefix() < other.prefix() } else { self.wins_tie(other, store) }
     }
 
+    #[cold]
     fn wins_tie(&self, other: &Entry, store: &Store) -> bool {
         (self.rest(store), self.tail) < (other.rest(store), other.tail)
     }
@@ -51,88 +54,73 @@ impl Entry {
 /// How far from the end of the run an entry is still slotted in.
 const REACH: usize = 8;
 
-/// Entries that come in order, or almost, join a sorted run in O(1). Stragglers go to a heap, so that any order is O(log n).
+/// Entries that come in order, or almost, join a sorted run in O(1). Stragglers are kept apart, so that any order is O(log n).
 #[derive(Debug, Default)]
 pub(super) struct Queue {
     run: VecDeque<Entry>,
-    heap: Vec<Entry>,
+    /// Never empty.
+    stragglers: Option<Box<Stragglers>>,
 }
 
 impl Queue {
     #[inline]
     pub fn len(&self) -> usize {
-        self.run.len() + self.heap.len()
+        self.run.len() + self.stragglers.as_ref().map_or(0, |stragglers| stragglers.len)
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn push(&mut self, entry: Entry, store: &Store) {
-        let len = self.run.len();
         if self.run.back().is_none_or(|last| last.precedes(&entry, store)) {
             self.run.push_back(entry);
-        } else if len <= REACH || self.run[len - 1 - REACH].precedes(&entry, store) {
+        } else {
+            self.push_behind(entry, store);
+        }
+    }
+
+    fn push_behind(&mut self, entry: Entry, store: &Store) {
+        let len = self.run.len();
+        if len <= REACH || self.run[len - 1 - REACH].precedes(&entry, store) {
             let later = self.run.iter().rev().take_while(|held| entry.precedes(held, store)).count();
             self.run.insert(len - later, entry);
         } else if self.run.front().is_some_and(|first| entry.precedes(first, store)) {
             self.run.push_front(entry);
         } else {
-            self.heap.push(entry);
-            self.sift_up(self.heap.len() - 1, entry, store);
+            self.stragglers.get_or_insert_with(|| Box::new(Stragglers::new(entry))).push(entry, store);
         }
     }
 
-    #[inline]
-    fn heap_is_lowest(&self, store: &Store) -> bool {
-        self.heap.first().is_some_and(|top| self.run.front().is_none_or(|first| top.precedes(first, store)))
+    #[inline(always)]
+    fn straggler_first(&self, store: &Store) -> Option<&Entry> {
+        let lowest = &self.stragglers.as_ref()?.lowest;
+        self.run.front().is_none_or(|first| lowest.precedes(first, store)).then_some(lowest)
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn lowest(&self, store: &Store) -> Option<&Entry> {
-        if self.heap_is_lowest(store) { self.heap.first() } else { self.run.front() }
+        self.straggler_first(store).or(self.run.front())
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn pop(&mut self, store: &Store) -> Option<Entry> {
-        let entry = if self.heap_is_lowest(store) { self.pop_heap(store) } else { self.run.pop_front() };
-        if self.run.capacity() + self.heap.capacity() > 8 * self.len() + 16 {
-            self.shrink();
+        if let Some(&straggler) = self.straggler_first(store) {
+            self.stragglers.take_if(|stragglers| !stragglers.pop(store));
+            return Some(straggler);
         }
-        entry
+        if self.run.capacity() > 8 * self.run.len() + 16 {
+            self.run.shrink_to(2 * self.run.len());
+        }
+        self.run.pop_front()
     }
 
-    #[cold]
-    fn shrink(&mut self) {
-        self.run.shrink_to(2 * self.run.len());
-        self.heap.shrink_to(2 * self.heap.len());
-    }
-
-    /// Moves the hole to the bottom first, which halves the comparisons.
-    fn pop_heap(&mut self, store: &Store) -> Option<Entry> {
-        let last = self.heap.pop()?;
-        let Some(&top) = self.heap.first() else { return Some(last) };
-        let mut hole = 0;
-        while let Some([left, right]) = self.heap.get(2 * hole + 1..2 * hole + 3) {
-            let child = 2 * hole + 1 + usize::from(right.precedes(left, store));
-            self.heap[hole] = self.heap[child];
-            hole = child;
-        }
-        if let Some(&only) = self.heap.get(2 * hole + 1) {
-            self.heap[hole] = only;
-            hole = 2 * hole + 1;
-        }
-        self.sift_up(hole, last, store);
-        Some(top)
-    }
-
-    fn sift_up(&mut self, mut hole: usize, entry: Entry, store: &Store) {
-        while hole > 0 && entry.precedes(&self.heap[(hole - 1) / 2], store) {
-            self.heap[hole] = self.heap[(hole - 1) / 2];
-            hole = (hole - 1) / 2;
-        }
-        self.heap[hole] = entry;
+    /// Asks for the entries that a push and a pop will touch.
+    #[inline]
+    pub fn prefetch(&self) {
+        self.run.front().into_iter().chain(self.run.back()).for_each(prefetch);
     }
 
     #[inline]
     pub fn footprint(&self) -> usize {
-        (self.run.capacity() + self.heap.capacity()) * size_of::<Entry>()
+        self.run.capacity() * size_of::<Entry>()
+            + self.stragglers.as_ref().map_or(0, |stragglers| stragglers.footprint())
     }
 }

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use crate::event::{Batch, Event, Span};
 use crate::key::Column;
+use crate::prefetch::prefetch;
 
 /// Names a held event by its block's serial number and its index in the batch. A later arrival has a greater handle.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
@@ -81,7 +82,7 @@ impl Block {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn position(&self, handle: Handle) -> usize {
         match self.indexes.is_empty() {
             true => handle.index(),
@@ -100,7 +101,7 @@ impl Block {
     fn compacted(&self) -> Block {
         let mut batch =
             Batch::with_capacity(self.events, self.present().map(|at| self.batch.spans[at].len as usize + 1).sum());
-        let mut keys = Column::with_capacity(self.events, self.present().map(|at| self.keys.get(at).len()).sum());
+        let mut keys = Column::with_capacity(self.present().map(|at| self.keys.get(at).len()).sum());
         let (mut owners, mut indexes) = (Vec::with_capacity(self.events), Vec::with_capacity(self.events));
         for position in self.present() {
             batch.push(self.batch.event(position));
@@ -146,12 +147,12 @@ impl Store {
         Handle((self.first_serial + self.blocks.len() as u64 - 1) << Handle::INDEX_BITS)
     }
 
-    #[inline]
+    #[inline(always)]
     fn block(&self, handle: Handle) -> &Block {
         self.blocks[(handle.serial() - self.first_serial) as usize].as_ref().expect("a held event keeps its block")
     }
 
-    #[inline]
+    #[inline(always)]
     fn block_mut(&mut self, handle: Handle) -> &mut Block {
         self.blocks[(handle.serial() - self.first_serial) as usize].as_mut().expect("a held event keeps its block")
     }
@@ -169,7 +170,7 @@ impl Store {
     }
 
     /// The first bytes of an event's key, and its length.
-    #[inline]
+    #[inline(always)]
     pub fn prefix(&self, handle: Handle) -> (u128, usize) {
         let block = self.block(handle);
         block.keys.prefix(block.position(handle), 0)
@@ -179,15 +180,26 @@ impl Store {
         self.block(handle).clock
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn assign(&mut self, handle: Handle, owner: u32) {
         let block = self.block_mut(handle);
         let position = block.position(handle);
         block.owners[position] = owner;
     }
 
-    /// Shows `then` the event and when it arrived, and lets go of it.
+    /// Asks for what removing these events will touch.
     #[inline]
+    pub fn prefetch(&self, handles: &[Handle]) {
+        let places = handles.iter().map(|handle| (self.block(*handle), self.block(*handle).position(*handle)));
+        for (block, position) in places.clone() {
+            prefetch(&block.batch.spans[position]);
+            prefetch(&block.owners[position]);
+        }
+        places.for_each(|(block, position)| prefetch(block.batch.event(position).bytes));
+    }
+
+    /// Shows `then` the event and when it arrived, and lets go of it.
+    #[inline(always)]
     pub fn remove<T>(&mut self, handle: Handle, then: impl FnOnce(Event<'_>, Duration) -> T) -> T {
         let block = self.block_mut(handle);
         let position = block.position(handle);
@@ -207,6 +219,7 @@ impl Store {
         result
     }
 
+    #[cold]
     fn free(&mut self, serial: u64) {
         self.block_bytes -=
             self.blocks[(serial - self.first_serial) as usize].take().map_or(0, |block| block.footprint());

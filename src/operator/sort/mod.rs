@@ -224,9 +224,9 @@ impl Machine for Sort {
             } else if self.feeding.is_some() {
                 self.feed(out)?;
             } else {
-                if self.pile.footprint() > self.budget - self.runs.footprint().min(self.budget / 2)
-                    || self.pile.is_full()
-                {
+                // An eighth is left for the buffers of a spill, and for the allocator's rounding.
+                let room = self.budget / 8 * 7 - self.runs.footprint().min(self.budget / 2);
+                if self.pile.footprint() > room || self.pile.is_full() {
                     self.spill(Nanos::MAX, &mut out.counts)?;
                 }
                 if self.watermark.mark == Nanos::MAX {

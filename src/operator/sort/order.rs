@@ -80,7 +80,7 @@ fn sort_from(entries: &mut [Entry], mut depth: usize, pile: &Pile, workers: usiz
 /// The next bytes of a key, and how many it has left.
 type View = ([u128; 2], usize);
 
-#[inline]
+#[inline(always)]
 fn view(entry: Entry, depth: usize, pile: &Pile) -> View {
     let (keys, index) = pile.keys_of(handle(entry));
     let (first, len) = keys.prefix(index, depth);

@@ -9,6 +9,7 @@ use crate::error::Result;
 use crate::event::{Batch, Event};
 use crate::key::Column;
 use crate::now::Nanos;
+use crate::prefetch::prefetch;
 
 const INDEX_BITS: u32 = 20;
 /// A window's place in the map, at the map's lowest fill.
@@ -164,8 +165,8 @@ impl Pile {
                 *found = (if with_keys { self.key(handle) } else { &[] }, self.event(handle));
             }
             for (key, event) in &found {
-                crate::event::prefetch(key);
-                crate::event::prefetch(event.bytes);
+                prefetch(*key);
+                prefetch(event.bytes);
             }
             found[..entries.len()].iter().try_for_each(|(key, event)| each(key, *event))?;
         }

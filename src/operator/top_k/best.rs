@@ -59,6 +59,14 @@ pub(super) struct Best {
 }
 
 impl Best {
+    #[inline(always)]
+    pub fn refuses(&self, entry: Entry<'_>, cut: Cut) -> bool {
+        self.has_bar && {
+            let (bar, arrival) = self.candidates[self.kept - 1].order();
+            (entry.key, entry.arrival) > (bar, if cut.ties == Ties::First { arrival } else { u64::MAX })
+        }
+    }
+
     fn prune(&mut self, cut: Cut) {
         self.candidates.sort_unstable_by(|a, b| a.order().cmp(&b.order()));
         (self.kept, self.has_bar) = winners(self.candidates.iter(), cut);
@@ -72,11 +80,8 @@ impl Summary for Best {
 
     #[inline]
     fn add(&mut self, entry: Entry<'_>, cut: &Cut) {
-        if self.has_bar {
-            let (bar, arrival) = self.candidates[self.kept - 1].order();
-            if (entry.key, entry.arrival) > (bar, if cut.ties == Ties::First { arrival } else { u64::MAX }) {
-                return;
-            }
+        if self.refuses(entry, *cut) {
+            return;
         }
         let candidate = Candidate::new(entry);
         self.bytes += candidate.footprint();
@@ -87,9 +92,25 @@ impl Summary for Best {
     }
 
     fn combine(parts: &[&Best], cut: &Cut, mut put: impl FnMut(Entry<'_>) -> Result<()>) -> Result<()> {
-        let mut all: Vec<&Candidate> = parts.iter().flat_map(|part| &part.candidates).collect();
-        all.sort_unstable_by_key(|candidate| candidate.order());
-        all[..winners(all.iter().copied(), *cut).0].iter().try_for_each(|winner| put(winner.entry()))
+        let keep_winners = |all: &mut Vec<&Candidate>| {
+            all.sort_unstable_by_key(|candidate| candidate.order());
+            let (kept, is_full) = winners(all.iter().copied(), *cut);
+            all.truncate(kept);
+            is_full
+        };
+        // A window may have thousands of panes, so a bar is kept here too.
+        let (mut all, mut kept, mut bar) = (Vec::new(), 0, None::<&Candidate>);
+        for part in parts {
+            all.extend(
+                part.candidates.iter().filter(|candidate| bar.is_none_or(|bar| candidate.order().0 <= bar.order().0)),
+            );
+            if all.len() / 2 >= kept.max(cut.k) {
+                bar = keep_winners(&mut all).then(|| all[all.len() - 1]);
+                kept = all.len();
+            }
+        }
+        keep_winners(&mut all);
+        all.iter().try_for_each(|winner| put(winner.entry()))
     }
 
     #[inline]

@@ -115,6 +115,12 @@ impl<S: Summary> Panes<S> {
         self.closed = mark;
     }
 
+    #[inline(always)]
+    pub fn get(&self, start: Nanos, name: &[u8]) -> Option<&S> {
+        let summaries = &self.panes.get(&start)?.summaries;
+        Some(&summaries[summaries.find(name)?])
+    }
+
     /// Changes the summary of `name` in the pane that starts at `start`, which must be in an open window.
     #[inline]
     pub fn update(&mut self, start: Nanos, name: &[u8], change: impl FnOnce(&mut S, &S::Rules)) {
@@ -126,11 +132,7 @@ impl<S: Summary> Panes<S> {
             pane
         });
         self.bytes -= pane.footprint();
-        let id = if name.is_empty() && pane.summaries.len() == 1 {
-            0
-        } else {
-            pane.summaries.find_or_insert(name, S::default)
-        };
+        let id = pane.summaries.find_or_insert(name, S::default);
         let summary = &mut pane.summaries[id];
         let (bytes, entries) = (summary.footprint(), summary.len());
         change(summary, &self.rules);

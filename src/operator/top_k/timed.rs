@@ -113,6 +113,9 @@ impl TopK {
                 totals.keep_within_budget(&mut out.counts)?;
             } else {
                 let entry = Entry { key: self.extracted.keys.get(index), arrival, event };
+                if self.best.get(pane, group).is_some_and(|best| best.refuses(entry, self.settings.cut)) {
+                    continue;
+                }
                 self.best.pass(mark);
                 self.best.update(pane, group, |best, cut| best.add(entry, cut));
                 self.best.keep_within_budget(&mut out.counts)?;

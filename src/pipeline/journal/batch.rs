@@ -41,7 +41,7 @@ pub(super) fn get(from: &mut dyn Read) -> io::Result<Batch> {
 pub(super) fn as_stored(mut batch: Batch) -> Batch {
     batch.data.shrink_to_fit();
     batch.spans.shrink_to_fit();
-    Batch::from_spans(batch.data, batch.spans, None)
+    Batch::from_spans(std::mem::take(&mut batch.data), std::mem::take(&mut batch.spans), None)
 }
 
 /// A count, then that many items. The count is not trusted with an allocation.
