@@ -1,0 +1,77 @@
+//! Seeded web server logs: 10,000 events a second from 10,000 hosts, of about 250 bytes each.
+
+use std::fs::File;
+use std::io::{self, BufWriter, Write};
+use std::path::Path;
+
+const MICROS_APART: u64 = 100;
+const START_MICROS: u64 = 1_735_689_600_000_000;
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Order {
+    /// One event in five is delayed by up to 4 s.
+    Jittered,
+    Shuffled,
+    Reversed,
+}
+
+/// One event's values.
+pub struct Request {
+    pub time: String,
+    pub host: u64,
+    pub level: &'static str,
+    pub status: u64,
+    pub millis: f64,
+    /// Random bits, for whatever else a line needs.
+    pub noise: u64,
+}
+
+/// Makes a line, without its end.
+pub type Layout = fn(&Request) -> String;
+
+impl Request {
+    pub fn members(&self) -> [String; 7] {
+        let Request { time, host, level, status, millis, noise } = self;
+        [
+            format!(r#""level":"{level}""#),
+            format!(r#""host":"node-{host:04}""#),
+            format!(r#""time":"{time}""#),
+            format!(r#""request":{{"verb":"GET","url":"/shop/v1/baskets/{}","status":{status}}}"#, noise % 99_999_989),
+            format!(r#""trace":"{noise:016x}{:016x}""#, noise.reverse_bits()),
+            format!(r#""millis":{millis}"#),
+            format!(
+                r#""text":"answered \"{}\" from cache shard {}""#,
+                ["basket", "offers", "recommendations"][*noise as usize % 3],
+                noise % 17
+            ),
+        ]
+    }
+
+    pub fn json(&self) -> String {
+        format!("{{{}}}", self.members().join(","))
+    }
+}
+
+pub fn write(path: &Path, events: u64, order: Order, layout: Layout) -> io::Result<()> {
+    let (mut out, mut random) = (BufWriter::with_capacity(1 << 20, File::create(path)?), fastrand::Rng::with_seed(7));
+    for number in 0..events {
+        let micros = match order {
+            Order::Jittered => {
+                START_MICROS + number * MICROS_APART - if random.u8(..5) == 0 { random.u64(..4_000_000) } else { 0 }
+            }
+            Order::Shuffled => START_MICROS + random.u64(..events * MICROS_APART),
+            Order::Reversed => START_MICROS + (events - number) * MICROS_APART,
+        };
+        let request = Request {
+            time: format!("{:.6}", jiff::Timestamp::from_microsecond(micros as i64).map_err(io::Error::other)?),
+            host: random.u64(..10_000),
+            level: ["info", "info", "debug", "warn", "error"][random.usize(..5)],
+            status: [200, 200, 200, 304, 404, 500][random.usize(..6)],
+            millis: (-50_000.0 * (1.0 - random.f64()).ln()).round() / 1000.0,
+            noise: random.u64(..),
+        };
+        writeln!(out, "{}", layout(&request))?;
+    }
+    // Otherwise the kernel writes it out during the first measurement.
+    out.into_inner()?.sync_all()
+}

@@ -1,0 +1,73 @@
+//! Times commands.
+
+use std::fs::{self, File};
+use std::io;
+use std::process::{Command, Stdio};
+use std::time::Instant;
+
+use wait4::Wait4;
+
+use crate::Bench;
+
+#[derive(Clone, Copy)]
+pub struct Figures {
+    pub seconds: f64,
+    pub peak_mib: f64,
+}
+
+impl Bench {
+    /// The command runs in the folder, where its input is the file `in`.
+    pub fn shell(&self, command: &str) -> Command {
+        let mut shell = Command::new("bash");
+        shell
+            .args(["-c", command])
+            .current_dir(&self.folder)
+            .env("LC_ALL", "C")
+            .env("TMPDIR", &self.folder)
+            .env("STREAMSORT", &self.program);
+        shell
+    }
+
+    pub fn succeeds(&self, command: &str) -> bool {
+        self.shell(command).stdout(Stdio::null()).stderr(Stdio::null()).status().is_ok_and(|status| status.success())
+    }
+
+    /// Runs a command once, with its output going to a new file `out`.
+    pub fn once(&self, command: &str) -> io::Result<Figures> {
+        let out = self.folder.join("out");
+        let _ = fs::remove_file(&out);
+        let (out, start) = (File::create(out)?, Instant::now());
+        let usage = self.shell(command).stdout(out).stderr(File::create(self.folder.join("err"))?).spawn()?.wait4()?;
+        let seconds = start.elapsed().as_secs_f64();
+        if !usage.status.success() {
+            return Err(io::Error::other(format!(
+                "{command} failed: {}",
+                fs::read_to_string(self.folder.join("err"))?
+            )));
+        }
+        Ok(Figures { seconds, peak_mib: usage.rusage.maxrss as f64 / f64::from(1 << 20) })
+    }
+
+    /// The commands take turns, so that a slow spell of the machine hits all alike. Returns the median run of each.
+    pub fn medians(&self, commands: &[String]) -> io::Result<Vec<Figures>> {
+        let mut runs = vec![Vec::new(); commands.len()];
+        for _ in 0..self.runs.max(1) {
+            for (runs, command) in runs.iter_mut().zip(commands) {
+                runs.push(self.once(command)?);
+            }
+        }
+        let median = |mut runs: Vec<Figures>| {
+            runs.sort_by(|a, b| a.seconds.total_cmp(&b.seconds));
+            runs[runs.len() / 2]
+        };
+        Ok(runs.into_iter().map(median).collect())
+    }
+
+    pub fn input_megabytes(&self) -> io::Result<f64> {
+        Ok(fs::metadata(self.folder.join("in"))?.len() as f64 / 1e6)
+    }
+}
+
+pub fn ours(arguments: &str) -> String {
+    format!("exec \"$STREAMSORT\" {arguments}")
+}
