@@ -1,0 +1,116 @@
+//! Regular files in and out.
+
+use serde_json::{Value, json};
+
+use crate::shell::{Shell, numbered};
+
+#[test]
+fn a_closed_pipe_ends_the_run_quietly() {
+    let outcome = Shell::new()
+        .write("in.jsonl", numbered(0..200_000))
+        .run("streamsort reorder -k .n --range 5 in.jsonl | head -1");
+    assert_eq!((outcome.status, &*outcome.out, &*outcome.err), (0, "{\"n\":0}\n", ""));
+}
+
+#[test]
+fn the_output_may_replace_an_input_and_keeps_its_permissions() {
+    let shell = Shell::new();
+    shell
+        .write("in.jsonl", numbered([2, 1]))
+        .ok("chmod 640 in.jsonl && ln -s in.jsonl link && streamsort sort -k .n in.jsonl -o link");
+    assert_eq!(shell.read("in.jsonl"), numbered([1, 2]));
+    assert_eq!(shell.ok("find . -type f -perm 640; find . -name '.stream*'"), "./in.jsonl\n");
+}
+
+#[test]
+fn many_runs_need_few_open_files_and_leave_none_behind() {
+    let shell = Shell::new();
+    shell.write("in.jsonl", numbered((0..100_000).map(|number| number * 7919 % 100_000)));
+    let sorted = shell.ok("mkdir spill; ulimit -n 32; streamsort sort -k .n --memory-limit 128K --spill-dir spill --report report.json in.jsonl");
+    assert!(sorted == numbered(0..100_000));
+    let report: Value = serde_json::from_str(&shell.read("report.json")).unwrap();
+    assert!(report["spilled_runs"].as_u64().unwrap() > 32 && report["merge_passes"].as_u64().unwrap() > 5, "{report}");
+    assert_eq!(shell.ok("ls -A spill"), "");
+}
+
+#[test]
+fn merge_gives_ties_to_the_earlier_input() {
+    let shell = Shell::new();
+    let tagged =
+        |tag: &str, step: usize| numbered((0..60_000).step_by(step)).replace('}', &format!(",\"from\":\"{tag}\"}}"));
+    shell.write("a", tagged("a", 2)).write("b", "").write("c", tagged("c", 3)).write("d", tagged("d", 50_000));
+    assert!(shell.ok("streamsort merge -k .n c b a <(cat d)") == shell.ok("streamsort sort -k .n c b a d"));
+}
+
+#[test]
+fn the_report_accounts_for_every_event() {
+    let shell = Shell::new();
+    shell
+        .write("in.jsonl", numbered([5, 9, 1]) + "oops\n")
+        .ok("streamsort reorder -k .n --range 1 --on-late drop --report report.json in.jsonl");
+    let report: Value = serde_json::from_str(&shell.read("report.json")).unwrap();
+    let pick = |counts: &Value, names: &[&str]| json!(names.iter().map(|name| &counts[name]).collect::<Vec<_>>());
+    assert_eq!(
+        pick(&report, &["received", "emitted", "late", "errors", "spilled_runs", "merge_passes"]),
+        json!([4, 3, 1, 1, 0, 0])
+    );
+    assert_eq!(
+        pick(&report["transforms"][0], &["received", "placed", "bypassed", "late", "errors"]),
+        json!([4, 2, 0, 1, 1])
+    );
+}
+
+#[test]
+fn flags_build_what_a_configuration_does() {
+    let shell = Shell::new();
+    shell.write("in.jsonl", "{\"t\":\"02.01.2024 00:30\",\"v\":\"10\"}\n{\"t\":\"02.01.2024 01:10\",\"v\":\"9\"}\n{\"t\":\"02.01.2024 01:20\",\"v\":\"8\"}\n");
+    shell.write(
+        "config.toml",
+        "[[Transforms]]\r\nType = 'Top-K'\r\nk = 1\r\nsort-paths = { path = '.v', type = 'number', order = 'asc' }\r\n\
+         window = { size = '1h', time_path = { path = '.t', format = '%d.%m.%Y %H:%M', timezone = 'Europe/Vienna' } }\r\n",
+    );
+    let by_flags = shell.ok("streamsort top-k -n 1 -k v:number:asc --window 1h --time-path t --format '%d.%m.%Y %H:%M' --timezone Europe/Vienna in.jsonl");
+    assert_eq!(by_flags, shell.ok("streamsort run -c config.toml in.jsonl"));
+    assert!(by_flags.ends_with(
+        "\"v\":\"8\",\"top_k\":{\"rank\":1,\"start\":\"2024-01-02T00:00:00Z\",\"end\":\"2024-01-02T01:00:00Z\"}}\n"
+    ));
+}
+
+#[test]
+fn a_key_can_be_the_name_of_the_file() {
+    let shell = Shell::new();
+    assert_eq!(
+        shell.write("a", numbered([1])).write("b", numbered([2])).ok("streamsort sort -k %file:desc a b"),
+        numbered([2, 1])
+    );
+}
+
+#[test]
+#[cfg(feature = "vrl")]
+fn remap_unpacks_drops_and_keeps_bad_lines_in_their_place() {
+    let shell = Shell::new();
+    shell.write("in.jsonl", "{\"all\":[{\"n\":1},{\"n\":2}]}\noops\n{\"skip\":true}\n{ \"n\": 3.0 }\n");
+    shell.write(
+        "config.toml",
+        "[[transforms]]\ntype = 'remap'\nsource = '''\nif .skip == true { abort }\nif exists(.all) { . = .all }\n'''\n",
+    );
+    assert_eq!(shell.ok("streamsort run -c config.toml in.jsonl"), "{\"n\":1}\n{\"n\":2}\noops\n{ \"n\": 3.0 }\n");
+}
+
+#[test]
+#[cfg(feature = "vrl")]
+fn vrl_reaches_no_network_file_or_environment() {
+    let shell = Shell::new();
+    for call in [
+        "get_env_var!(\"HOME\")",
+        "get_hostname!()",
+        "http_request!(\"x\")",
+        "dns_lookup!(\"x\")",
+        "reverse_dns!(\"x\")",
+        "validate_json_schema!(\"x\", \"x\")",
+        "parse_proto!(\"x\", \"x\", \"x\")",
+    ] {
+        shell.write("config.toml", format!("[[transforms]]\ntype = 'remap'\nsource = '.x = {call}'\n"));
+        assert!(shell.run("streamsort validate -c config.toml").err.contains("undefined function"), "{call}");
+    }
+}

@@ -1,0 +1,79 @@
+//! Pipes and signals. Each test waits for what the program writes, never for a time.
+
+use std::io::{BufRead, BufReader, Read, Write};
+use std::process::{Child, Stdio};
+
+use rustix::process::{Pid, Signal, kill_process};
+
+use crate::shell::{Shell, numbered};
+
+struct Running(Child);
+
+impl Running {
+    /// Returns once the program has passed on a bad line that follows `input`, and so has read it all.
+    fn start(shell: &Shell, arguments: &str, input: &str) -> Running {
+        let mut command = shell.command(&format!("exec streamsort {arguments}"));
+        let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
+        child.stdin.as_mut().unwrap().write_all(format!("{input}mark\n").as_bytes()).unwrap();
+        let mut warnings = BufReader::new(child.stderr.as_mut().unwrap()).lines();
+        assert!(warnings.any(|warning| warning.unwrap().contains("mark")));
+        Running(child)
+    }
+
+    fn expect(&mut self, wanted: &str) {
+        let mut found = vec![0; wanted.len()];
+        self.0.stdout.as_mut().unwrap().read_exact(&mut found).unwrap();
+        assert_eq!(String::from_utf8(found).unwrap(), wanted);
+    }
+
+    /// Standard input is still open. Returns the exit status and the rest of the output.
+    fn signal(mut self, signal: Signal) -> (Option<i32>, String) {
+        kill_process(Pid::from_child(&self.0), signal).unwrap();
+        let rest = std::io::read_to_string(self.0.stdout.take().unwrap()).unwrap();
+        (self.0.wait().unwrap().code(), rest)
+    }
+}
+
+#[test]
+fn a_quiet_stream_gives_up_what_it_holds() {
+    let mut running = Running::start(&Shell::new(), "reorder -k .n --max-hold 50ms --on-error drop", &numbered([2, 1]));
+    running.expect(&numbered([1, 2]));
+    assert_eq!(running.signal(Signal::INT), (Some(0), String::new()));
+}
+
+#[test]
+fn sigterm_drains_in_order_with_what_was_already_in_the_pipe() {
+    for arguments in
+        ["reorder -k .n --range 100 --max-hold off --on-error drop", "sort -k .n --window 100 --on-error drop"]
+    {
+        let mut running = Running::start(&Shell::new(), arguments, &numbered([3, 1]));
+        running.0.stdin.as_mut().unwrap().write_all(numbered([2]).as_bytes()).unwrap();
+        assert_eq!(running.signal(Signal::TERM), (Some(0), numbered([1, 2, 3])));
+    }
+}
+
+#[test]
+fn a_sort_with_no_window_stops_at_once_and_leaves_no_file() {
+    let shell = Shell::new();
+    shell.write("out.jsonl", "old").ok("mkdir spill");
+    let arguments = "sort -k .n --memory-limit 128K --spill-dir spill --on-error drop -o out.jsonl";
+    for (signal, status) in [(Signal::TERM, Some(143)), (Signal::INT, Some(130)), (Signal::KILL, None)] {
+        assert_eq!(Running::start(&shell, arguments, &numbered(0..20_000)).signal(signal).0, status);
+        // Nothing can remove the draft of the output after a kill.
+        assert_eq!(
+            shell
+                .ok(if status.is_some() { "find . -type f" } else { "find out.jsonl spill -type f" })
+                .trim_start_matches("./"),
+            "out.jsonl\n"
+        );
+        assert_eq!(shell.read("out.jsonl"), "old");
+    }
+}
+
+#[test]
+fn a_mistyped_path_is_warned_of_while_the_stream_is_open() {
+    let mut running = Running::start(&Shell::new(), "reorder -k .nn --max-events 9", &numbered([1]));
+    let mut warnings = BufReader::new(running.0.stderr.as_mut().unwrap()).lines();
+    assert!(warnings.any(|warning| warning.unwrap().contains("no event has .nn")));
+    assert_eq!(running.signal(Signal::TERM).0, Some(0));
+}
