@@ -3,12 +3,14 @@
 
     measure.py rate|restart|steady|outage STREAMSORT VECTOR [--events N] [--rounds N] [--seconds N] [--data-dir DIR]
 
-Every run ends by checking that each event came out once, in order.
+`rate` ends in a sink that discards, which is the cheapest, and checks the count. The others end in a file, and check that
+each event came out once, in order.
 """
 
 import argparse
 import json
 import os
+import signal
 import socket
 import statistics
 import subprocess
@@ -98,16 +100,12 @@ class Chain(ExitStack):
         (self.dir / name).write_text(json.dumps(config))
         return self.spawn([self.options.vector, "-qq", "--no-graceful-shutdown-limit", "--config", name], stdin)
 
-    def sender(self, port: int, stdin: Any) -> subprocess.Popen[bytes]:
-        """With the sink settings of sender.yaml. It exits once its input has been acknowledged."""
+    def sender(self, port: int, stdin: Any, in_order: bool = True) -> subprocess.Popen[bytes]:
+        """`in_order` gives it the sink settings of sender.yaml. It exits once its input has been acknowledged."""
         parse = '.timestamp = parse_timestamp!(.timestamp, "%+")'
-        sink = {
-            "type": "vector",
-            "inputs": ["parse"],
-            "address": f"127.0.0.1:{port}",
-            "batch": {"max_events": 10_000},
-            "request": {"concurrency": 1, "retry_max_duration_secs": 5},
-        }
+        sink: dict[str, Any] = {"type": "vector", "inputs": ["parse"], "address": f"127.0.0.1:{port}"}
+        if in_order:
+            sink |= {"batch": {"max_events": 10_000}, "request": {"concurrency": 1, "retry_max_duration_secs": 5}}
         config = {
             "sources": {"in": {"type": "stdin", "decoding": {"codec": "json"}}},
             "transforms": {"parse": {"type": "remap", "inputs": ["in"], "source": parse}},
@@ -115,11 +113,12 @@ class Chain(ExitStack):
         }
         return self.vector("sender.json", config, stdin)
 
-    def receiver(self) -> subprocess.Popen[bytes]:
-        sink = {"type": "file", "inputs": ["in"], "path": "out.jsonl", "encoding": {"codec": "json"}}
+    def receiver(self, discards: bool = False) -> subprocess.Popen[bytes]:
+        file = {"type": "file", "path": "out.jsonl", "encoding": {"codec": "json"}}
+        sink: dict[str, Any] = {"type": "blackhole"} if discards else file
         config = {
             "sources": {"in": {"type": "vector", "address": f"127.0.0.1:{self.end}"}},
-            "sinks": {"out": sink | {"acknowledgements": True}},
+            "sinks": {"out": sink | {"inputs": ["in"], "acknowledgements": True}},
         }
         process = self.vector("receiver.json", config)
         wait_until(lambda: is_open(self.end))
@@ -134,7 +133,7 @@ class Chain(ExitStack):
             sinks = [{{ type = "vector", address = "127.0.0.1:{self.end}" }}]
             metrics = {{ address = "127.0.0.1:{self.metrics}" }}
         """)
-        process = self.spawn([self.options.streamsort, "run", "-c", "streamsort.toml"])
+        process = self.spawn([self.options.streamsort, "run", "-c", "streamsort.toml", "--report", "report.json"])
         wait_until(self.is_healthy)
         return process
 
@@ -153,32 +152,36 @@ class Chain(ExitStack):
         lines = self.fetch("/metrics").splitlines()
         return sum(float(line.split()[-1]) for line in lines if name in line and not line.startswith("#"))
 
-    def check(self, in_order: bool = True) -> None:
+    def check(self) -> None:
         with (self.dir / "out.jsonl").open() as lines:
             numbers = [int(line.split('"n":')[1].split(",")[0]) for line in lines]
-        if (numbers if in_order else sorted(numbers)) != list(range(self.options.events)):
+        if numbers != list(range(self.options.events)):
             raise SystemExit(f"events were lost, repeated or out of order: {len(numbers)} came out")
+        print("every event came out once, in order")
 
 
 def rate(options: argparse.Namespace, events: Path) -> None:
-    """Times a direct link and the chain in turn, from the sender's start to the last acknowledgement."""
-    rates: dict[bool, list[float]] = {False: [], True: []}
+    """Times two direct links and the chain in turn, from the sender's start to the last acknowledgement."""
+    rates: dict[str, list[float]] = {"direct, defaults": [], "direct, in order": [], "chain": []}
     shares = []
-    for chained in [False, True] * options.rounds:
+    for name in list(rates) * options.rounds:
         with Chain(options) as chain, events.open() as lines:
-            receiver = chain.receiver()
-            middle = chain.streamsort() if chained else None
+            receiver = chain.receiver(discards=True)
+            middle = chain.streamsort() if name == "chain" else None
             start = time.monotonic()
-            vectors = cpu_seconds(chain.sender(chain.middle if chained else chain.end, lines))
+            vectors = cpu_seconds(chain.sender(chain.middle if middle else chain.end, lines, "defaults" not in name))
             ours = stop(middle) if middle else 0
-            rates[chained].append(options.events / (time.monotonic() - start))
+            rates[name].append(options.events / (time.monotonic() - start))
             vectors += stop(receiver)
-            chain.check(in_order=chained)
-            shares += [ours / vectors] if chained else []
-            name = "chain " if chained else "direct"
-            print(f"{name} {rates[chained][-1]:,.0f} events/s; CPU: Vectors {vectors:.1f} s, streamsort {ours:.2f} s")
-    ratio = statistics.median(rates[True]) / statistics.median(rates[False])
-    print(f"medians: {ratio:.0%} of the direct rate, {statistics.median(shares):.1%} of the Vectors' CPU")
+            if middle:
+                report = json.loads((chain.dir / "report.json").read_text())
+                if (report["emitted"], report["late"]) != (options.events, 0):
+                    raise SystemExit(f"events were lost or late: {report}")
+                shares.append(ours / vectors)
+            print(f"{name}: {rates[name][-1]:,.0f} events/s; CPU: Vectors {vectors:.1f} s, streamsort {ours:.2f} s")
+    *direct, chained = map(statistics.median, rates.values())
+    ratio, share = chained / max(direct), statistics.median(shares)
+    print(f"medians: {ratio:.0%} of the faster direct link's rate, {share:.1%} of the Vectors' CPU")
 
 
 def restart(options: argparse.Namespace, events: Path) -> None:
@@ -187,14 +190,14 @@ def restart(options: argparse.Namespace, events: Path) -> None:
     with Chain(options) as chain, events.open() as lines:
         middle = chain.streamsort("", bound)
         cpu_seconds(chain.sender(chain.middle, lines))
-        for signal in ["kill", "terminate"] * options.rounds:
+        for ending in ["kill", "terminate"] * options.rounds:
             start = time.monotonic()
-            getattr(middle, signal)()
+            getattr(middle, ending)()
             middle.wait()
             middle = chain.streamsort("", bound)
             wait_until(lambda: chain.gauge("held_events") == options.events)
             held = chain.gauge("held_bytes") / MB
-            print(f"{signal}: serving again after {time.monotonic() - start:.2f} s, with {held:.0f} MB held")
+            print(f"{ending}: serving again after {time.monotonic() - start:.2f} s, with {held:.0f} MB held")
         stop(middle)
         receiver = chain.receiver()
         stop(chain.streamsort('on_shutdown = "drain"\nshutdown_timeout = "5m"', bound))
@@ -232,6 +235,7 @@ def main() -> None:
     options = parser.parse_args()
     if options.events <= 0 or options.events % 10_000:
         parser.error("--events must be a multiple of 10,000")
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
     with tempfile.TemporaryDirectory() as folder:
         events = Path(folder, "events.jsonl")
         write_events(events, options.events)
@@ -239,7 +243,6 @@ def main() -> None:
             watch(options, events, options.job == "outage")
         else:
             (rate if options.job == "rate" else restart)(options, events)
-    print("every event came out once")
 
 
 if __name__ == "__main__":
