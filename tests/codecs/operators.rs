@@ -67,6 +67,14 @@ fn a_flag_on_late_rows_turns_all_of_them_into_json() {
     assert_eq!(out, "{\"n\":2}\n{\"n\":1,\"late\":true}\n{\"n\":3}\n");
 }
 
+#[test]
+fn inspect_measures_a_plain_log() {
+    let folder = Folder::with("a.log", [0, 10, 3].map(entry).concat());
+    let found: serde_json::Value =
+        serde_json::from_str(&folder.run("inspect --json --codec text -k .timestamp a.log").clean()).unwrap();
+    assert_eq!((found["events"].as_u64(), found["max_disorder"].as_f64()), (Some(3), Some(7.0)));
+}
+
 #[cfg(feature = "vrl")]
 #[test]
 fn vrl_sees_cells_and_groups() {
