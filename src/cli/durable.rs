@@ -59,6 +59,7 @@ pub(super) async fn run(config: &Config, mut environment: Environment, report: &
         let outlets = host::durable::outlets(config, lane).await?;
         lanes.push(LaneParts { disk: data_dir.lane(lane)?, outlets, meters: metrics.add_lane(lane, kind) });
     }
+    environment.lanes = lanes.len();
     environment.spill_dir = Some(path.to_owned());
     let build = Arc::new(move |transforms: &str| from_toml_in(transforms, &environment));
     let outcome =

@@ -6,7 +6,7 @@ use super::codec::Decoding;
 use super::node::Node;
 use super::options::{SINKS, SOURCES};
 use super::table::{Faults, Table};
-use super::{read, vector};
+use super::{fluvio, read, vector};
 use crate::operator::Port;
 
 const MAX_EVENT_SIZE: usize = 16 << 20;
@@ -15,6 +15,7 @@ const MAX_EVENT_SIZE: usize = 16 << 20;
 pub(crate) enum Source {
     File(FileSource),
     Vector(vector::SourceSettings),
+    Fluvio(fluvio::Consumer),
 }
 
 #[derive(Clone, Debug)]
@@ -37,6 +38,7 @@ pub(crate) enum SinkKind {
     Stdout,
     File(PathBuf),
     Vector(vector::SinkSettings),
+    Fluvio(fluvio::Topic),
 }
 
 impl Default for FileSource {
@@ -56,6 +58,9 @@ impl Source {
         let (kind, table) = Table::typed(node, "source", SOURCES, Some("file"), faults)?;
         if kind == "vector" {
             return Some(Source::Vector(vector::SourceSettings::read(&table)));
+        }
+        if kind == "fluvio" {
+            return Some(Source::Fluvio(fluvio::Consumer::read(&table)));
         }
         let max_event_size = table.get("max_event_size", |node| match read::size(node)? {
             size @ 1..=0x4000_0000 => Ok(size as usize),
@@ -84,6 +89,7 @@ impl Sink {
             _ => Port::Main,
         };
         let kind = match kind {
+            "fluvio" => SinkKind::Fluvio(fluvio::Topic::read(&table)),
             "file" => SinkKind::File(table.require("path", "\"sorted.jsonl\"", read::file)?),
             "vector" => SinkKind::Vector(vector::SinkSettings::read(&table)),
             _ => SinkKind::Stdout,

@@ -33,6 +33,11 @@ impl Budget {
         Budget::Bytes(asked.clamp(LEAST, MOST))
     }
 
+    /// An equal part for each of a topic's partitions, so that their number does not multiply the budget.
+    pub fn bytes_for_one_of(self, lanes: usize) -> usize {
+        (self.bytes() / lanes.max(1)).max(LEAST as usize)
+    }
+
     pub fn bytes(self) -> usize {
         let bytes = match self {
             Budget::Bytes(bytes) => bytes,
@@ -70,6 +75,12 @@ fn machine_memory() -> (u64, Option<u64>) {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn partitions_share_a_budget_down_to_the_least() {
+        let parts = [1, 4, 1000].map(|lanes| Budget::Bytes(8 << 20).bytes_for_one_of(lanes));
+        assert_eq!(parts, [8 << 20, 2 << 20, 128 << 10]);
+    }
 
     #[test]
     fn a_share_has_a_floor_that_a_small_container_lowers() {

@@ -3,6 +3,7 @@
 mod codec;
 mod ends;
 mod error;
+pub(crate) mod fluvio;
 #[cfg(not(target_family = "wasm"))]
 mod inspect;
 mod keys;
@@ -50,13 +51,23 @@ pub struct Environment {
     pub spill_dir: Option<PathBuf>,
     /// How many threads a sort may use, unless its settings say.
     pub cores: usize,
+    /// How many partitions run the same transforms in this process, and share their memory budgets.
+    pub(crate) lanes: usize,
 }
 
 impl Default for Environment {
     fn default() -> Environment {
         let is_native = !cfg!(target_family = "wasm");
         let cores = std::thread::available_parallelism().map_or(1, usize::from);
-        Environment { live: true, has_clock: is_native, has_disk: is_native, can_route: true, spill_dir: None, cores }
+        Environment {
+            live: true,
+            has_clock: is_native,
+            has_disk: is_native,
+            can_route: true,
+            spill_dir: None,
+            cores,
+            lanes: 1,
+        }
     }
 }
 
@@ -121,6 +132,7 @@ impl Config {
             check_routes(&stages, &sinks, &faults);
         }
         vector::check_loop(&source, &sinks, &faults);
+        fluvio::check_loop(&source, &sinks, &faults);
         if sinks.iter().all(|sink| sink.input != Port::Main) {
             sinks.push(Sink { input: Port::Main, kind: SinkKind::Stdout, line: 0 });
         }

@@ -5,6 +5,8 @@
 pub(crate) enum Shape {
     Switch,
     Count,
+    /// A list of whole numbers.
+    Counts,
     Number,
     Size,
     Duration,
@@ -82,6 +84,7 @@ pub(crate) const METRICS: &[Setting] =
 pub(crate) const SOURCES: &[Kind] = &[
     Kind { name: "file", help: "Reads files or standard input", settings: &[TYPE, FILE_SOURCE, SOURCE] },
     Kind { name: "vector", help: "Receives from Vector's vector sink", settings: &[TYPE, super::vector::SOURCE] },
+    super::fluvio::SOURCE_KIND,
 ];
 
 pub(crate) const SOURCE: &[Setting] = &[option("max_event_size", Size, "16M", "The largest event that is taken")];
@@ -113,6 +116,7 @@ pub(crate) const SINKS: &[Kind] = &[
         settings: &[TYPE, SINK, &[option("path", File, REQUIRED, "The file to write")]],
     },
     Kind { name: "vector", help: "Sends to Vector's vector source", settings: &[TYPE, SINK, super::vector::SINK] },
+    super::fluvio::SINK_KIND,
 ];
 
 pub(crate) const SINK: &[Setting] =

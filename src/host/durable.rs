@@ -10,17 +10,26 @@ use crate::pipeline::{ConfirmingSink, DurableSource, SinkId};
 /// The source, and its `type`.
 pub(crate) async fn source(config: &Config) -> Result<(&'static str, Box<dyn DurableSource>)> {
     match &config.source {
+        #[cfg(feature = "fluvio")]
+        Source::Fluvio(settings) => Ok(("fluvio", Box::new(super::fluvio::Source::connect(settings).await?))),
+        #[cfg(not(feature = "fluvio"))]
+        Source::Fluvio(_) => Err(Error::Failed(crate::config::fluvio::WITHOUT_THE_FEATURE.to_owned())),
         Source::File(_) => Err(Error::Failed("files are read without a journal".to_owned())),
         Source::Vector(settings) => Ok(("vector", Box::new(vector::Source::bind(settings).await?))),
     }
 }
 
 /// It succeeds while the sink's peer is down.
-async fn sink(kind: &SinkKind, _lane: LaneId) -> Result<Box<dyn ConfirmingSink>> {
+#[cfg_attr(not(feature = "fluvio"), expect(unused_variables))]
+async fn sink(kind: &SinkKind, lane: LaneId) -> Result<Box<dyn ConfirmingSink>> {
     Ok(match kind {
         SinkKind::Stdout => Box::new(ConfirmingFile::stdout()?),
         SinkKind::File(path) => Box::new(ConfirmingFile::open(path)?),
         SinkKind::Vector(settings) => Box::new(vector::Sink::new(settings)?),
+        #[cfg(feature = "fluvio")]
+        SinkKind::Fluvio(topic) => Box::new(super::fluvio::Sink::open(topic, lane).await?),
+        #[cfg(not(feature = "fluvio"))]
+        SinkKind::Fluvio(_) => return Err(Error::Failed(crate::config::fluvio::WITHOUT_THE_FEATURE.to_owned())),
     })
 }
 
@@ -30,6 +39,7 @@ pub(crate) fn describe(kind: &SinkKind) -> (&'static str, String) {
         SinkKind::Stdout => ("stdout", "stdout".to_owned()),
         SinkKind::File(path) => ("file", format!("file {}", path.display())),
         SinkKind::Vector(settings) => ("vector", format!("vector {}", settings.address)),
+        SinkKind::Fluvio(topic) => ("fluvio", format!("fluvio {}", topic.name)),
     }
 }
 

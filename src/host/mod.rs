@@ -2,4 +2,6 @@
 
 pub(crate) mod durable;
 pub(crate) mod file;
+#[cfg(feature = "fluvio")]
+mod fluvio;
 mod vector;

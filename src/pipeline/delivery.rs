@@ -140,6 +140,8 @@ impl Courier {
                     self.flow.errors.add(1);
                     request.iter().for_each(|event| refused.add(*event));
                     refused.cause = Some(cause);
+                    // The halving was for this one event, and must not slow all that follow.
+                    self.capacity = self.sink.capacity();
                 }
                 Delivery::Failed(error) => return Err(error),
             }

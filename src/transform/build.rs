@@ -42,7 +42,8 @@ pub(crate) fn chain_of(stages: &[Stage], environment: &Environment) -> Result<Ch
 }
 
 fn operator(stage: &Stage, environment: &Environment) -> Result<Operator> {
-    let (outbox, budget) = (Outbox::new(&stage.name, stage.kind, stage.policy), stage.budget.bytes());
+    let (outbox, budget) =
+        (Outbox::new(&stage.name, stage.kind, stage.policy), stage.budget.bytes_for_one_of(environment.lanes));
     let timing = |timing: Timing| {
         if environment.live { Ok(timing) } else { timing.for_files().ok_or_else(|| needs_time_path(stage)) }
     };

@@ -1,0 +1,117 @@
+//! A topic as a source: one lane for each partition.
+
+use std::time::{Duration, Instant};
+
+use async_trait::async_trait;
+use tokio::task::JoinSet;
+use tokio::time::sleep;
+
+use super::checkpoint::Checkpoint;
+use super::cluster;
+use super::reader::Reader;
+use crate::config::fluvio::{Consumer, Topic};
+use crate::error::{Error, Result};
+use crate::pipeline::{DurableSource, Intake, Stop};
+
+/// A broker answers a fetch at once, so a quiet partition is asked ever less often.
+const SHORTEST_PAUSE: Duration = Duration::from_millis(2);
+const LONGEST_PAUSE: Duration = Duration::from_millis(200);
+const RETRY_AFTER: Duration = Duration::from_millis(500);
+const WARN_EVERY: Duration = Duration::from_secs(30);
+
+pub(crate) struct Source {
+    topic: Topic,
+    partitions: Vec<u32>,
+    takes_all: bool,
+}
+
+impl Source {
+    pub async fn connect(settings: &Consumer) -> Result<Source> {
+        let topic = settings.topic.clone();
+        let count = cluster::partition_count(&topic).await.map_err(|error| Error::Failed(error.to_string()))?;
+        let partitions = settings.partitions.clone().unwrap_or_else(|| (0..count).collect());
+        if let Some(absent) = partitions.iter().find(|partition| **partition >= count) {
+            return Err(Error::Failed(format!(
+                "topic `{}` has no partition {absent}: it has {count}, numbered from 0; correct `partitions`",
+                topic.name
+            )));
+        }
+        Ok(Source { topic, partitions, takes_all: settings.partitions.is_none() })
+    }
+
+    /// Each lane has a journal, opened at the start, so a partition that is added later can only be pointed out.
+    async fn watch_for_new_partitions(&self) -> ! {
+        loop {
+            sleep(WARN_EVERY).await;
+            if self.takes_all
+                && let Ok(count) = cluster::partition_count(&self.topic).await
+                && count as usize > self.partitions.len()
+            {
+                tracing::warn!(
+                    "topic {} now has {count} partitions, and only the first {} are being read; restart to read them all",
+                    self.topic.name,
+                    self.partitions.len()
+                );
+            }
+        }
+    }
+}
+
+#[async_trait]
+impl DurableSource for Source {
+    fn lanes(&self) -> Vec<Option<u32>> {
+        self.partitions.iter().copied().map(Some).collect()
+    }
+
+    async fn run(self: Box<Self>, intakes: Vec<Intake>, stop: Stop) -> Result<()> {
+        let mut readers = JoinSet::new();
+        for (&partition, intake) in self.partitions.iter().zip(intakes) {
+            let Some(checkpoint) = intake.position().map_or(Some(Checkpoint::default()), Checkpoint::from_bytes) else {
+                return Err(Error::Failed(format!(
+                    "the journal of partition {partition} has a position that is not Fluvio's; use another `data_dir`"
+                )));
+            };
+            readers.spawn(follow(Reader::new(self.topic.clone(), partition, checkpoint, intake.clone()), intake));
+        }
+        let outcome = tokio::select! {
+            () = stop.requested() => Ok(()),
+            // A reader ends when its lane has stopped, and the lane reports why.
+            Some(ended) = readers.join_next() => ended.map_err(|error| Error::Failed(error.to_string())),
+            never = self.watch_for_new_partitions() => never,
+        };
+        readers.shutdown().await;
+        outcome
+    }
+}
+
+async fn follow(mut reader: Reader, intake: Intake) {
+    let mut journaled = reader.position();
+    let mut pause = SHORTEST_PAUSE;
+    let mut warned: Option<Instant> = None;
+    loop {
+        let events = match reader.read().await {
+            Ok(events) => events,
+            Err(cause) => {
+                intake.count_error();
+                if warned.is_none_or(|since| since.elapsed() >= WARN_EVERY) {
+                    tracing::warn!("{}: {cause}; trying again", reader.name());
+                    warned = Some(Instant::now());
+                }
+                sleep(RETRY_AFTER).await;
+                continue;
+            }
+        };
+        if warned.take().is_some() {
+            tracing::info!("{}: reading again", reader.name());
+        }
+        let position = reader.position();
+        if position == journaled {
+            sleep(pause).await;
+            pause = LONGEST_PAUSE.min(pause * 2);
+        } else if intake.append(events, position.clone()).await.is_ok() {
+            (journaled, pause) = (position, SHORTEST_PAUSE);
+        } else {
+            return;
+        }
+    }
+}
