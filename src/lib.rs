@@ -44,9 +44,8 @@
 //! ```
 
 #![warn(missing_docs)]
-#![allow(dead_code)]
 // WebAssembly gets the core alone, parts of which only the hosts use.
-#![cfg_attr(target_family = "wasm", allow(unused_imports))]
+#![cfg_attr(target_family = "wasm", allow(dead_code, unused_imports))]
 
 #[cfg(not(target_family = "wasm"))]
 #[doc(hidden)]

@@ -7,6 +7,8 @@ mod inspect;
 mod manual;
 mod messages;
 mod progress;
+#[cfg(test)]
+mod reference;
 mod run;
 mod signals;
 

@@ -1,16 +1,16 @@
 //! The options of a `fluvio` source or sink.
 
 use super::node::{Node, Value};
-use super::options::{Kind, SINK, Setting, Shape, TYPE, option};
+use super::options::{Kind, REQUIRED, SINK, Setting, Shape, TYPE, option};
 use super::read::{self, Read};
 use super::table::{Faults, Table};
 use super::{Sink, SinkKind, Source};
 
-pub(crate) const WITHOUT_THE_FEATURE: &str = "this streamsort was built without Fluvio; in its source directory, install it with \
+pub(crate) const WITHOUT_THE_FEATURE: &str = "this build has no Fluvio; in the source directory, install one that does with \
                                    `cargo install --locked --path . --features fluvio`";
 
 const TOPIC: &[Setting] = &[
-    option("topic", Shape::Text, "", "The topic's name"),
+    option("topic", Shape::Text, REQUIRED, "The topic's name"),
     option(
         "endpoint",
         Shape::Text,

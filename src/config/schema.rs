@@ -50,6 +50,7 @@ fn shape(shape: Shape) -> Value {
     match shape {
         Shape::Switch => json!({ "type": "boolean" }),
         Shape::Count => count,
+        Shape::Counts => json!({ "type": "array", "items": count }),
         Shape::Integer => json!({ "type": "integer" }),
         Shape::Number => json!({ "type": "number" }),
         Shape::Share => json!({ "type": ["number", "string"], "minimum": 0, "maximum": 1 }),

@@ -11,7 +11,6 @@ use fluvio::consumer::{ConsumerConfigExt, ConsumerConfigExtBuilder, Record, Retr
 use fluvio::dataplane::api::RequestMessage;
 use fluvio::dataplane::record::ReplicaKey;
 use fluvio::metadata::customspu::CustomSpuSpec;
-use fluvio::metadata::spu::{Endpoint, IngressPort};
 use fluvio::metadata::topic::{TopicSpec, TopicStorageConfig};
 use fluvio::{Fluvio, FluvioClusterConfig, Offset, RecordKey, TopicProducerConfigBuilder};
 use fluvio_socket::FluvioSocket;
@@ -77,12 +76,12 @@ impl Cluster {
     pub async fn start() -> Cluster {
         let mut cluster = Cluster { processes: Vec::new(), ports: free_ports(), dir: TempDir::new().unwrap() };
         cluster.start_controller().await;
-        let broker = CustomSpuSpec {
-            id: BROKER_ID,
-            public_endpoint: IngressPort::from_port_host(cluster.ports[2], HOST.to_owned()),
-            private_endpoint: Endpoint::from_port_host(cluster.ports[3], HOST.to_owned()),
-            ..Default::default()
-        };
+        // The client does not export the types of the endpoints.
+        let mut broker = CustomSpuSpec { id: BROKER_ID, ..Default::default() };
+        broker.public_endpoint.port = cluster.ports[2];
+        broker.public_endpoint.ingress.push_mut(Default::default()).hostname = Some(HOST.to_owned());
+        broker.private_endpoint.port = cluster.ports[3];
+        broker.private_endpoint.host = HOST.to_owned();
         cluster.client().await.admin().await.create("broker".to_owned(), false, broker).await.unwrap();
         cluster.start_broker();
         cluster
