@@ -17,6 +17,8 @@ pub enum Order {
 
 /// One event's values.
 pub struct Request {
+    /// Its place in the file.
+    pub number: u64,
     pub time: String,
     pub host: u64,
     pub level: &'static str,
@@ -31,7 +33,7 @@ pub type Layout = fn(&Request) -> String;
 
 impl Request {
     pub fn members(&self) -> [String; 7] {
-        let Request { time, host, level, status, millis, noise } = self;
+        let Request { time, host, level, status, millis, noise, .. } = self;
         [
             format!(r#""level":"{level}""#),
             format!(r#""host":"node-{host:04}""#),
@@ -50,6 +52,20 @@ impl Request {
     pub fn json(&self) -> String {
         format!("{{{}}}", self.members().join(","))
     }
+
+    pub fn log_line(&self) -> String {
+        let Request { time, host, level, status, millis, noise, .. } = self;
+        format!(
+            "{time} {level} node-{host:04} GET /shop/v1/baskets/{noise} answered {status} in {millis} ms, trace {noise:x}"
+        )
+    }
+
+    /// The first row comes with the header.
+    pub fn csv_row(&self) -> String {
+        let Request { number, time, host, level, status, millis, noise } = self;
+        let header = if *number == 0 { "level,time,host,url,status,millis,trace\n" } else { "" };
+        format!("{header}{level},{time},node-{host:04},/shop/v1/baskets/{noise},{status},{millis},{noise:x}")
+    }
 }
 
 pub fn write(path: &Path, events: u64, order: Order, layout: Layout) -> io::Result<()> {
@@ -63,6 +79,7 @@ pub fn write(path: &Path, events: u64, order: Order, layout: Layout) -> io::Resu
             Order::Reversed => START_MICROS + (events - number) * MICROS_APART,
         };
         let request = Request {
+            number,
             time: format!("{:.6}", jiff::Timestamp::from_microsecond(micros as i64).map_err(io::Error::other)?),
             host: random.u64(..10_000),
             level: ["info", "info", "debug", "warn", "error"][random.usize(..5)],

@@ -66,6 +66,7 @@ pub fn jobs() -> Vec<Job> {
     ];
     let job =
         |name, order, arguments, peers, essence| Job { name, order, layout: Request::json, arguments, peers, essence };
+    let only_gnu = |options| [None, None, gnu(options)];
     let top = "top-k -n 10 -k .millis --window 10s --time-path .time --allowed-lateness 5s in";
     vec![
         job("sort", Order::Shuffled, "sort -k .time --memory-limit 4G in", by_time(), "cat"),
@@ -80,6 +81,27 @@ pub fn jobs() -> Vec<Job> {
             "sort -s -t '\"' -k 8,8",
         ),
         job("top 10 of each 10 s", Order::Jittered, top, ranking, "grep -Eo '[0-9a-f]{32}' | sort"),
+        Job {
+            layout: Request::log_line,
+            ..job(
+                "sort a plain log",
+                Order::Shuffled,
+                "sort --codec text -k .timestamp in",
+                only_gnu("-S 4G -t ' ' -k 1,1"),
+                "cat",
+            )
+        },
+        // GNU sort puts the header last.
+        Job {
+            layout: Request::csv_row,
+            ..job(
+                "sort CSV",
+                Order::Shuffled,
+                "sort --codec csv -k .time in",
+                only_gnu("-S 4G -t , -k 2,2"),
+                "grep -v ^level",
+            )
+        },
     ]
 }
 
