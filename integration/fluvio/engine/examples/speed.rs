@@ -1,4 +1,4 @@
-//! Times the module in the engine: `streamsort-engine-tests CONFIG < EVENTS.jsonl`.
+//! Times the module in the engine: `cargo run --example speed CONFIG < EVENTS.jsonl`.
 //!
 //! Only the engine's calls are timed, with its own copying of records in and out.
 

@@ -21,9 +21,13 @@ pub struct Loaded {
 impl Loaded {
     /// Starts the module at `STREAMSORT_MODULE`, or where `cargo smartmodule` puts it.
     pub fn new(params: &[(&str, &str)], memory_limit: usize) -> Result<Loaded> {
-        let built = concat!(env!("CARGO_MANIFEST_DIR"), "/../../../target/wasm32-unknown-unknown/release/streamsort_smartmodule.wasm");
+        let built = concat!(
+            env!("CARGO_MANIFEST_DIR"),
+            "/../../../target/wasm32-unknown-unknown/release/streamsort_smartmodule.wasm"
+        );
         let path = std::env::var_os("STREAMSORT_MODULE").map_or_else(|| built.into(), PathBuf::from);
-        let wasm = std::fs::read(&path).with_context(|| format!("cannot read {}; run `cargo smartmodule`", path.display()))?;
+        let wasm =
+            std::fs::read(&path).with_context(|| format!("cannot read {}; run `cargo smartmodule`", path.display()))?;
         let mut config = SmartModuleConfig::builder();
         config.version(VERSION).smartmodule_names(vec!["streamsort".to_owned()]);
         for (name, value) in params {
