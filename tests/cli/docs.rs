@@ -66,7 +66,8 @@ fn whole_configurations_are_valid() {
 #[test]
 fn links_lead_to_files() {
     for (file, page) in pages() {
-        let targets = page.split("](").skip(1).filter_map(|rest| rest.split([')', '#']).next());
+        let prose: String = page.split('`').step_by(2).collect();
+        let targets = prose.split("](").skip(1).filter_map(|rest| rest.split([')', '#']).next());
         for target in targets.filter(|target| !target.is_empty() && !target.contains("://")) {
             assert!(
                 project("").join(file.parent().unwrap()).join(target).exists(),
