@@ -11,6 +11,7 @@ use tracing_subscriber::layer::{Context, Layer, SubscriberExt};
 use tracing_subscriber::registry::LookupSpan;
 
 use crate::error::Error;
+use crate::key::Program;
 
 /// Stands for a line break of our own, since any other is a user's text and gets escaped.
 const BREAK: char = '\u{2028}';
@@ -33,6 +34,12 @@ pub(super) fn install() {
     };
     let ours = Targets::new().with_target(env!("CARGO_CRATE_NAME"), Level::INFO);
     let _ = tracing::subscriber::set_global_default(tracing_subscriber::registry().with(ours).with(printer));
+    let report_panic = std::panic::take_hook();
+    std::panic::set_hook(Box::new(move |panic| {
+        if !Program::is_running() {
+            report_panic(panic);
+        }
+    }));
 }
 
 struct Printer {

@@ -1,6 +1,6 @@
 //! Joins a configuration to its files, and runs it.
 
-use std::io::IsTerminal;
+use std::io::{IsTerminal, Write};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
@@ -9,11 +9,11 @@ use clap::ArgMatches;
 
 use super::progress::Progress;
 use super::{durable, signals, usage};
-use crate::config::{Config, Environment, FileSource, Operation, SinkKind, Source, Stage};
+use crate::config::{self, Config, Environment, FileSource, Operation, SinkKind, Source, Stage};
 use crate::error::{Error, Result};
 use crate::event::Inputs;
 use crate::host;
-use crate::host::file::{FileSink, Files, Identity, InputPath, Replacement};
+use crate::host::file::{FileSink, Files, Identity, InputPath, Replacement, is_closed_stdout, open_output};
 use crate::operator::Port;
 use crate::operator::merge::Merger;
 use crate::pipeline::durable::DataDir;
@@ -39,7 +39,7 @@ impl Ends {
 pub(super) fn run(command: &str, config: Config, arguments: &ArgMatches, environment: Environment) -> Result<()> {
     let ends = Ends {
         inputs: arguments.get_many("inputs").into_iter().flatten().cloned().collect(),
-        output: arguments.get_one::<PathBuf>("output").filter(|path| *path != "-").cloned(),
+        output: arguments.get_one::<PathBuf>("output").filter(|path| *path != "-" && *path != "/dev/stdout").cloned(),
         report: arguments.get_one("report").cloned(),
         are_merged: command == "merge",
     };
@@ -113,6 +113,16 @@ async fn run_files(config: &Config, source: &FileSource, ends: &Ends, mut enviro
     };
     drop(progress);
     report.add_oversized(tally.oversized.load(Relaxed));
+    let is_main_elsewhere = |sink: &config::Sink| sink.input == Port::Main && sink.kind != SinkKind::Stdout;
+    let outcome = outcome.map_err(|error| {
+        if is_closed_stdout(&error) && (ends.output.is_some() || config.sinks.iter().any(is_main_elsewhere)) {
+            Error::Failed(
+                "standard output was closed before the other outputs were complete; read it to its end".to_owned(),
+            )
+        } else {
+            error
+        }
+    });
     outcome.and(ends.finish_report(&report))?;
     match report.total_failure() {
         Some(message) if !stop.is_requested() => Err(Error::Failed(message)),
@@ -121,7 +131,9 @@ async fn run_files(config: &Config, source: &FileSource, ends: &Ends, mut enviro
 }
 
 fn write_report(path: &Path, text: &str) -> Result<()> {
-    std::fs::write(path, text).map_err(Error::io(format!("write {}", path.display())))
+    open_output(path, false)
+        .and_then(|mut file| file.write_all(text.as_bytes()))
+        .map_err(Error::io(format!("write {}", path.display())))
 }
 
 /// Refuses outputs that would destroy an input, or each other.
@@ -140,10 +152,14 @@ fn check_overlap(config: &Config, ends: &Ends, inputs: &[InputPath]) -> Result<(
             path.display()
         )));
     }
+    let place = |path: &Path| {
+        let path = std::path::absolute(path).ok()?;
+        Some(path.parent()?.canonicalize().ok()?.join(path.file_name()?))
+    };
     let mut earlier: Vec<&PathBuf> = ends.output.iter().collect();
     for path in files.chain(&ends.report) {
         let is_same = |other: &&PathBuf| match identity(path) {
-            None => !path.exists() && std::path::absolute(path).ok() == std::path::absolute(other).ok(),
+            None => !path.exists() && place(path).is_some() && place(path) == place(other),
             known => known == identity(other),
         };
         if is_input(identity(path)) {

@@ -40,9 +40,10 @@ pub(super) fn fields(table: &Table<'_>, context: Context<'_>, is_ranking: bool) 
             key => keys.extend(key),
         }
     }
-    let when = table.get("when", |node| match program(node, context)? {
-        condition if condition.can_be_boolean() => Ok(condition),
-        _ => Err("it can never be true or false; write a condition, like '.status == 500'".to_owned()),
+    let when = table.get("when", |node| {
+        Some(program(node, context)?)
+            .filter(Program::can_be_boolean)
+            .ok_or_else(|| "it can never be true or false; write a condition, like '.status == 500'".to_owned())
     });
     Fields { keys, when, ..Fields::default() }
 }

@@ -2,6 +2,9 @@
 
 use std::ops::Range;
 
+use jiff::civil;
+use jiff::tz::{AmbiguousOffset, TimeZone};
+
 use crate::now::{Nanos, SECOND};
 
 pub(crate) const DAY_SECONDS: i64 = 86_400;
@@ -53,6 +56,17 @@ pub(crate) fn rfc3339(time: Nanos) -> String {
         nanos => format!(".{nanos:09}"),
     };
     format!("{year:04}-{month:02}-{day:02}T{:02}:{:02}:{:02}{fraction}Z", second / 3600, second / 60 % 60, second % 60)
+}
+
+/// A repeated or skipped local hour takes the offset in force before the change.
+pub(crate) fn offset_in(zone: &TimeZone, local_seconds: i64) -> Option<i32> {
+    let local =
+        civil::date(1970, 1, 1).at(0, 0, 0, 0).checked_add(jiff::SignedDuration::from_secs(local_seconds)).ok()?;
+    match zone.to_ambiguous_timestamp(local).offset() {
+        AmbiguousOffset::Unambiguous { offset }
+        | AmbiguousOffset::Gap { before: offset, .. }
+        | AmbiguousOffset::Fold { before: offset, .. } => Some(offset.seconds()),
+    }
 }
 
 #[cfg(test)]

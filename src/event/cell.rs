@@ -54,8 +54,16 @@ impl Decimal {
 
     /// What follows a separator of thousands at the start of `text`.
     fn after_separator(self, text: &[u8]) -> Option<&[u8]> {
-        let separators =
-            [&[self.other().mark()][..], b" ", b"'", "’".as_bytes(), "\u{a0}".as_bytes(), "\u{202f}".as_bytes()];
+        const WINDOWS_NO_BREAK: &[u8] = b"\xa0";
+        let separators = [
+            &[self.other().mark()][..],
+            b" ",
+            b"'",
+            "’".as_bytes(),
+            "\u{a0}".as_bytes(),
+            "\u{202f}".as_bytes(),
+            WINDOWS_NO_BREAK,
+        ];
         separators.into_iter().find_map(|separator| text.strip_prefix(separator))
     }
 

@@ -17,6 +17,8 @@ pub(crate) struct Inputs {
     pub with_file: bool,
     /// The first file whose header was read. Every other header must agree with it.
     pub header_file: OnceLock<usize>,
+    /// Set by the warning that a log with no years lies far from the others.
+    pub years_doubted: OnceLock<()>,
 }
 
 #[derive(Debug, Default)]
@@ -26,6 +28,16 @@ pub(crate) struct InputFile {
     pub modified: Option<Nanos>,
     /// Of a CSV file, once reading has begun.
     pub header: OnceLock<Header>,
+    /// Of a plain log, once reading has begun.
+    pub start: OnceLock<Start>,
+}
+
+/// A time from the beginning of a log.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Start {
+    pub time: Nanos,
+    /// Whether the log wrote the year.
+    pub has_year: bool,
 }
 
 impl Inputs {

@@ -25,7 +25,7 @@ pub use batch::Batch;
 pub(crate) use batch::Span;
 pub(crate) use blocks::{BLOCK_SIZE, new_block, recycle};
 pub(crate) use field::{Field, Form};
-pub(crate) use inputs::{InputFile, Inputs};
+pub(crate) use inputs::{InputFile, Inputs, Start};
 pub(crate) use json::Placement;
 pub(crate) use number::Number;
 pub(crate) use path::{Path, Segment};

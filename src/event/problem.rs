@@ -14,7 +14,7 @@ pub(crate) enum Code {
     FutureTimestamp,
     BadLifetime,
     Outlier,
-    #[cfg_attr(not(feature = "vrl"), expect(dead_code))]
+    #[cfg_attr(not(feature = "vrl"), allow(dead_code))]
     VrlFailed,
 }
 

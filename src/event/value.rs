@@ -1,6 +1,7 @@
 //! Events and fields as VRL values, and back.
 
 use chrono::DateTime;
+use foldhash::HashMap;
 use vrl::value::{ObjectMap, Value};
 
 use super::record::Record;
@@ -103,6 +104,33 @@ impl<'a> Event<'a> {
             vector::tree::with_tree(self.bytes, value, metadata, out)?;
             return Ok(Event { bytes: out, ..*self });
         }
-        Ok(self.rewritten(out, |_, out| json::write_plain(value, out)))
+        Ok(self.rewritten(out, |before, out| write_changed(value, before.trim_ascii(), out)))
+    }
+}
+
+/// Writes `value`, which a program made of the JSON `before`. VRL holds a long number as the nearest double, so one that
+/// is still in its place keeps its own digits.
+fn write_changed(value: &Value, before: &[u8], out: &mut Vec<u8>) {
+    match (value, before.first()) {
+        (Value::Float(_), Some(b'-' | b'0'..=b'9')) if from_json(before) == *value => out.extend_from_slice(before),
+        (Value::Object(members), Some(b'{')) if !members.is_empty() => {
+            let known: HashMap<_, _> = json::members(before).map(|member| (member.name, member.value)).collect();
+            for (index, (name, member)) in members.iter().enumerate() {
+                out.push(if index == 0 { b'{' } else { b',' });
+                json::write_string(name.as_bytes(), out);
+                out.push(b':');
+                write_changed(member, known.get(name.as_bytes()).map_or(&[], |text| text.trim_ascii()), out);
+            }
+            out.push(b'}');
+        }
+        (Value::Array(items), Some(b'[')) if !items.is_empty() => {
+            let mut known = json::elements(before).fuse();
+            for (index, item) in items.iter().enumerate() {
+                out.push(if index == 0 { b'[' } else { b',' });
+                write_changed(item, known.next().unwrap_or_default().trim_ascii(), out);
+            }
+            out.push(b']');
+        }
+        _ => json::write_plain(value, out),
     }
 }

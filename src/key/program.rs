@@ -1,6 +1,7 @@
 //! VRL programs: computed keys, conditions and `remap`.
 
 use std::cell::Cell;
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 
 use vrl::compiler::prelude::*;
@@ -105,8 +106,18 @@ impl Program {
     }
 
     fn run(&self, subject: &mut Subject, wall: Nanos) -> Result<Value, Terminate> {
-        WALL.set(wall);
-        Runtime::default().resolve(subject, &self.compiled, &TimeZone::Named(Default::default()))
+        WALL.set(Some(wall));
+        let resolve = || Runtime::default().resolve(subject, &self.compiled, &TimeZone::Named(Default::default()));
+        // Some of VRL's functions panic on odd values, and one event must not cost the others.
+        let outcome = catch_unwind(AssertUnwindSafe(resolve));
+        WALL.set(None);
+        outcome
+            .unwrap_or_else(|_| Err(Terminate::Error("one of its functions cannot handle this event's values".into())))
+    }
+
+    /// Whether this thread is inside a program, where a panic becomes an error of the event.
+    pub fn is_running() -> bool {
+        WALL.get().is_some()
     }
 }
 
@@ -210,7 +221,7 @@ impl SecretTarget for Subject {
 
 thread_local! {
     /// VRL's context has no room for the time, so it goes around it.
-    static WALL: Cell<Nanos> = const { Cell::new(0) };
+    static WALL: Cell<Option<Nanos>> = const { Cell::new(None) };
 }
 
 /// `now()`, reading the time that the transform was given, which a journal can give again.
@@ -245,7 +256,7 @@ impl Function for GivenNow {
 
 impl FunctionExpression for GivenNow {
     fn resolve(&self, _: &mut Context) -> Resolved {
-        Ok(from_field(&Field::Time(WALL.get())))
+        Ok(from_field(&Field::Time(WALL.get().unwrap_or(0))))
     }
 
     fn type_def(&self, _: &state::TypeState) -> TypeDef {

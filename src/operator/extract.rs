@@ -45,7 +45,7 @@ pub(crate) struct Extracted {
     pub amounts: Vec<u128>,
     pub skips: Vec<(usize, Skip)>,
     /// What has been seen at each watched path.
-    pub seen: Vec<u8>,
+    pub seen: Vec<super::hints::Seen>,
     pub rewritten: Batch,
     /// How many events had been rewritten before each of `skips`.
     pub cuts: Vec<usize>,

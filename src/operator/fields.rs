@@ -44,7 +44,7 @@ pub(crate) struct FieldReader {
     time: Option<Bound>,
     end: Option<Bound>,
     amounts: Vec<Bound>,
-    /// The slots below this are of configured paths. The rest are only read by VRL.
+    /// The slots below this are of configured paths and of `when`. The rest are only read by computed keys.
     configured: usize,
 }
 
@@ -99,6 +99,7 @@ impl FieldReader {
         let all_keys = fields.keys.iter().chain(&fields.time).chain(&fields.end).chain(&fields.amounts);
         let paths = all_keys.filter_map(Key::path).chain(&fields.group_by).chain(&fields.label_by);
         let mut selector = Selector::new(paths.cloned());
+        let when = fields.when.as_ref().map(|program| program.bind(&mut selector));
         let configured = selector.paths.len();
         let mut bind = |key: &Key| Bound {
             key: key.clone(),
@@ -114,7 +115,7 @@ impl FieldReader {
             amounts: fields.amounts.iter().map(&mut bind).collect(),
             group_slots: fields.group_by.iter().map(|path| selector.add(path)).collect(),
             label_slots: fields.label_by.iter().map(|path| selector.add(path)).collect(),
-            when: fields.when.as_ref().map(|program| program.bind(&mut selector)),
+            when,
             configured,
             selector,
         }

@@ -1,21 +1,29 @@
 //! Warns, once each, of paths and keys that look like mistakes.
 
+use std::sync::LazyLock;
 use std::time::Duration;
+
+use regex::bytes::RegexSet;
 
 use crate::event::cell::Decimal;
 use crate::event::text::stamp;
 use crate::event::{Batch, Number, Path, Segment, json};
 use crate::key::Value;
 
-pub(super) const PRESENT: u8 = 1;
-const BOOLEAN: u8 = 2;
-const NUMBER: u8 = 4;
-const TIME: u8 = 8;
-const NUMERIC_TEXT: u8 = 16;
-const TEXT: u8 = 32;
-const DATE_TEXT: u8 = 64;
-const AMOUNT_TEXT: u8 = 128;
-const ANY_TEXT: u8 = NUMERIC_TEXT | TEXT | DATE_TEXT | AMOUNT_TEXT;
+/// A bit for each kind of value that a path has shown.
+pub(super) type Seen = u16;
+
+pub(super) const PRESENT: Seen = 1;
+const BOOLEAN: Seen = 2;
+const NUMBER: Seen = 4;
+const TIME: Seen = 8;
+const NUMERIC_TEXT: Seen = 16;
+const TEXT: Seen = 32;
+const DATE_TEXT: Seen = 64;
+const AMOUNT_TEXT: Seen = 128;
+/// Dates and times that sort well among their like, such as `2024/10/12`, but not beside `2024/9/1`.
+const PADDED_TEXT: Seen = 256;
+const ANY_TEXT: Seen = NUMERIC_TEXT | TEXT | DATE_TEXT | AMOUNT_TEXT | PADDED_TEXT;
 
 /// How long a live stream is given to show a path.
 const PATIENCE: Duration = Duration::from_secs(2);
@@ -23,7 +31,7 @@ const PATIENCE: Duration = Duration::from_secs(2);
 const MAX_SAMPLE: usize = 64 << 10;
 
 #[inline(always)]
-pub(super) fn note_kind(value: &Value<'_>, seen: &mut u8) {
+pub(super) fn note_kind(value: &Value<'_>, seen: &mut Seen) {
     *seen |= match value {
         Value::Null => 0,
         Value::Bool(_) => BOOLEAN,
@@ -34,18 +42,30 @@ pub(super) fn note_kind(value: &Value<'_>, seen: &mut u8) {
     };
 }
 
-fn kind_of_text(text: &[u8]) -> u8 {
+fn kind_of_text(text: &[u8]) -> Seen {
     let is_unit = |c: char| "$€£¥% \u{a0}".contains(c);
     let amount = || Decimal::Point.read_any(str::from_utf8(text).ok()?.trim_matches(is_unit).as_bytes());
     match text {
         _ if Number::parse(text).is_some() => NUMERIC_TEXT,
         _ if starts_with_day_or_month(text) => DATE_TEXT,
         _ if amount().is_some() => AMOUNT_TEXT,
-        _ => TEXT,
+        _ => kind_of_figures(text),
     }
 }
 
-/// Whether it is a date such as `31/01/24` or `Jan 31, 2024`. One that starts with its year sorts well as text.
+/// Tells apart what a spreadsheet makes of a date that starts with its year, of a time of day, and of a month.
+fn kind_of_figures(text: &[u8]) -> Seen {
+    static KINDS: LazyLock<Option<RegexSet>> = LazyLock::new(|| {
+        let padded = r"(?-u)^(\d{4}[-/.]\d\d[-/.]\d\d|(\d{4}[-/.]\d\d[-/.]\d\d )?\d\d:\d\d(:\d\d)?)$";
+        let any = r"(?xi-u) ^( \d{4}[-/.]\d\d?[-/.]\d\d? | (\d{4}[-/.]\d\d?[-/.]\d\d?\x20)? \d\d?:\d\d(:\d\d)? (\x20?[ap]m)?
+            | (jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]{0,6}[-\x20](\d\d){1,2} )$";
+        RegexSet::new([padded, any]).ok()
+    });
+    let first = KINDS.as_ref().and_then(|kinds| kinds.matches(text).into_iter().next());
+    first.map_or(TEXT, |kind| [PADDED_TEXT, DATE_TEXT][kind])
+}
+
+/// Whether it is a date such as `31/01/24` or `Jan 31, 2024`.
 fn starts_with_day_or_month(text: &[u8]) -> bool {
     let is_figure =
         |part: &[u8], widths: [usize; 2]| widths.contains(&part.len()) && part.iter().all(u8::is_ascii_digit);
@@ -61,7 +81,7 @@ fn starts_with_day_or_month(text: &[u8]) -> bool {
 #[derive(Debug)]
 pub(crate) struct Watched {
     path: Path,
-    seen: u8,
+    seen: Seen,
     warned: bool,
 }
 
@@ -116,7 +136,7 @@ impl Hints {
         Hints { watched, sample: None, settles_at: None, settled: false }
     }
 
-    pub fn observe(&mut self, batch: &Batch, seen: &[u8], waited: Duration) {
+    pub fn observe(&mut self, batch: &Batch, seen: &[Seen], waited: Duration) {
         self.watched.iter_mut().zip(seen).for_each(|(watched, seen)| watched.seen |= seen);
         if self.sample.is_none() {
             let valid = batch.iter().map(|event| event.json()).find(|text| json::is_valid(text));
@@ -145,6 +165,12 @@ impl Hints {
 }
 
 fn suggestion(wanted: &Path, sample: &[u8]) -> String {
+    if sample.starts_with(b"[") {
+        return "; the first event is an array, and `jq -c '.[]'` makes an event of each element".to_owned();
+    }
+    let lists_objects = |value: &[u8]| {
+        value.starts_with(b"[") && json::elements(value).next().is_some_and(|first| first.starts_with(b"{"))
+    };
     let mut known = Vec::new();
     list_paths(sample, &mut Vec::new(), &mut known);
     let plain = |path: &Path| path.to_string().to_lowercase().replace(['"', '%'], "");
@@ -158,7 +184,9 @@ fn suggestion(wanted: &Path, sample: &[u8]) -> String {
         Some(_) => {
             let names: Vec<String> =
                 known.iter().filter(|path| path.segments.len() == 1).take(12).map(Path::to_string).collect();
-            format!("; the first event has {}", names.join(", "))
+            let is_batch = json::members(sample).any(|member| lists_objects(member.value));
+            let unpack = if is_batch { "; a remap such as `. = .Records` makes events of a list" } else { "" };
+            format!("; the first event has {}{unpack}", names.join(", "))
         }
         None => String::new(),
     }

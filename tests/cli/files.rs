@@ -114,3 +114,41 @@ fn vrl_reaches_no_network_file_or_environment() {
         assert!(shell.run("streamsort validate -c config.toml").err.contains("undefined function"), "{call}");
     }
 }
+
+#[test]
+fn a_first_line_that_only_begins_like_json_costs_no_other() {
+    for first in ["[4711] starting\n", "{\"n\":9}{\"n\":8}\n"] {
+        let input = format!("{first}{}{{\"n\":\"cut\n{}", numbered([2]), numbered([1]));
+        let out = Shell::new().write("in.jsonl", input).ok("streamsort sort -k .n in.jsonl");
+        assert_eq!(out, format!("{first}{{\"n\":\"cut\n{}", numbered([1, 2])));
+    }
+}
+
+#[test]
+fn outputs_that_are_a_standard_stream_share_it() {
+    let shell = Shell::new();
+    shell.write("in.jsonl", numbered([5, 9, 20, 1, 30]));
+    for (ends, lines) in [
+        ("--late-to /dev/stdout >> out", 6),
+        ("--late-to out >> out", 6),
+        ("--report /dev/stdout >> out", 7),
+        ("-o /dev/stdout >> out", 6),
+        ("--on-late drop --report /dev/stderr 2>> out", 3),
+    ] {
+        shell.write("out", "old\n").ok(&format!("streamsort reorder -k .n --range 1 in.jsonl {ends}"));
+        let out = shell.read("out");
+        assert!(out.starts_with("old\n") && out.lines().count() == lines, "{ends}: {out}");
+    }
+    let outcome = shell.run("mkdir d; streamsort reorder -k .n --range 1 in.jsonl --late-to d/../new -o new");
+    assert!(outcome.status == 2 && outcome.err.contains("two outputs"), "{}", outcome.err);
+}
+
+#[test]
+fn a_closed_pipe_fails_a_run_whose_events_go_elsewhere() {
+    let config = "transforms = [{ type = 'reorder', sort_paths = ['.n'], max_events = 1, on_late = 'route' }]
+                  sinks = [{ type = 'stdout', input = 'late' }]";
+    let shell = Shell::new();
+    shell.write("c.toml", config).write("in.jsonl", numbered((0..400_000).rev()));
+    let outcome = shell.run("streamsort run -c c.toml in.jsonl -o out | head -1");
+    assert!(outcome.status == 1 && outcome.err.contains("standard output was closed"), "{}", outcome.err);
+}

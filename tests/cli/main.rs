@@ -6,3 +6,4 @@ mod files;
 mod live;
 mod messages;
 mod shell;
+mod vrl;

@@ -141,3 +141,35 @@ fn a_lone_row_of_a_quiet_stream_leaves_at_once() {
         assert_eq!((received.as_slice(), Outcome::of(child).clean().as_str()), (sent.as_bytes(), ""));
     }
 }
+
+#[test]
+fn spreadsheet_dates_and_times_that_sort_as_text_are_warned_of() {
+    let run = |cells: [&str; 2]| {
+        Folder::with("a.csv", format!("n,x\n{},a\n{},b\n", cells[0], cells[1])).run("sort -k .n a.csv")
+    };
+    for cells in [
+        ["2024/10/12", "2024/9/1"],
+        ["2024/5/1 10:00", "2024/5/1 9:00"],
+        ["2024-05-01 01:00:00 PM", "2024-05-01 09:00:00 AM"],
+        ["10:00", "9:00"],
+        ["Feb-24", "Jan-24"],
+    ] {
+        run(cells).says(0, &["sort as text", "format"]);
+    }
+    for cells in [["2024/10/12", "2024/09/01"], ["10:00", "09:00"]] {
+        run(cells).clean();
+    }
+}
+
+#[test]
+fn thousands_may_be_parted_by_the_no_break_space_of_windows() {
+    let out =
+        Folder::with("a.csv", b"x;n\nc;10\xa0000,0\na;1\xa0234,5\nb;2\xa0234,5\n").run("sort -k .n a.csv").clean();
+    assert_eq!(out.lines().map(|row| &row[..1]).collect::<String>(), "xabc");
+}
+
+#[test]
+fn a_header_may_leave_its_last_column_unnamed() {
+    let out = Folder::with("a.csv", "name,city,\nZed,Rome,x\nAl,Oslo,y\n").run("sort -k .name a.csv").clean();
+    assert_eq!(out, "name,city,\nAl,Oslo,y\nZed,Rome,x\n");
+}

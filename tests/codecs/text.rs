@@ -60,9 +60,29 @@ fn a_leap_day_in_the_wrong_year_is_warned_of() {
 }
 
 #[test]
+fn years_that_may_be_wrong_are_warned_of() {
+    let copied = three_logs().changed_at("syslog", "2026-03-01T00:00Z");
+    for files in ["syslog web.log", "app.log.gz syslog"] {
+        copied
+            .run(&format!("{SORT} {files}"))
+            .says(0, &["syslog: the times have no year", "start in 2025", "in 202", "touch"]);
+    }
+    let quiet = Folder::with("syslog", "Jan 10 12:00:00 a\nSep 10 12:00:00 b\n");
+    quiet.run(&format!("{SORT} syslog")).says(0, &["line 2", "touch"]);
+}
+
+#[test]
+fn padded_levels_start_entries_and_exceptions_do_not() {
+    let failure = "ERROR 2024-05-01 12:00:02 b\nio.jwt.ExpiredException: at 2020-01-01T00:00:00Z\nCaused by: 2020-01-02T00:00:00Z\n";
+    let [first, last] = [" INFO 2024-05-01 12:00:01 a\n", " WARN 2024-05-01 12:00:03 c\n"];
+    let out = Folder::with("a.log", [last, failure, first].concat()).run(&format!("{SORT} a.log")).clean();
+    assert_eq!(out, [first, failure, last].concat());
+}
+
+#[test]
 fn unknown_times_are_refused_with_a_hint() {
     let slashes = "24/05/01 12:00:02 b\n24/05/01 12:00:01 due 2030-01-01 00:00:00\n24/05/01 12:00:00 a\n";
-    for log in ["no time\nat all\n", "03/04/2024 12:00:00 a\n", slashes, " INFO 2024-05-01 12:00:00 padded\n"] {
+    for log in ["no time\nat all\n", "03/04/2024 12:00:00 a\n", slashes] {
         let out = Folder::with("a.log", log).run(&format!("{SORT} a.log")).says(1, &["a.log", "pattern", "format"]);
         assert_eq!(out, "");
     }
@@ -76,7 +96,9 @@ fn doubtful_lines_are_warned_of() {
     let known = "2024-05-01 12:00:00 a\n2024-05-01 12:00:01 b\n";
     for (log, cause) in [
         (format!("{known}05/01/24 12:00:02 c\n"), "stays with the entry above"),
-        (format!("{known}java.lang.Error: expired at 2020-01-01T00:00:00Z\n"), "time inside it"),
+        (format!("{known}Mai 01 12:00:02 c\n"), "stays with the entry above"),
+        (format!("{known}the token has expired at 2020-01-01T00:00:00Z\n"), "time inside it"),
+        ("INFO 05/01/24 12:00:02 due 2030-01-01 00:00:00\n".to_owned(), "a later time in it"),
         ("05/01/24 12:00:02 due 2030-01-01 00:00:00\n".to_owned(), "a later time in it"),
         (format!("{}{known}", "node 7 at 1714564800\n".repeat(30)), "only 2 of"),
     ] {

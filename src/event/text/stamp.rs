@@ -2,6 +2,8 @@
 
 use std::ops::Range;
 
+use jiff::tz::TimeZone;
+
 use crate::event::calendar::{self, DAY_SECONDS};
 use crate::now::{Nanos, SECOND};
 
@@ -28,6 +30,8 @@ pub(crate) struct Clock {
 }
 
 const LEAP_YEAR: u32 = 2000;
+const AREAS: [&[u8]; 8] =
+    [b"Africa/", b"America/", b"Asia/", b"Atlantic/", b"Australia/", b"Europe/", b"Indian/", b"Pacific/"];
 const MONTHS: [&[u8]; 12] = [
     b"january",
     b"february",
@@ -180,20 +184,43 @@ fn around_colon(line: &[u8], colon: usize) -> Option<(Range<usize>, Stamp)> {
         _ => return None,
     };
     let (nanos, after) = if second.is_some() { fraction(after) } else { (0, after) };
-    let (hour, mut after) = match after {
-        [b' ', half @ (b'A' | b'P'), b'M', rest @ ..] if (1..=12).contains(&hour) && ends_word(rest) => {
-            (hour % 12 + if *half == b'P' { 12 } else { 0 }, rest)
-        }
-        _ => (hour, after),
-    };
+    let (hour, mut after) = twelve_hour(hour, after).unwrap_or((hour, after));
     let mut offset = None;
     if date.year.is_some() {
         (offset, after) = zone(after).map_or((None, after), |(offset, rest)| (Some(offset), rest));
     } else if let Some((own_offset, year, rest)) = closing_year(after) {
         (offset, date.year, after) = (own_offset, Some(year), rest);
+    } else if let [b' ', signed @ ..] = after
+        && let [b'+' | b'-', ..] = signed
+        && let Some((own_offset, rest)) = numeric_offset(signed, false)
+    {
+        (offset, after) = (Some(own_offset), rest);
     }
-    let stamp = checked(date, [hour, minute, second.unwrap_or(0)], nanos, offset)?;
+    let mut stamp = checked(date, [hour, minute, second.unwrap_or(0)], nanos, offset)?;
+    if let (None, Some(year), [b' ', rest @ ..]) = (offset, date.year, after)
+        && AREAS.iter().any(|area| rest.starts_with(area))
+        && let Some((offset, rest)) = city_offset(rest, stamp.local_seconds(year)?)
+    {
+        (stamp.clock.offset, after) = (Some(offset), rest);
+    }
     Some((before.len()..line.len() - after.len(), stamp))
+}
+
+/// The hour of the day, if AM or PM follows. Newer Javas put a narrow no-break space before it.
+#[inline(always)]
+fn twelve_hour(hour: u32, text: &[u8]) -> Option<(u32, &[u8])> {
+    let ([b' ', text @ ..] | [0xc2, 0xa0, text @ ..] | [0xe2, 0x80, 0xaf, text @ ..] | text) = text;
+    let ([half @ (b'A' | b'P'), b'M', rest @ ..] | [half @ (b'a' | b'p'), b'm', rest @ ..]) = text else { return None };
+    let afternoon = if half.eq_ignore_ascii_case(&b'p') { 12 } else { 0 };
+    ((1..=12).contains(&hour) && ends_word(rest)).then_some((hour % 12 + afternoon, rest))
+}
+
+/// The offset of a zone such as `Europe/Berlin` at the start of `text`, and what follows it.
+#[cold]
+fn city_offset(text: &[u8], local_seconds: i64) -> Option<(i32, &[u8])> {
+    let (name, rest) =
+        text.split_at(text.iter().take_while(|byte| byte.is_ascii_alphabetic() || b"/_-".contains(byte)).count());
+    Some((calendar::offset_in(&TimeZone::get(str::from_utf8(name).ok()?).ok()?, local_seconds)?, rest))
 }
 
 /// `20240501T120000`, whose `T` is at `at`.
@@ -239,7 +266,9 @@ fn zone(text: &[u8]) -> Option<(i32, &[u8])> {
     match text {
         [b'Z' | b'z', rest @ ..] if !rest.first().is_some_and(u8::is_ascii_alphanumeric) => Some((0, rest)),
         [b'+' | b'-', ..] => numeric_offset(text, true),
-        [b' ', rest @ ..] if matches!(rest, [b'+' | b'-', ..]) => numeric_offset(rest, matches!(rest, [b'+', ..])),
+        [b' ', rest @ ..] if matches!(rest, [b'+' | b'-', ..]) => {
+            numeric_offset(rest, matches!(rest, [b'+', ..] | [_, b'0', ..] | [_, _, _, b' ', b'[', ..]))
+        }
         [b' ', rest @ ..] | rest => named_offset(rest),
     }
 }
@@ -261,19 +290,33 @@ fn numeric_offset(text: &[u8], takes_hours_alone: bool) -> Option<(i32, &[u8])> 
         .then_some((if *sign == b'-' { -seconds } else { seconds }, rest))
 }
 
+/// `+2` or `+5:30`, as they follow `GMT`.
+fn short_offset(text: &[u8]) -> Option<(i32, &[u8])> {
+    let (hours, rest) = leading(text.get(1..)?, 1)?;
+    let (minutes, rest) = rest.strip_prefix(b":").and_then(|rest| leading(rest, 2)).unwrap_or((0, rest));
+    let seconds = (hours * 3600 + minutes * 60) as i32;
+    Some((if text[0] == b'-' { -seconds } else { seconds }, rest))
+}
+
 /// Names with several meanings, such as CST and IST, are left to the key's `timezone`.
 #[inline(always)]
 fn named_offset(text: &[u8]) -> Option<(i32, &[u8])> {
     let (name, rest) = text.split_at(text.iter().take(5).take_while(|byte| byte.is_ascii_uppercase()).count());
     let hours = match name {
-        b"UTC" | b"GMT" if matches!(rest, [b'+' | b'-', ..]) => return numeric_offset(rest, true),
+        b"UTC" | b"GMT" if matches!(rest, [b'+' | b'-', ..]) => {
+            return numeric_offset(rest, true).or_else(|| short_offset(rest));
+        }
         b"UTC" | b"GMT" | b"WET" => 0,
         b"WEST" | b"CET" => 1,
         b"CEST" | b"EET" => 2,
         b"EEST" | b"MSK" => 3,
+        b"AWST" | b"HKT" | b"SGT" => 8,
         b"JST" | b"KST" => 9,
         b"AEST" => 10,
         b"AEDT" => 11,
+        b"NZST" => 12,
+        b"NZDT" => 13,
+        b"BRT" => -3,
         b"EDT" => -4,
         b"EST" => -5,
         b"MDT" => -6,
@@ -319,6 +362,15 @@ mod tests {
             ("2024-05-01 12:00:03 ESTABLISHED", "2024-05-01T12:00:03"),
             ("2024-05-01  9:00:03 0 [Note]", "2024-05-01T09:00:03"),
             ("2024-05-01 01:00:03 PM done", "2024-05-01T13:00:03"),
+            ("May 01, 2024 1:00:03\u{202f}PM main", "2024-05-01T13:00:03"),
+            ("2024-05-01 1:00:03pm done", "2024-05-01T13:00:03"),
+            ("2024-05-01 1:00:03 pmap done", "2024-05-01T01:00:03"),
+            ("2024-05-01 10:00:00.000 -03 [77] LOG:", "2024-05-01T13:00:00Z"),
+            ("[01-May-2024 13:00:00 Europe/Berlin] PHP", "2024-05-01T11:00:00Z"),
+            ("2024-05-01 13:00:00 Asia/Nowhere", "2024-05-01T13:00:00"),
+            ("2024-05-01 13:00:00 GMT+5:30 x", "2024-05-01T07:30:00Z"),
+            ("2024-05-01 23:00:00 NZST x", "2024-05-01T11:00:00Z"),
+            ("May  1 13:00:00 +0200 host", "1999-05-01T11:00:00Z"),
             ("2016-12-31T23:59:60Z", "2016-12-31T23:59:59.999999999Z"),
             ("api.log.2024-04-30_13:53:08 2024-05-01 00:00:00.008 25 INFO", "2024-05-01T00:00:00.008"),
             ("20240501T120003Z saw 2020-01-01T00:00Z", "2024-05-01T12:00:03Z"),

@@ -7,12 +7,12 @@ use regex::bytes::Regex;
 use serde_json::Value;
 
 use super::documents::Documents;
+use super::entries::starts_entry;
 use super::framer::{self, Frame, Framer, Pace, Place};
 use super::rows::scanner::Scanner;
 use super::stream::{BYTE_ORDER_MARK, Bytes, Stream};
 use crate::config::{Codec, Decoding, FileSource};
 use crate::event::csv::{Cells, write_cell};
-use crate::event::text::stamp;
 use crate::event::{Field, InputFile, Inputs, Path, json};
 use crate::now::SECOND;
 
@@ -97,10 +97,7 @@ pub(crate) fn check_text(input: &[u8]) {
         (1..).zip(input.strip_prefix(BYTE_ORDER_MARK).unwrap_or(input).split_inclusive(|byte| *byte == b'\n'))
     {
         let line = line.strip_suffix(b"\n").unwrap_or(line);
-        let starts = match &decoding.pattern {
-            Some(pattern) => pattern.is_match(line),
-            None => !matches!(line, [b' ' | b'\t', ..]) && stamp::find(line).is_some(),
-        };
+        let starts = starts_entry(line, decoding.pattern.as_ref());
         match wanted.last_mut() {
             Some((_, entry)) if !starts => entry.extend([b"\n", line].concat()),
             None if line.trim_ascii().is_empty() => {}

@@ -28,10 +28,14 @@ pub(super) fn begin(head: &[u8]) -> bool {
         // Pages of an export, one after another, are the only lines of arrays that are taken apart.
         Ok(_) => rest.is_empty() || (lists_objects && rest.starts_with(b"[")),
         Err(_) if lists_objects => !rest.starts_with(b"{") || first.ends_with(b","),
-        Err(_) => match serde_json::Deserializer::from_slice(head).into_iter::<IgnoredAny>().next() {
-            Some(Err(error)) => error.is_eof() || error.line() > 3,
-            _ => true,
-        },
+        Err(_) => {
+            let mut values = serde_json::Deserializer::from_slice(head).into_iter::<IgnoredAny>();
+            match values.next() {
+                Some(Err(error)) => error.is_eof() || error.line() > 3,
+                // One that ends within its line only begins like JSON, as `[4711] starting` does.
+                _ => values.byte_offset() > first.len(),
+            }
+        }
     }
 }
 

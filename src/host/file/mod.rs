@@ -19,5 +19,5 @@ pub(crate) use checks::{check_csv, check_documents, check_text};
 pub(crate) use confirming::ConfirmingFile;
 pub(crate) use input::{Identity, InputPath};
 pub(crate) use replace::Replacement;
-pub(crate) use sink::{FileSink, is_closed_stdout};
+pub(crate) use sink::{FileSink, is_closed_stdout, open_output};
 pub(crate) use source::Files;

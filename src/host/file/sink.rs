@@ -1,6 +1,6 @@
 //! The `stdout` and `file` sinks.
 
-use std::fs::File;
+use std::fs::{File, Metadata};
 use std::io::{self, Write};
 use std::os::fd::AsFd;
 use std::path::Path;
@@ -19,6 +19,20 @@ const STDOUT: &str = "standard output";
 /// Whether the error is only that the reader of standard output has had enough, as `head` does.
 pub(crate) fn is_closed_stdout(error: &Error) -> bool {
     matches!(error, Error::Io { doing, source } if source.kind() == io::ErrorKind::BrokenPipe && doing.ends_with(STDOUT))
+}
+
+/// A file that is standard output or error already is written through that. Opened anew, each would overwrite the other.
+pub(crate) fn open_output(path: &Path, appends: bool) -> io::Result<File> {
+    let identity = |metadata: io::Result<Metadata>| Identity::of(&metadata.ok()?);
+    if let Some(wanted) = identity(path.metadata()) {
+        for stream in [io::stdout().as_fd(), io::stderr().as_fd()] {
+            let stream = File::from(stream.try_clone_to_owned()?);
+            if identity(stream.metadata()) == Some(wanted) {
+                return Ok(stream);
+            }
+        }
+    }
+    File::options().create(true).write(true).append(appends).truncate(!appends).open(path)
 }
 
 /// A pipe that holds a few blocks lets both ends work at once. Anything that is no pipe refuses, which is fine.
@@ -55,8 +69,7 @@ impl FileSink {
     /// A run over regular files can be repeated, so it starts its files afresh. A stream's are appended to.
     pub fn open(path: &Path, appends: bool) -> Result<FileSink> {
         let name = path.display().to_string();
-        let file = File::options().create(true).write(true).append(appends).truncate(!appends).open(path);
-        let file = file.map_err(Error::io(format!("write {name}")))?;
+        let file = open_output(path, appends).map_err(Error::io(format!("write {name}")))?;
         let is_begun = file.metadata().is_ok_and(|file| file.is_file() && file.len() > 0);
         Ok(FileSink { lacks_header: !is_begun, ..FileSink::new(file, &name) })
     }

@@ -7,13 +7,13 @@ mod years;
 use jiff::civil;
 use jiff::fmt::rfc2822;
 use jiff::fmt::strtime::BrokenDownTime;
-use jiff::tz::{AmbiguousOffset, TimeZone};
+use jiff::tz::TimeZone;
 
 pub(crate) use epoch::Unit;
 pub(crate) use years::{Dating, Years, choose_year};
 
 use crate::event::Event;
-use crate::event::calendar::{self, DAY_SECONDS};
+use crate::event::calendar::{self, DAY_SECONDS, offset_in};
 use crate::event::text::stamp;
 use crate::now::{Nanos, SECOND};
 
@@ -142,17 +142,6 @@ impl TimeReader {
             (None, None) => 0,
         };
         Some(Nanos::from(reading.seconds - i64::from(offset)) * SECOND + Nanos::from(reading.nanos))
-    }
-}
-
-/// A repeated or skipped local hour takes the offset in force before the change.
-fn offset_in(zone: &TimeZone, local_seconds: i64) -> Option<i32> {
-    let local =
-        civil::date(1970, 1, 1).at(0, 0, 0, 0).checked_add(jiff::SignedDuration::from_secs(local_seconds)).ok()?;
-    match zone.to_ambiguous_timestamp(local).offset() {
-        AmbiguousOffset::Unambiguous { offset }
-        | AmbiguousOffset::Gap { before: offset, .. }
-        | AmbiguousOffset::Fold { before: offset, .. } => Some(offset.seconds()),
     }
 }
 

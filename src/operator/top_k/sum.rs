@@ -49,7 +49,9 @@ impl Sum {
         // If exactly half a step was lost, the smaller parts decide the direction.
         let leans_on = all.parts.last().is_some_and(|next| next.signum() == lost.signum());
         let beyond = total + 2.0 * lost;
-        Number::Float(if leans_on && beyond - total == 2.0 * lost { beyond } else { total })
+        let nearest = if leans_on && beyond - total == 2.0 * lost { beyond } else { total };
+        // JSON has no infinity, and as a null the greatest total would rank last.
+        Number::Float(nearest.clamp(f64::MIN, f64::MAX))
     }
 }
 
@@ -66,6 +68,7 @@ mod tests {
     #[test]
     fn nothing_is_lost_on_the_way() {
         use Number::{Float, Int};
+        assert_eq!(total(&[Float(1e308); 3]), Float(f64::MAX));
         assert_eq!(total(&[Float(0.1); 10]), Float(1.0));
         assert_eq!(total(&[Float(1e100), Float(0.5), Float(-1e100)]), Float(0.5));
         assert_eq!(total(&[Int(u64::MAX.into()), Int(2)]), Int((1 << 64) + 1));

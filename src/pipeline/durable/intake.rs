@@ -111,6 +111,7 @@ impl Intake {
 
     /// For a source that is read from: completes once the batch is queued, and waits while the journal is full.
     /// `position` becomes durable together with the batch. If this future is dropped, nothing was queued.
+    #[cfg_attr(not(feature = "fluvio"), allow(dead_code))]
     pub async fn append(&self, batch: Batch, position: Vec<u8>) -> Result<(), Stopped> {
         self.queue(batch, Sender::IsAt(position)).await
     }
@@ -122,6 +123,7 @@ impl Intake {
     }
 
     /// The last durable position when the lane was opened.
+    #[cfg_attr(not(feature = "fluvio"), allow(dead_code))]
     pub fn position(&self) -> Option<&[u8]> {
         self.position.as_deref()
     }
@@ -130,6 +132,7 @@ impl Intake {
         self.flow.errors.add(1);
     }
 
+    #[cfg_attr(not(feature = "fluvio"), allow(dead_code))]
     pub fn count_discarded(&self, events: u64) {
         self.flow.discarded.add(events);
     }

@@ -2,17 +2,18 @@
 //!
 //! Blocks are cut side by side. Only the choice of years depends on the block before, and it takes one step for each change of date.
 
+use std::ops::Range;
 use std::sync::mpsc;
 use std::time::SystemTime;
 
 use regex::bytes::Regex;
 
 use super::doubts::Doubts;
-use super::is_indented;
+use super::opening_time;
 use crate::event::calendar::{self, DAY_SECONDS};
 use crate::event::text::Trailer;
 use crate::event::text::stamp::{self, Stamp};
-use crate::event::{Batch, Encoding, Span};
+use crate::event::{Batch, Encoding, Span, Start};
 use crate::host::file::framer::Place;
 use crate::host::file::lines::each_line;
 use crate::key::time::choose_year;
@@ -20,7 +21,9 @@ use crate::now::{Nanos, SECOND, since_epoch};
 
 const DAY: Nanos = DAY_SECONDS as Nanos * SECOND;
 /// The nearest year is half a year away at most, unless the date is 29 February.
-const FURTHEST_STEP: Nanos = 185 * DAY;
+const HALF_A_YEAR: Nanos = 185 * DAY;
+/// A log that steps back by months has more likely been quiet for the rest of the year.
+const STEPS: Range<Nanos> = -62 * DAY..HALF_A_YEAR;
 
 /// What one block of a file tells the next.
 #[derive(Default)]
@@ -74,7 +77,7 @@ impl Block {
             let opening = match &self.place.inputs.pattern {
                 Some(pattern) => pattern.is_match(line).then(|| stamp_under(pattern, line)),
                 None => {
-                    let found = if is_indented(line) { None } else { stamp::find(line) };
+                    let found = opening_time(line);
                     doubts.observe(number, line, found.as_ref().map(|(place, _)| place.start));
                     found.map(|(_, stamp)| Some(stamp))
                 }
@@ -90,6 +93,9 @@ impl Block {
         }
         let mut memory = self.before.recv().unwrap_or_default();
         let years: Vec<u32> = stretches.iter().map(|stretch| self.year(stretch, &spans, &mut memory)).collect();
+        if let Some((stretch, year)) = stretches.first().zip(years.first()) {
+            self.compare_with_other_files(stretch.stamp, *year);
+        }
         if let Some(doubt) = doubts.verdict(&mut memory.lead).filter(|_| !memory.has_doubted_lines) {
             memory.has_doubted_lines = true;
             tracing::warn!("{}, {doubt}", self.place.file().name);
@@ -110,19 +116,43 @@ impl Block {
             return 0;
         };
         let year = calendar::date(time).0 as u32;
-        let has_leapt = memory.previous.replace(time).is_some_and(|previous| (time - previous).abs() > FURTHEST_STEP);
+        let has_leapt = memory.previous.replace(time).is_some_and(|previous| !STEPS.contains(&(time - previous)));
         // Within one file only the steps matter, but files are placed against each other by their years.
         let is_ahead = time > latest && self.place.inputs.files.len() > 1;
         if (has_leapt || is_ahead || !Trailer::YEARS.contains(&year)) && !memory.has_doubted_years {
             memory.has_doubted_years = true;
             tracing::warn!(
-                "{}, line {}: the times have no year, and this one was put in {year}, which does not fit the file's last change, \
-                 so the order may be wrong; set that date with `touch -d`, or give a pattern and a format with the year",
+                "{}, line {}: the times have no year, and this one was put in {year}, which does not fit the time before \
+                 or the file's last change, so the order may be wrong; set that date with `touch -d`, or give a pattern and a format with the year",
                 self.place.file().name,
                 spans[*first].origin.line(),
             );
         }
         year
+    }
+
+    /// A copy loses the date that its years were taken from, and the only sign is that it lies far from the other files.
+    fn compare_with_other_files(&self, stamp: Stamp, year: u32) {
+        let (own, inputs) = (self.place.file(), &self.place.inputs);
+        let Some(start) = stamp.instant(year).map(|time| Start { time, has_year: stamp.date.year.is_some() }) else {
+            return;
+        };
+        if own.start.set(start).is_err() {
+            return;
+        }
+        let is_far = |other: &Start| other.has_year != start.has_year && (other.time - start.time).abs() > HALF_A_YEAR;
+        let far = inputs.files.iter().find_map(|file| Some((file, *file.start.get().filter(|other| is_far(other))?)));
+        if let Some(other) = far.filter(|_| inputs.years_doubted.set(()).is_ok()) {
+            let [guessed, dated] = if start.has_year { [other, (own, start)] } else { [(own, start), other] };
+            tracing::warn!(
+                "{}: the times have no year, and by the file's last change they start in {}, far from those of {} in {}; \
+                 if that is wrong, set the date with `touch -d`, or give a pattern and a format with the year",
+                guessed.0.name,
+                calendar::date(guessed.1.time).0,
+                dated.0.name,
+                calendar::date(dated.1.time).0,
+            );
+        }
     }
 
     /// `years` gives the first entry of each stretch, and its year.

@@ -4,18 +4,16 @@ use std::sync::LazyLock;
 
 use regex::bytes::Regex;
 
-use super::is_indented;
+use super::{is_exception, is_indented, opening_time};
 use crate::error::{Error, Result};
 use crate::event::excerpt;
-use crate::event::text::stamp;
 use crate::host::file::framer::Place;
 use crate::host::file::lines::each_line;
 
 const SURVEYED_LINES: u64 = 1000;
-/// A time that starts no further in leads its line, as in `[Wed May 01`. One beyond `DEEP` is inside the text.
-const LEADING: usize = 5;
+/// A time that starts this far in is inside the text. Before that come a level or a weekday.
 const DEEP: usize = 16;
-const FIX: &str = r"say where entries start with pattern, and how their times read with format, as in --pattern '^(?<timestamp>\S+ \S+)' --format '%d/%m/%y %H:%M:%S'";
+const FIX: &str = r"say where entries start with pattern, and how their times read with format, as in --pattern '^(?<timestamp>\d\S+ \S+)' --format '%d/%m/%y %H:%M:%S'";
 
 /// A line that opens with a time of day, an epoch number or a date in figures.
 static OPENS_WITH_TIME: LazyLock<Option<Regex>> = LazyLock::new(|| {
@@ -31,19 +29,18 @@ static HOLDS_TIME: LazyLock<Option<Regex>> = LazyLock::new(|| {
         .ok()
 });
 
+/// A time of day right after a level, or a month that is not in English.
+static HOLDS_CLOCK: LazyLock<Option<Regex>> =
+    LazyLock::new(|| Regex::new(r"(?-u)^.{0,16}[ \[]\d\d:\d\d:\d\d[ .,\]]").ok());
+
 fn matches(regex: &Option<Regex>, text: &[u8]) -> bool {
     regex.as_ref().is_some_and(|regex| regex.is_match(text))
 }
 
 /// Whether a line that starts no entry looks as if it should.
 fn seems_to_start(line: &[u8]) -> bool {
-    match line {
-        // A level that is padded on its left.
-        [b' ', b'I', b'N', b'F', b'O', rest @ ..] | [b' ', b'W', b'A', b'R', b'N', rest @ ..] => {
-            stamp::find(rest).is_some()
-        }
-        _ => !is_indented(line) && (matches(&OPENS_WITH_TIME, line) || matches(&HOLDS_TIME, line)),
-    }
+    let signs = [&OPENS_WITH_TIME, &HOLDS_TIME, &HOLDS_CLOCK];
+    !is_indented(line) && signs.into_iter().any(|sign| matches(sign, line)) && !is_exception(line)
 }
 
 fn quote(number: u64, line: &[u8]) -> (u64, String) {
@@ -74,11 +71,11 @@ impl Survey {
                 continue;
             }
             self.first.get_or_insert_with(|| quote(self.lines, line));
-            match (&place.inputs.pattern, stamp::find(line).filter(|_| !is_indented(line))) {
+            match (&place.inputs.pattern, opening_time(line)) {
                 (Some(pattern), _) => self.starts += u64::from(pattern.is_match(line)),
                 (None, Some((time, _))) => {
                     self.starts += 1;
-                    if self.first_shadowed.is_none() && matches(&OPENS_WITH_TIME, &line[..time.start]) {
+                    if self.first_shadowed.is_none() && seems_to_start(&line[..time.start]) {
                         self.first_shadowed = Some(quote(self.lines, line));
                     }
                 }
@@ -137,7 +134,7 @@ impl Doubts {
     #[inline]
     pub fn observe(&mut self, number: u64, line: &[u8], time: Option<usize>) {
         match time {
-            Some(..=LEADING) => self.lead += 1,
+            Some(..DEEP) => self.lead += 1,
             Some(DEEP..) => {
                 self.lead -= 1;
                 self.first_deep.get_or_insert_with(|| quote(number, line));
@@ -151,7 +148,7 @@ impl Doubts {
     pub fn verdict(self, lead: &mut i64) -> Option<String> {
         *lead += self.lead;
         let missed = self.missed.map(|(number, line)| {
-            format!("line {number}: `{line}` is indented or holds no time that can be read for certain, so it stays with the entry above; if it is an entry too, {FIX}")
+            format!("line {number}: `{line}` holds no time that can be read for certain, so it stays with the entry above; if it is an entry too, {FIX}")
         });
         let deep = self.first_deep.filter(|_| *lead >= 0).map(|(number, line)| {
             format!("line {number}: `{line}` is placed by the time inside it, though most entries open with theirs; if it belongs to the entry above, {FIX}")

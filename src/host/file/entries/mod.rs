@@ -4,6 +4,7 @@ mod cut;
 mod doubts;
 
 use std::mem::{replace, take};
+use std::ops::Range;
 use std::sync::mpsc;
 use std::time::Duration;
 
@@ -16,7 +17,8 @@ use super::framer::{Frame, Framer, Place};
 use super::lines::{LineReader, Step, each_line};
 use crate::error::Result;
 use crate::event::BLOCK_SIZE;
-use crate::event::text::{first_line, stamp};
+use crate::event::text::first_line;
+use crate::event::text::stamp::{self, Stamp};
 
 /// How long the last entry of a live stream waits for more of its lines.
 const PATIENCE: Duration = Duration::from_millis(100);
@@ -25,11 +27,28 @@ fn is_indented(line: &[u8]) -> bool {
     matches!(line, [b' ' | b'\t', ..])
 }
 
+/// A line such as `java.io.IOException: expired at …`, whose time is part of its message.
+fn is_exception(line: &[u8]) -> bool {
+    let name = line.split(|byte| matches!(byte, b' ' | b':')).next().unwrap_or_default();
+    let is_class = (name.ends_with(b"Exception") || name.ends_with(b"Error")) && name.contains(&b'.');
+    line.starts_with(b"Caused by: ") || (is_class && line[name.len()..].starts_with(b": "))
+}
+
+/// The time that makes a line start an entry, where no pattern says otherwise.
+#[inline]
+fn opening_time(line: &[u8]) -> Option<(Range<usize>, Stamp)> {
+    // Log4j pads short levels on their left.
+    if is_indented(line) && !line.starts_with(b" INFO ") && !line.starts_with(b" WARN ") {
+        return None;
+    }
+    stamp::find(line).filter(|(place, _)| place.start == 0 || !is_exception(line))
+}
+
 /// Whether the first line of `text` starts an entry.
-fn starts_entry(text: &[u8], pattern: Option<&Regex>) -> bool {
+pub(super) fn starts_entry(text: &[u8], pattern: Option<&Regex>) -> bool {
     match pattern {
         Some(pattern) => pattern.is_match(first_line(text)),
-        None => !is_indented(text) && stamp::find(first_line(text)).is_some(),
+        None => opening_time(first_line(text)).is_some(),
     }
 }
 

@@ -99,7 +99,9 @@ impl<'a> Sample<'a> {
         let is_comment = |row: &Row<'_>| row.text.starts_with(b"#");
         let table = || self.rows.iter().filter(|row| !is_comment(row));
         let (usual, _) = commonest(table().map(|row| row.used).filter(|used| *used > 1));
-        let is_title = |row: &&Row<'_>| is_comment(row) || row.used < usual;
+        // A header may leave its last columns unnamed.
+        let names_most = |row: &Row<'a>| row.width >= usual && row.used * 2 > usual && !self.cells(row).any(is_figure);
+        let is_title = |row: &&Row<'a>| is_comment(row) || (row.used < usual && !names_most(row));
         let titles = self.rows.iter().take(MAX_TITLE_ROWS).take_while(is_title).count();
         let Some(candidate) = self.rows.get(titles).filter(|_| titles > 0) else { return 0 };
         let figures = self.cells(candidate).filter(|cell| is_figure(*cell)).count();

@@ -1,0 +1,29 @@
+//! What VRL may and may not do to events.
+
+#![cfg(feature = "vrl")]
+
+use crate::shell::Shell;
+
+#[test]
+fn a_function_that_panics_costs_no_other_event() {
+    let shell = Shell::new();
+    shell.write("in", "{\"t\":2,\"a\":1}\n{\"t\":3,\"a\":1e30}\n{\"t\":1,\"a\":1}\n");
+    let outcome = shell.run(r#"streamsort sort -k .t --when 'format_number!(.a) != ""' --on-error drop in"#);
+    assert_eq!((outcome.status, &*outcome.out), (0, "{\"t\":1,\"a\":1}\n{\"t\":2,\"a\":1}\n"));
+    assert!(outcome.err.contains("line 2") && !outcome.err.contains("panicked"), "{}", outcome.err);
+}
+
+#[test]
+fn remap_keeps_the_digits_of_numbers_that_it_leaves_alone() {
+    let shell = Shell::new();
+    shell.write("c.toml", "transforms = [{ type = 'remap', source = '.x = 2.5' }]");
+    shell.write("in", r#"{"a": [ 18446744073709551615, {"t": 1700000000.000000002 } ], "e": {}, "x": 1.5}"#);
+    let out = shell.ok("streamsort run -c c.toml in");
+    assert_eq!(out.trim(), r#"{"a":[18446744073709551615,{"t":1700000000.000000002}],"e":{},"x":2.5}"#);
+}
+
+#[test]
+fn a_mistyped_path_in_a_condition_is_warned_of() {
+    let outcome = Shell::new().run("streamsort sort -k .timestamp --when '.statsu == 500' samples/requests.jsonl");
+    assert!(outcome.err.contains("no event has .statsu; did you mean .status?"), "{}", outcome.err);
+}
