@@ -18,10 +18,27 @@ pub(crate) fn new_block() -> Vec<u8> {
     SPARE.lock().ok().and_then(|mut spare| spare.pop()).unwrap_or_else(|| Vec::with_capacity(BLOCK_SIZE))
 }
 
-pub(crate) fn recycle(mut block: Vec<u8>) {
+pub(crate) fn recycle(block: Vec<u8>) {
+    keep(block, MOST_SPARE);
+}
+
+/// Keeps a block however many are spare, for a sort that is about to fill its budget again. The allocator would give it
+/// back only to the thread that it came from, and the others would take fresh memory. The caller must [`shed_spare`].
+pub(crate) fn reserve(block: Vec<u8>) {
+    keep(block, usize::MAX);
+}
+
+/// Frees spare blocks until they fit in `bytes`, or are no more than usual.
+pub(crate) fn shed_spare(bytes: usize) {
+    if let Ok(mut spare) = SPARE.lock() {
+        spare.truncate(MOST_SPARE.max(bytes / BLOCK_SIZE));
+    }
+}
+
+fn keep(mut block: Vec<u8>, most: usize) {
     if block.capacity() == BLOCK_SIZE
         && let Ok(mut spare) = SPARE.lock()
-        && spare.len() < MOST_SPARE
+        && spare.len() < most
     {
         block.clear();
         spare.push(block);

@@ -14,7 +14,7 @@ use self::pile::{Pile, Sorted};
 use super::window::{Grid, Timing, Watermark};
 use super::{Counts, Feed, Input, Machine, Outbox, Progress};
 use crate::error::Result;
-use crate::event::{Event, Inputs};
+use crate::event::{Event, Inputs, shed_spare};
 use crate::now::{Nanos, Now};
 use crate::spill::{Disk, Merge, Runs, window_key};
 
@@ -140,7 +140,7 @@ impl Sort {
                     true => writer.push(&[&window, key], event),
                     false => writer.push(&[key], event),
                 })?;
-                self.pile.release(sorted, |_, _| {});
+                self.pile.spare_entries = self.pile.release(sorted, |_, _| {});
             }
             Ok(())
         })
@@ -157,6 +157,8 @@ impl Sort {
         if self.pile.footprint() > self.budget / 2 {
             self.spill(Nanos::MAX, counts)?;
         }
+        self.pile.spare_entries = Vec::new();
+        shed_spare(0);
         let room = self.budget - if self.pile.len() == 0 { 0 } else { self.pile.footprint().min(self.budget) };
         self.leaving = Some(Leaving::Disk(self.runs.merge(mark, room, counts)?));
         Ok(())
@@ -224,11 +226,13 @@ impl Machine for Sort {
             } else if self.feeding.is_some() {
                 self.feed(out)?;
             } else {
-                // An eighth is left for the buffers of a spill, and for the allocator's rounding.
-                let room = self.budget / 8 * 7 - self.runs.footprint().min(self.budget / 2);
+                // A fifth is left for the buffers of a spill, and for what the allocator keeps for each thread.
+                let room = self.budget / 5 * 4 - self.runs.footprint().min(self.budget / 2);
                 if self.pile.footprint() > room || self.pile.is_full() {
                     self.spill(Nanos::MAX, &mut out.counts)?;
                 }
+                let will_refill = !self.runs.is_empty();
+                shed_spare(if will_refill { room.saturating_sub(self.pile.footprint()) } else { 0 });
                 if self.watermark.mark == Nanos::MAX {
                     *self = Sort::new(self.settings.clone(), self.budget);
                 }

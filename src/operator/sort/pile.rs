@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use super::order::{self, Entry, HANDLE_BITS};
 use crate::error::Result;
-use crate::event::{Batch, Event};
+use crate::event::{Batch, Event, reserve};
 use crate::key::Column;
 use crate::now::Nanos;
 use crate::prefetch::prefetch;
@@ -51,6 +51,8 @@ pub(super) struct Pile {
     windows: BTreeMap<Nanos, Vec<Stretch>>,
     bytes: usize,
     events: usize,
+    /// The entries of the last spill, emptied. A new array for each would leave holes that the process keeps.
+    pub spare_entries: Vec<Entry>,
 }
 
 impl Pile {
@@ -87,7 +89,8 @@ impl Pile {
         let block = &mut self.blocks[(serial - self.first_serial) as usize];
         block.uses -= 1;
         if block.uses == 0 {
-            self.bytes -= std::mem::take(block).footprint();
+            self.bytes -= block.footprint();
+            reserve(std::mem::take(&mut std::mem::take(block).batch.data));
             while self.blocks.pop_front_if(|block| block.uses == 0).is_some() {
                 self.first_serial += 1;
             }
@@ -105,7 +108,9 @@ impl Pile {
     /// Sorts the first window, if it ends by `through`.
     pub fn take_sorted(&mut self, through: Nanos, workers: usize) -> Option<Sorted> {
         let (window, stretches) = self.windows.first_entry().filter(|first| *first.key() <= through)?.remove_entry();
-        let mut entries = Vec::with_capacity(stretches.iter().map(|stretch| stretch.indexes.len()).sum());
+        let len: usize = stretches.iter().map(|stretch| stretch.indexes.len()).sum();
+        let spare = Some(std::mem::take(&mut self.spare_entries)).filter(|spare| spare.capacity() >= len);
+        let mut entries = spare.unwrap_or_else(|| Vec::with_capacity(len + len / 32));
         stretches.iter().for_each(|stretch| entries.extend(self.handles(stretch).map(Entry::from)));
         order::sort(&mut entries, self, workers);
         Some(Sorted { window, entries, stretches })
@@ -117,13 +122,16 @@ impl Pile {
     }
 
     /// Shows `waited` each stretch's arrival and length, and frees what only this window kept alive.
-    pub fn release(&mut self, sorted: Sorted, mut waited: impl FnMut(Duration, u64)) {
+    /// Returns the emptied entries.
+    pub fn release(&mut self, mut sorted: Sorted, mut waited: impl FnMut(Duration, u64)) -> Vec<Entry> {
         self.bytes -= sorted.stretches.capacity() * size_of::<Stretch>();
         self.events -= sorted.entries.len();
         for stretch in sorted.stretches {
             waited(self.blocks[(stretch.serial - self.first_serial) as usize].arrived, stretch.indexes.len() as u64);
             self.unuse(stretch.serial);
         }
+        sorted.entries.clear();
+        sorted.entries
     }
 
     #[inline]
@@ -192,7 +200,7 @@ impl Pile {
     /// With the entries that sorting will need.
     pub fn footprint(&self) -> usize {
         self.bytes
-            + self.events * size_of::<Entry>()
+            + self.events.max(self.spare_entries.capacity()) * size_of::<Entry>()
             + self.blocks.capacity() * size_of::<Block>()
             + self.windows.len() * WINDOW_BYTES
     }
