@@ -14,7 +14,7 @@ use crate::event::Batch;
 use crate::operator::Port;
 use crate::transform::Output;
 
-const QUEUE_BLOCKS: usize = 16;
+const QUEUE_BLOCKS: usize = 10;
 
 struct Outlet {
     port: Port,

@@ -255,7 +255,10 @@ fn explain(text: &[u8], at: usize, too_deep: bool) -> Problem {
     } else if text.trim_ascii_start().starts_with(b"{") {
         format!("the line is not valid JSON from byte {}: {}", at + 1, excerpt(&text[at..]))
     } else {
-        format!("the line is not JSON: {}; for a plain log or CSV, set codec to text or csv", excerpt(text))
+        format!(
+            "the line is not JSON: {}; if this is a file of plain logs or CSV, set codec to text or csv",
+            excerpt(text)
+        )
     };
     Problem::new(Code::InvalidJson, message)
 }

@@ -18,6 +18,9 @@ use crate::event::{Event, Inputs, shed_spare};
 use crate::now::{Nanos, Now};
 use crate::spill::{Disk, Merge, Runs, window_key};
 
+/// About what the allocator and the buffers of a spill take beside the pile, whose size it hardly depends on.
+const ALLOCATOR_KEEPS: usize = 32 << 20;
+
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum Windows {
     None,
@@ -226,8 +229,8 @@ impl Machine for Sort {
             } else if self.feeding.is_some() {
                 self.feed(out)?;
             } else {
-                // A fifth is left for the buffers of a spill, and for what the allocator keeps for each thread.
-                let room = self.budget / 5 * 4 - self.runs.footprint().min(self.budget / 2);
+                let margin = (self.budget / 8).max(ALLOCATOR_KEEPS.min(self.budget / 3));
+                let room = self.budget - margin - self.runs.footprint().min(self.budget / 2);
                 if self.pile.footprint() > room || self.pile.is_full() {
                     self.spill(Nanos::MAX, &mut out.counts)?;
                 }

@@ -12,6 +12,8 @@ use crate::now::Nanos;
 use crate::prefetch::prefetch;
 
 const INDEX_BITS: u32 = 20;
+/// The most entries that are added so that the next spill, if a little larger, fits too.
+const SLACK: usize = 8192;
 /// A window's place in the map, at the map's lowest fill.
 const WINDOW_BYTES: usize = 2 * size_of::<(Nanos, Vec<Stretch>)>();
 
@@ -110,7 +112,7 @@ impl Pile {
         let (window, stretches) = self.windows.first_entry().filter(|first| *first.key() <= through)?.remove_entry();
         let len: usize = stretches.iter().map(|stretch| stretch.indexes.len()).sum();
         let spare = Some(std::mem::take(&mut self.spare_entries)).filter(|spare| spare.capacity() >= len);
-        let mut entries = spare.unwrap_or_else(|| Vec::with_capacity(len + len / 32));
+        let mut entries = spare.unwrap_or_else(|| Vec::with_capacity(len + (len / 32).min(SLACK)));
         stretches.iter().for_each(|stretch| entries.extend(self.handles(stretch).map(Entry::from)));
         order::sort(&mut entries, self, workers);
         Some(Sorted { window, entries, stretches })
