@@ -19,12 +19,18 @@ transforms:
       .timestamp = from_unix_timestamp!(to_unix_timestamp(now(), "milliseconds") - random_int(0, 3000), "milliseconds")
 
   # For N instances, take the hash modulo N and give each remainder but the last a route.
+  # The hash is written out so that it runs in any build of Vector; a full build also has `seahash`.
   shard:
     type: exclusive_route
     inputs: [events]
     routes:
       - name: a
-        condition: abs(mod(seahash(encode_json(.host)), 2)) == 0
+        condition: |
+          hash = 0
+          for_each(chunks(encode_base16(encode_json(.host)), 12)) -> |_index, digits| {
+            hash = mod(hash * 31 + parse_int!(digits, 16), 1000003)
+          }
+          mod(hash, 2) == 0
 
 sinks:
   to_a:
