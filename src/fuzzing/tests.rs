@@ -13,6 +13,12 @@ fn every_seed_passes() {
     TARGETS.iter().for_each(|target| target.seeds.iter().for_each(|seed| check(target.name, seed)));
 }
 
+#[test]
+fn findings_pass() {
+    // A stored automatic range far below zero.
+    check("journal", b"\xf7\x3b\x02\x05\x09\xfc\x60\x00\xf8");
+}
+
 proptest! {
     #![proptest_config(ProptestConfig { cases: 60, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..ProptestConfig::default() })]
 

@@ -151,6 +151,7 @@ impl Auto {
         for double in [&mut self.range, &mut self.goal, &mut self.debt] {
             *double = f64::from_bits(input.get_u64()?);
         }
+        [self.range, self.goal] = [self.range, self.goal].map(|range| range.max(0.0).min(self.limit));
         for size in &mut self.sizes {
             *size = input.get_u64()?;
         }
