@@ -51,13 +51,13 @@ pub fn run(bench: &Bench) -> io::Result<()> {
             "top-k -n 3 --ties first -k .hits --aggregate-by .host --aggregates hits=count",
         ),
     ];
-    println!("| Job, with a budget of 100 MiB | Events in | Events out | Time | Peak MiB |\n{}|", "|---".repeat(5));
+    println!("| Job, with a budget of 100 MiB | Events in | Events out | Peak MiB |\n{}|", "|---".repeat(4));
     for strain in strains.iter().filter(|strain| bench.wants(strain.name)) {
         let events = strain.size * bench.events;
         data::write(&bench.folder.join("in"), events, strain.order, strain.layout)?;
         let run = bench.once(&format!("ulimit -n 64; {} --memory-limit 100M in", ours(strain.arguments)))?;
         let lines = String::from_utf8_lossy(&bench.shell("wc -l < out").output()?.stdout).trim().to_owned();
-        println!("| {} | {events} | {lines} | {:.1} s | {:.0} |", strain.name, run.seconds, run.peak_mib);
+        println!("| {} | {events} | {lines} | {:.0} |", strain.name, run.peak_mib);
     }
     Ok(())
 }

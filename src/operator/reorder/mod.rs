@@ -303,11 +303,16 @@ impl Reorder {
             self.forget_source(self.settings.source_timeout, out)
         } else if is_due(self.idle_deadline()) {
             self.forget_next(out)
-        } else if self.footprint() > self.budget {
+        } else if self.footprint() > self.room() {
             self.relieve(out)
         } else {
             self.store.is_wasteful() && self.store.compact_one()
         }
+    }
+
+    /// The budget, less what the allocator keeps beside very many small groups. Under 32 MiB that is too little to matter.
+    fn room(&self) -> usize {
+        self.budget - self.budget.saturating_sub(32 << 20) / 4
     }
 
     fn footprint(&self) -> usize {
