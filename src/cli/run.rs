@@ -138,7 +138,6 @@ fn write_report(path: &Path, text: &str) -> Result<()> {
 
 /// Refuses outputs that would destroy an input, or each other.
 fn check_overlap(config: &Config, ends: &Ends, inputs: &[InputPath]) -> Result<()> {
-    let identity = |path: &Path| Identity::of(&path.metadata().ok()?);
     let is_input = |output: Option<Identity>| {
         output.is_some() && inputs.iter().any(|input| Identity::of(&input.metadata) == output)
     };
@@ -158,11 +157,11 @@ fn check_overlap(config: &Config, ends: &Ends, inputs: &[InputPath]) -> Result<(
     };
     let mut earlier: Vec<&PathBuf> = ends.output.iter().collect();
     for path in files.chain(&ends.report) {
-        let is_same = |other: &&PathBuf| match identity(path) {
+        let is_same = |other: &&PathBuf| match Identity::at(path) {
             None => !path.exists() && place(path).is_some() && place(path) == place(other),
-            known => known == identity(other),
+            known => known == Identity::at(other),
         };
-        if is_input(identity(path)) {
+        if is_input(Identity::at(path)) {
             return Err(usage(format!(
                 "{} is an input too, and writing it would destroy it; only -o may name an input",
                 path.display()

@@ -102,7 +102,7 @@ pub(super) async fn run(arguments: &ArgMatches, mut environment: Environment) ->
 
 /// A stream cannot be read again, so a chart that cannot be written must show before it is.
 fn check_chart_path(path: &Path, inputs: &[InputPath]) -> Result<()> {
-    let identity = path.metadata().ok().and_then(|metadata| Identity::of(&metadata));
+    let identity = Identity::at(path);
     if identity.is_some() && inputs.iter().any(|input| Identity::of(&input.metadata) == identity) {
         return Err(usage(format!("{} is an input too, and the chart would destroy it", path.display())));
     }

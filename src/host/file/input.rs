@@ -27,6 +27,10 @@ impl Identity {
     pub fn of(metadata: &Metadata) -> Option<Identity> {
         metadata.is_file().then(|| Identity(metadata.dev(), metadata.ino()))
     }
+
+    pub fn at(path: &Path) -> Option<Identity> {
+        Identity::of(&path.metadata().ok()?)
+    }
 }
 
 /// An input that is known to exist. It is opened when its turn comes, so any number can be named.

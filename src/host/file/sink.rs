@@ -1,6 +1,6 @@
 //! The `stdout` and `file` sinks.
 
-use std::fs::{File, Metadata};
+use std::fs::File;
 use std::io::{self, Write};
 use std::os::fd::AsFd;
 use std::path::Path;
@@ -23,11 +23,10 @@ pub(crate) fn is_closed_stdout(error: &Error) -> bool {
 
 /// A file that is standard output or error already is written through that. Opened anew, each would overwrite the other.
 pub(crate) fn open_output(path: &Path, appends: bool) -> io::Result<File> {
-    let identity = |metadata: io::Result<Metadata>| Identity::of(&metadata.ok()?);
-    if let Some(wanted) = identity(path.metadata()) {
+    if let Some(wanted) = Identity::at(path) {
         for stream in [io::stdout().as_fd(), io::stderr().as_fd()] {
             let stream = File::from(stream.try_clone_to_owned()?);
-            if identity(stream.metadata()) == Some(wanted) {
+            if Identity::of(&stream.metadata()?) == Some(wanted) {
                 return Ok(stream);
             }
         }
