@@ -101,13 +101,16 @@ impl TimeReader {
     }
 
     fn formatted(&self, format: &str, text: &[u8], dating: Dating<'_>) -> Option<Nanos> {
-        self.assemble(BrokenDownTime::parse(format, text).ok()?, dating)
+        let parts = BrokenDownTime::parse(format, text).ok()?;
+        let Some(whole) = parts.timestamp() else { return self.assemble(parts, dating) };
+        // The sign of `%s` is its fraction's too, and only the text shows that of `-0`.
+        let is_negative =
+            whole.as_second() < 0 || (whole.as_second() == 0 && text.windows(2).any(|pair| pair == b"-0"));
+        let fraction = Nanos::from(parts.subsec_nanosecond().unwrap_or(0));
+        Some(whole.as_nanosecond() + if is_negative { -fraction } else { fraction })
     }
 
     fn assemble(&self, mut parts: BrokenDownTime, dating: Dating<'_>) -> Option<Nanos> {
-        if let Some(time) = parts.timestamp() {
-            return Some(time.as_nanosecond() + Nanos::from(parts.subsec_nanosecond().unwrap_or(0)));
-        }
         if parts.year().is_some() || parts.iso_week_year().is_some() {
             return self.dated(&parts);
         }
@@ -149,12 +152,16 @@ impl TimeReader {
 pub(crate) fn check_format(format: &str) -> Result<(), String> {
     let sample = TimeZone::get("Etc/UTC")
         .and_then(|zone| zone.to_zoned_datetime(civil::date(2024, 11, 25).at(13, 14, 15, 123_000_000)));
-    let parts = sample
+    let text = sample
         .and_then(|sample| jiff::fmt::strtime::format(format, &sample))
-        .and_then(|text| BrokenDownTime::parse(format, text))
+        .and_then(|text| BrokenDownTime::parse(format, &text).map(|_| text))
         .map_err(|error| error.to_string())?;
     let mut years = Years::default();
-    match TimeReader::default().assemble(parts, years.dating(&Event::default(), 1_750_000_000 * SECOND)) {
+    match TimeReader::default().formatted(
+        format,
+        text.as_bytes(),
+        years.dating(&Event::default(), 1_750_000_000 * SECOND),
+    ) {
         Some(_) => Ok(()),
         None => Err("it does not give a date, or gives part of a time without the hour".to_owned()),
     }

@@ -77,6 +77,22 @@ fn times_with_no_year_cross_a_new_year() {
 }
 
 #[test]
+fn the_fraction_of_a_negative_epoch_time_goes_further_back() {
+    let reader = TimeReader { format: Some("%s%.f".into()), ..TimeReader::default() };
+    let texts = ["-1.25", "-0.25", "0.25", "1.25"];
+    assert_eq!(
+        read_all(&reader, &texts),
+        [
+            "1969-12-31T23:59:58.750Z",
+            "1969-12-31T23:59:59.750Z",
+            "1970-01-01T00:00:00.250Z",
+            "1970-01-01T00:00:01.250Z"
+        ]
+        .map(|time| Some(time.to_owned()))
+    );
+}
+
+#[test]
 fn a_format_must_give_a_date() {
     assert!(["%d.%m.%Y", "%s", "%b %e %T", "%Y-%m-%dT%H:%M:%S%.f%z"].iter().all(|format| check_format(format).is_ok()));
     assert!(["%H:%M", "YYYY-MM-DD", "%Y-%m-%d %"].iter().all(|format| check_format(format).is_err()));
