@@ -88,6 +88,18 @@ impl Feed {
         Ok(None)
     }
 
+    /// The events up to the next that is skipped.
+    #[inline]
+    pub fn good_stretch(&mut self) -> Range<usize> {
+        self.left.start..self.skips.peek().map_or(self.left.end, |(at, _)| *at)
+    }
+
+    /// Moves past the first events of [`Feed::good_stretch`].
+    #[inline]
+    pub fn pass(&mut self, events: usize) {
+        self.left.start += events;
+    }
+
     pub fn is_done(&self) -> bool {
         self.left.is_empty()
     }

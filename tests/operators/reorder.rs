@@ -29,13 +29,15 @@ impl Item {
 }
 
 impl Bounds {
-    fn toml(&self) -> String {
+    fn toml(&self, items: &[Item]) -> String {
+        // A stream with no `group_by` takes a path of its own.
+        let group_by = if items.iter().all(|item| item.group == 0) { "" } else { "group_by = ['.g']\n" };
         let order = if self.descending { "descending" } else { "ascending" };
         let max_hold = self.max_hold.map_or("off".to_owned(), |millis| format!("{millis}ms"));
         let optional =
             |name: &str, value: Option<i64>| value.map_or(String::new(), |value| format!("{name} = {value}\n"));
         format!(
-            "type = 'reorder'\nsort_paths = ['.t', '.tie']\ngroup_by = ['.g']\non_late = 'route'\norder = '{order}'\n\
+            "type = 'reorder'\nsort_paths = ['.t', '.tie']\n{group_by}on_late = 'route'\norder = '{order}'\n\
              max_hold = '{max_hold}'\nmemory_limit = '64M'\n{}{}",
             optional("max_events", self.max_events.map(|most| most as i64)),
             optional("range", self.range),
@@ -134,7 +136,7 @@ proptest! {
 
     #[test]
     fn matches_the_model_at_every_step(bounds in bounds(), items in items(), steps in prop::collection::vec((1..30usize, 0..900u64, any::<bool>()), 200)) {
-        let (mut rig, mut model, mut now, mut left) = (Rig::live(&bounds.toml()), Model::default(), 0, &items[..]);
+        let (mut rig, mut model, mut now, mut left) = (Rig::live(&bounds.toml(&items)), Model::default(), 0, &items[..]);
         for (size, pause, restarts) in steps {
             let Some(batch) = left.split_off(..size.min(left.len())).filter(|batch| !batch.is_empty()) else { break };
             batch.iter().for_each(|item| model.add(item, &bounds, now));
@@ -154,7 +156,7 @@ proptest! {
 
     #[test]
     fn gives_a_stable_sorted_permutation_however_the_input_is_cut(bounds in bounds(), items in items(), size in 1..20usize) {
-        let (mut whole, mut cut) = (Rig::file(&bounds.toml()), Rig::file(&bounds.toml()));
+        let (mut whole, mut cut) = (Rig::file(&bounds.toml(&items)), Rig::file(&bounds.toml(&items)));
         whole.send(&lines(&items)).finish();
         items.chunks(size).for_each(|batch| _ = cut.send(&lines(batch)));
         prop_assert_eq!(cut.finish().lines(Port::Main), whole.lines(Port::Main));
@@ -165,6 +167,23 @@ proptest! {
         all.sort();
         prop_assert_eq!(all, (0..items.len()).collect::<Vec<_>>());
         prop_assert_eq!((whole.counts().placed, whole.counts().late), (placed.len() as u64, late.len() as u64));
+    }
+
+    #[test]
+    fn no_group_by_is_one_group_among_late_bad_and_future_events(jitters in prop::collection::vec(0..60usize, 0..400), most in 1..200usize, size in 1..150usize) {
+        let line = |(id, jitter): (usize, &usize)| match jitter {
+            0 => format!("not JSON {id}"),
+            1 => timed(id, 600.0),
+            _ => timed(id, (id + jitter) as f64 / 10.0 - 40.0),
+        };
+        let lines: Vec<String> = jitters.iter().enumerate().map(line).collect();
+        let [plain, grouped] = ["", "group_by = ['.absent']"].map(|group_by| {
+            let mut rig = Rig::live(&format!("type = 'reorder'\nsort_paths = ['.t']\nrange = '5s'\nmax_events = {most}\n{group_by}"));
+            lines.chunks(size).for_each(|batch| _ = rig.send(batch).wait(100));
+            rig.finish().lines(Port::Main).to_vec()
+        });
+        prop_assert_eq!(plain.len(), lines.len());
+        prop_assert_eq!(plain, grouped);
     }
 }
 

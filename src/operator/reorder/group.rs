@@ -60,9 +60,9 @@ impl Group {
     #[inline(always)]
     pub fn pop(&mut self, from_ahead: bool, store: &Store) -> Option<Entry> {
         if !from_ahead {
-            return self.queue.pop(store);
+            return self.queue.pop_if(|_| true, store);
         }
-        let entry = self.ahead.as_mut()?.pop(store);
+        let entry = self.ahead.as_mut()?.pop_if(|_| true, store);
         self.ahead.take_if(|ahead| ahead.len() == 0);
         entry
     }

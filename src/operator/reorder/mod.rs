@@ -4,6 +4,7 @@ mod auto;
 mod careful;
 mod extras;
 mod group;
+mod plain;
 mod queue;
 mod sequence;
 mod settings;
@@ -101,36 +102,18 @@ impl Reorder {
         }
     }
 
+    /// Whether the batch being fed has no `group_by`, and its group exists. That group's id is 0.
     #[inline(always)]
-    fn place(&mut self, index: usize, out: &mut Outbox) {
-        let handle = self.feeding.0.plus(index);
-        let entry = Entry::new(handle, &self.store);
-        let id = self.group_of(index);
-        let group = &mut self.groups[id];
-        if group.is_late(&entry, &self.store) {
-            self.emit_released(out);
-            return self.send_late(id, entry, out);
-        }
-        let mut is_ahead = false;
-        if let Some(range) = self.settings.range {
-            let position = range.axis.position(entry.prefix());
-            is_ahead = position > self.clock;
-            if position.min(self.clock) > group.furthest {
-                group.furthest = position.min(self.clock);
-                group.floor = range.axis.behind(group.furthest, range.distance);
-            }
-        }
-        self.hold(id, entry, is_ahead);
-        self.unsettled = Some(id);
+    fn has_one_group(&self) -> bool {
+        self.feeding.1.groups.len() == 0 && self.groups.len() == 1
     }
 
     #[inline(always)]
     fn group_of(&mut self, index: usize) -> u32 {
-        let names = &self.feeding.1.groups;
-        // With no `group_by` there is one group, and one id.
-        if names.len() == 0 && self.groups.len() == 1 {
+        if self.has_one_group() {
             return 0;
         }
+        let names = &self.feeding.1.groups;
         let (first, ids) = &mut self.found;
         if index >= *first + ids.len() {
             *first = index;
@@ -158,6 +141,9 @@ impl Reorder {
     /// Releases the lowest events of a group while it is over `max_events` or `range`, or until the outbox is full.
     #[inline(always)]
     fn settle(&mut self, id: u32, out: &mut Outbox) {
+        if self.is_plain && self.groups[id].ahead.is_none() {
+            return self.settle_plainly(id, out);
+        }
         while !out.is_full() {
             let group = &self.groups[id];
             let is_crowded = self.settings.max_events.is_some_and(|most| group.len() > most);
@@ -180,14 +166,21 @@ impl Reorder {
             self.note_release(id, &entry, out);
         }
         let group = &mut self.groups[id];
-        self.group_bytes -= group.footprint();
+        let footprint = group.footprint();
         if let Some(entry) = group.pop(from_ahead, &self.store) {
             if draws_line(&entry, self.horizon) {
                 group.draw_line(&entry, &self.store);
             }
             self.released.push(entry.handle());
         }
-        self.group_bytes += group.footprint();
+        self.after_release(id, footprint, out);
+    }
+
+    /// `footprint` is what the group's was before.
+    #[inline(always)]
+    fn after_release(&mut self, id: u32, footprint: usize, out: &mut Outbox) {
+        let group = &self.groups[id];
+        self.group_bytes = self.group_bytes - footprint + group.footprint();
         if group.len() == 0 {
             self.empty_groups += 1;
             self.list_as_idle(id);
@@ -368,6 +361,8 @@ impl Machine for Reorder {
             } else if let Some(step) = self.step {
                 self.step = None;
                 self.take_step(step, out)?;
+            } else if self.hold_stretch() {
+                self.unsettled = Some(0);
             } else if let Some((index, skip)) = self.feed.next() {
                 match skip {
                     None if self.is_plain => self.place(index, out),

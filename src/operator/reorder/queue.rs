@@ -19,7 +19,11 @@ pub(super) struct Entry {
 impl Entry {
     #[inline(always)]
     pub fn new(handle: Handle, store: &Store) -> Entry {
-        let (prefix, len) = store.prefix(handle);
+        Entry::with_prefix(handle, store.prefix(handle))
+    }
+
+    #[inline(always)]
+    pub fn with_prefix(handle: Handle, (prefix, len): (u128, usize)) -> Entry {
         Entry { prefix: [prefix as u64, (prefix >> 64) as u64], tail: handle.0 << 1 | u64::from(len > PREFIX_LEN) }
     }
 
@@ -101,15 +105,18 @@ impl Queue {
     }
 
     #[inline(always)]
-    pub fn pop(&mut self, store: &Store) -> Option<Entry> {
+    pub fn pop_if(&mut self, is_due: impl FnOnce(&Entry) -> bool, store: &Store) -> Option<Entry> {
         if let Some(&straggler) = self.straggler_first(store) {
-            self.stragglers.take_if(|stragglers| !stragglers.pop(store));
-            return Some(straggler);
+            return is_due(&straggler).then(|| {
+                self.stragglers.take_if(|stragglers| !stragglers.pop(store));
+                straggler
+            });
         }
-        if self.run.capacity() > 8 * self.run.len() + 16 {
-            self.run.shrink_to(2 * self.run.len());
+        let first = self.run.pop_front_if(|first| is_due(first))?;
+        if self.run.capacity() > 8 * self.run.len() + 24 {
+            self.run.shrink_to(2 * self.run.len() + 2);
         }
-        self.run.pop_front()
+        Some(first)
     }
 
     /// Asks for the entries that a push and a pop will touch.

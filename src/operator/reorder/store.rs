@@ -1,8 +1,10 @@
 //! Held events, in the blocks that they came in.
 
 use std::collections::VecDeque;
+use std::ops::Range;
 use std::time::Duration;
 
+use super::queue::Entry;
 use crate::event::{Batch, Event, Span};
 use crate::key::Column;
 use crate::prefetch::prefetch;
@@ -174,6 +176,13 @@ impl Store {
     pub fn prefix(&self, handle: Handle) -> (u128, usize) {
         let block = self.block(handle);
         block.keys.prefix(block.position(handle), 0)
+    }
+
+    /// Entries for events of the newest batch, which begins at `first`.
+    #[inline(always)]
+    pub fn entries(&self, first: Handle, indexes: Range<usize>) -> impl Iterator<Item = Entry> {
+        let keys = &self.block(first).keys;
+        indexes.map(move |index| Entry::with_prefix(first.plus(index), keys.prefix(index, 0)))
     }
 
     pub fn clock_at_arrival(&self, handle: Handle) -> u128 {

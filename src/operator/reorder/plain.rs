@@ -1,0 +1,82 @@
+//! The short path of an event, for when the three bounds are all there is.
+
+use super::queue::Entry;
+use super::{Range, Reorder, STRIDE};
+use crate::operator::Outbox;
+
+impl Reorder {
+    #[inline(always)]
+    pub(super) fn place(&mut self, index: usize, out: &mut Outbox) {
+        let handle = self.feeding.0.plus(index);
+        let entry = Entry::new(handle, &self.store);
+        let id = self.group_of(index);
+        let group = &mut self.groups[id];
+        if group.is_late(&entry, &self.store) {
+            self.emit_released(out);
+            return self.send_late(id, entry, out);
+        }
+        let mut is_ahead = false;
+        if let Some(range) = self.settings.range {
+            let position = range.axis.position(entry.prefix());
+            is_ahead = position > self.clock;
+            if position.min(self.clock) > group.furthest {
+                group.furthest = position.min(self.clock);
+                group.floor = range.axis.behind(group.furthest, range.distance);
+            }
+        }
+        self.hold(id, entry, is_ahead);
+        self.unsettled = Some(id);
+    }
+
+    /// With no `group_by`, holds the next events for as long as none is below the floor. Such an event sorts after all
+    /// that is due, so one settling for the whole stretch gives the same output. False if it held none.
+    #[inline(always)]
+    pub(super) fn hold_stretch(&mut self) -> bool {
+        match self.settings.range {
+            Some(range) if self.is_plain && self.has_one_group() && !self.feed.is_done() => self.hold_within(range) > 0,
+            _ => false,
+        }
+    }
+
+    #[inline(never)]
+    fn hold_within(&mut self, Range { axis, distance }: Range) -> usize {
+        let (group, store) = (&mut self.groups[0], &self.store);
+        let (len, footprint) = (group.len(), group.footprint());
+        let room = self.settings.max_events.map_or(usize::MAX, |most| most.saturating_sub(len));
+        for entry in store.entries(self.feeding.0, self.feed.good_stretch()).take(room) {
+            let position = axis.position(entry.prefix());
+            if entry.prefix() <= group.line || position < group.floor || position > self.clock {
+                break;
+            }
+            if position > group.furthest {
+                (group.furthest, group.floor) = (position, axis.behind(position, distance));
+            }
+            group.queue.push(entry, store);
+        }
+        let held = group.len() - len;
+        self.group_bytes = self.group_bytes - footprint + group.footprint();
+        self.empty_groups -= usize::from(len == 0 && held > 0);
+        self.feed.pass(held);
+        held
+    }
+
+    /// Settles a group that has no event from ahead of the clock, a stride at a time.
+    #[inline(always)]
+    pub(super) fn settle_plainly(&mut self, id: u32, out: &mut Outbox) {
+        let (group, store) = (&mut self.groups[id], &self.store);
+        let (floor, footprint, mut last) = (group.floor, group.footprint(), None);
+        let excess = self.settings.max_events.map_or(0, |most| group.len().saturating_sub(most));
+        for count in 0..STRIDE - self.released.len() {
+            let Some(entry) = group.queue.pop_if(|lowest| count < excess || lowest.prefix() < floor, store) else {
+                self.unsettled = None;
+                break;
+            };
+            self.released.push(entry.handle());
+            last = Some(entry);
+        }
+        if let Some(last) = last {
+            group.draw_line(&last, store);
+            self.after_release(id, footprint, out);
+        }
+    }
+}
