@@ -184,6 +184,53 @@ fn vector_reads_the_events_that_we_change_or_make() {
 
 #[test]
 #[ignore = "needs VECTOR_BIN"]
+fn the_options_for_hard_time_give_what_they_give_on_a_file() {
+    let event = |n: i64| {
+        let wild = if n == 700 { 500_000 } else { 0 };
+        let time = jiff::Timestamp::from_millisecond(1_700_000_000_001 + n * 100 + wild).unwrap();
+        json!({"n": n, "site": n % 3, "timestamp": format!("{time:.3}")})
+    };
+    let lines: Vec<Json> = disordered().filter(|n| *n != 2000).map(event).collect();
+    let reorder = "type = 'reorder'\nmax_hold = 'off'\nsort_paths";
+    let totals = "type = 'top_k'\nk = 2\naggregate_by = ['.site']\naggregates = { total = { sum = '.n' } }\n\
+        sort_paths = ['.total']\nwindow = { type = 'tumbling', size = '1m', time_path = '.timestamp', allowed_lateness = '1h' }";
+    for (transform, sign) in [
+        (format!("{reorder} = ['.timestamp']\nrange = 'auto'\nmax_jump = '1m'"), "n"),
+        (
+            format!("{reorder} = ['.timestamp']\nrange = '1s'\nwatermark_by = ['.site']\non_late = 'clamp'"),
+            "clamped_from",
+        ),
+        (format!("{reorder} = ['.n']\nsequence = true\nmax_events = 50\non_late = 'flag'"), "late"),
+        (totals.to_owned(), "total"),
+    ] {
+        let (dir, transform) = (TempDir::new().unwrap(), format!("[[transforms]]\n{transform}\n"));
+        let (mut behind, address) = receiver(dir.path(), json!({}), "del(.host); del(.source_type)");
+        let mut stage = Stage::start(&format!("{transform}{}", sink(address)));
+        let shape = ".timestamp = parse_timestamp!(.timestamp, \"%+\")";
+        send(
+            dir.path(),
+            &lines,
+            json!({"decoding": {"codec": "json"}}),
+            shape,
+            vec![json!({"address": stage.address})],
+        );
+        stage.process.terminate();
+        behind.terminate();
+
+        let mut on_file =
+            Process::streamsort(dir.path(), "file", &format!("[source]\npaths = ['in.jsonl']\n{transform}"));
+        assert!(on_file.wait().success());
+        let mut wanted = on_file.wait_for_lines(1);
+        assert!(wanted.iter().any(|event| event.get(sign).is_some()), "{transform}");
+        for row in wanted.iter_mut().filter(|event| event.get("top_k").is_some()) {
+            row["timestamp"] = row["top_k"]["end"].clone();
+        }
+        assert!(behind.wait_for_lines(1) == wanted, "{transform}");
+    }
+}
+
+#[test]
+#[ignore = "needs VECTOR_BIN"]
 fn what_we_hold_back_is_what_vector_refuses() {
     let dir = TempDir::new().unwrap();
     let (behind, address) = receiver(dir.path(), json!({}), "true");
