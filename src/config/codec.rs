@@ -22,6 +22,8 @@ pub(crate) struct Decoding {
     pub delimiter: Option<u8>,
     pub decimal: Option<Decimal>,
     pub with_file: bool,
+    /// Whether a key has a `timezone`, which settles what a zone's name in a log leaves open.
+    pub has_timezone: bool,
 }
 
 impl Decoding {
@@ -46,6 +48,7 @@ impl Decoding {
             delimiter: table.get("delimiter", delimiter),
             decimal: table.word("decimal").map(|mark| if mark == "comma" { Decimal::Comma } else { Decimal::Point }),
             with_file: table.get("with_file", read::switch).unwrap_or(false),
+            has_timezone: false,
         }
     }
 }

@@ -25,13 +25,14 @@ pub(crate) struct Inspection {
 impl Inspection {
     pub fn read(source: &Node, options: &Node, environment: &Environment) -> Result<Inspection, ConfigError> {
         let (faults, context) = (Faults::default(), Context { environment, durable: false });
-        let source = match Source::read(source, &faults) {
+        let mut source = match Source::read(source, &faults) {
             Some(Source::File(source)) => source,
             _ => FileSource::default(),
         };
         let table = Table::new(options, "inspect", INSPECTION, &faults);
         let mut fields = keys::fields(&table, context, false);
         fields.group_by = table.get("group_by", read::paths).unwrap_or_default();
+        source.decoding.has_timezone = fields.has_timezone();
         match &fields.keys[..] {
             [_, _, ..] => table.refuse("sort_paths", "a range is measured along one key; give only the first"),
             [key] if key.kind == KeyType::String => {

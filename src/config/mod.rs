@@ -122,9 +122,12 @@ impl Config {
         let top = Table::new(root, "the top of the file", &[options::TOP], &faults);
         let source = root.member("source").map_or(Some(Source::default()), |node| Source::read(node, &faults));
         let service = Service::read(&top, source.as_ref().map(Source::is_durable));
-        let source = source.unwrap_or_default();
+        let mut source = source.unwrap_or_default();
         let context = Context { environment, durable: source.is_durable() };
         let stages = stage::read_all(transforms(&top), context, &faults);
+        if let Source::File(files) = &mut source {
+            files.decoding.has_timezone = stages.iter().any(Stage::has_timezone);
+        }
         let known_before = faults.count();
         let listed = root.member("sinks").map_or(&[][..], Node::items);
         let mut sinks: Vec<Sink> = listed.iter().filter_map(|node| Sink::read(node, &faults)).collect();

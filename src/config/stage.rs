@@ -35,6 +35,15 @@ impl Stage {
             || !matches!(self.policy.on_late, OnLate::Forward | OnLate::Route | OnLate::Drop)
     }
 
+    pub fn has_timezone(&self) -> bool {
+        match &self.operation {
+            Operation::Reorder(fields, _) | Operation::Sort(fields, _) | Operation::TopK(fields, _) => {
+                fields.has_timezone()
+            }
+            Operation::Rewrite(_) => false,
+        }
+    }
+
     /// Whether it gives nothing before the end of its input.
     pub fn is_blocking(&self) -> bool {
         matches!(self.operation, Operation::Sort(..) | Operation::TopK(..)) && self.node.member("window").is_none()

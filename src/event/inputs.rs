@@ -15,6 +15,8 @@ pub(crate) struct Inputs {
     pub pattern: Option<Regex>,
     /// Whether each event shows its file's name.
     pub with_file: bool,
+    /// Whether a key says what zone their times are in.
+    pub has_timezone: bool,
     /// The first file whose header was read. Every other header must agree with it.
     pub header_file: OnceLock<usize>,
     /// Set by the warning that a log with no years lies far from the others.

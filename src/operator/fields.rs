@@ -25,6 +25,12 @@ pub(crate) struct Fields {
     pub amounts: Vec<Key>,
 }
 
+impl Fields {
+    pub fn has_timezone(&self) -> bool {
+        self.keys.iter().chain(&self.time).any(|key| key.time.zone.is_some())
+    }
+}
+
 enum Place {
     Slot(usize),
     Computed(Expression),

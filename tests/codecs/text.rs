@@ -41,6 +41,23 @@ fn a_timezone_moves_only_times_without_an_offset() {
 }
 
 #[test]
+fn a_zone_that_gives_no_offset_is_warned_of_until_a_timezone_is_set() {
+    for time in [
+        "2024-05-01 12:00:00.250 CST",
+        "2024-05-01 1:00:00 PM BST",
+        "Wed May  1 12:00:00 IST 2024",
+        "May  1 12:00:00 PDT:",
+    ] {
+        let folder = Folder::with("a.log", format!("{time} up\n"));
+        folder.run(&format!("{SORT} a.log")).says(0, &["line 1", "taken as UTC", "--timezone"]);
+        folder.run(&format!("{SORT} --timezone Asia/Shanghai a.log")).clean();
+    }
+    for rest in ["CEST up", "GET /", "ESTABLISHED", "due 13:00 CST"] {
+        Folder::with("a.log", format!("2024-05-01 12:00:00 {rest}\n")).run(&format!("{SORT} a.log")).clean();
+    }
+}
+
+#[test]
 fn years_carry_over_from_block_to_block() {
     let line = |day: i64| {
         let date = jiff::civil::date(2021, 6, 1) + jiff::SignedDuration::from_hours(24 * day);

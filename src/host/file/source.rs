@@ -45,6 +45,7 @@ impl Files {
             files: paths.iter().map(InputPath::describe).collect(),
             pattern: settings.decoding.pattern.clone(),
             with_file: settings.decoding.with_file,
+            has_timezone: settings.decoding.has_timezone,
             ..Inputs::default()
         };
         Ok(Files {

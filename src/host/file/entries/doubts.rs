@@ -33,6 +33,14 @@ static HOLDS_TIME: LazyLock<Option<Regex>> = LazyLock::new(|| {
 static HOLDS_CLOCK: LazyLock<Option<Regex>> =
     LazyLock::new(|| Regex::new(r"(?-u)^.{0,16}[ \[]\d\d:\d\d:\d\d[ .,\]]").ok());
 
+/// A time of day and a zone's name. The names are listed, since `GET` and `INIT` follow a time as often.
+static NAMES_ZONE: LazyLock<Option<Regex>> = LazyLock::new(|| {
+    let pattern = r"(?x-u) \d:\d\d ([.,]\d+)? (\x20[AP]M)? \x20? (
+          (A|AC|AE|AK|C|E|H|I|M|N|NZ|P)[SD]T | [CEM]ES?T | [BGJKS]ST | [CEW]AT | AWST | SAST | WEST | MSK | WIB | WITA?
+        | (AR|BR|CL|CO|HK|IC|MY|NP|PH|PK|SG|TR)T ) \b";
+    Regex::new(pattern).ok()
+});
+
 fn matches(regex: &Option<Regex>, text: &[u8]) -> bool {
     regex.as_ref().is_some_and(|regex| regex.is_match(text))
 }
@@ -41,6 +49,14 @@ fn matches(regex: &Option<Regex>, text: &[u8]) -> bool {
 fn seems_to_start(line: &[u8]) -> bool {
     let signs = [&OPENS_WITH_TIME, &HOLDS_TIME, &HOLDS_CLOCK];
     !is_indented(line) && signs.into_iter().any(|sign| matches(sign, line)) && !is_exception(line)
+}
+
+/// Whether the line's time comes with the name of a zone, from which no offset was taken.
+fn has_unread_zone(line: &[u8]) -> bool {
+    opening_time(line).is_some_and(|(time, stamp)| {
+        stamp.clock.offset.is_none()
+            && matches(&NAMES_ZONE, &line[time.start..line.len().min(time.end + " AKST ".len())])
+    })
 }
 
 fn quote(number: u64, line: &[u8]) -> (u64, String) {
@@ -59,6 +75,7 @@ pub(super) struct Survey {
     first_doubtful: Option<(u64, String)>,
     /// A line whose known time comes after what seems to be its real one.
     first_shadowed: Option<(u64, String)>,
+    first_unread_zone: Option<(u64, String)>,
     is_concluded: bool,
 }
 
@@ -71,6 +88,9 @@ impl Survey {
                 continue;
             }
             self.first.get_or_insert_with(|| quote(self.lines, line));
+            if self.first_unread_zone.is_none() && !place.inputs.has_timezone && has_unread_zone(line) {
+                self.first_unread_zone = Some(quote(self.lines, line));
+            }
             match (&place.inputs.pattern, opening_time(line)) {
                 (Some(pattern), _) => self.starts += u64::from(pattern.is_match(line)),
                 (None, Some((time, _))) => {
@@ -105,6 +125,12 @@ impl Survey {
                 "{name}: {} of the first {lines} lines hold a time that can be read for certain, and line {number} is `{line}`; {FIX}",
                 if starts == 0 { "none".to_owned() } else { format!("only {starts}") }
             )));
+        }
+        if let Some((number, line)) = &self.first_unread_zone {
+            tracing::warn!(
+                "{name}, line {number}: `{line}` names a zone that cannot be read for certain, so its time is taken as UTC; \
+                 say which zone it is with timezone, as in --timezone America/Chicago"
+            );
         }
         if let Some((number, line)) = &self.first_shadowed {
             tracing::warn!(
