@@ -3,6 +3,7 @@
 mod budget;
 mod codec;
 mod sink;
+mod socket;
 mod source;
 mod tls;
 

@@ -10,7 +10,7 @@ use async_trait::async_trait;
 use futures_util::StreamExt;
 use futures_util::stream::BoxStream;
 use tokio::io::{AsyncRead, AsyncWrite};
-use tokio::net::{TcpListener, TcpStream};
+use tokio::net::TcpListener;
 use tokio::time::{sleep, timeout};
 use tokio_rustls::TlsAcceptor;
 use tokio_rustls::server::TlsStream;
@@ -25,6 +25,7 @@ use tower::service_fn;
 
 use super::budget::Budget;
 use super::codec::Raw;
+use super::socket::Socket;
 use super::{HEALTH_CHECK, PING, PUSH_EVENTS, root_cause, tls};
 use crate::config::vector::SourceSettings;
 use crate::error::{Error, Result};
@@ -130,10 +131,10 @@ struct Receiver {
 }
 
 impl Receiver {
-    async fn accept(&self, listener: &TcpListener) -> (TcpStream, SocketAddr) {
+    async fn accept(&self, listener: &TcpListener) -> (Socket, SocketAddr) {
         loop {
             match listener.accept().await.and_then(|accepted| accepted.0.set_nodelay(true).map(|()| accepted)) {
-                Ok(accepted) => return accepted,
+                Ok((stream, peer)) => return (Socket(stream), peer),
                 Err(error) => self.complain(Code::Unknown, format_args!("cannot accept a connection: {error}")),
             }
             // Out of file descriptors, the next try would fail at once.
@@ -141,12 +142,7 @@ impl Receiver {
         }
     }
 
-    async fn handshake(
-        &self,
-        tls: &TlsAcceptor,
-        connection: TcpStream,
-        peer: SocketAddr,
-    ) -> Option<TlsStream<TcpStream>> {
+    async fn handshake(&self, tls: &TlsAcceptor, connection: Socket, peer: SocketAddr) -> Option<TlsStream<Socket>> {
         let shaken = timeout(HANDSHAKE_TIMEOUT, tls.accept(connection)).await.unwrap_or_else(|late| Err(late.into()));
         let advice = "its sink needs tls.enabled, must trust our certificate, and must show one of its own if `ca_file` is set here";
         shaken
