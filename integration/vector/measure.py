@@ -179,9 +179,10 @@ def rate(options: argparse.Namespace, events: Path) -> None:
                     raise SystemExit(f"events were lost or late: {report}")
                 shares.append(ours / vectors)
             print(f"{name}: {rates[name][-1]:,.0f} events/s; CPU: Vectors {vectors:.1f} s, streamsort {ours:.2f} s")
-    *direct, chained = map(statistics.median, rates.values())
-    ratio, share = chained / max(direct), statistics.median(shares)
-    print(f"medians: {ratio:.0%} of the faster direct link's rate, {share:.1%} of the Vectors' CPU")
+    medians = {name: statistics.median(rounds) for name, rounds in rates.items()}
+    for name, median in medians.items():
+        print(f"median of {name}: {median:,.0f} events/s; the chain carries {medians['chain'] / median:.0%} of that")
+    print(f"median share of the Vectors' CPU: {statistics.median(shares):.1%}")
 
 
 def restart(options: argparse.Namespace, events: Path) -> None:
