@@ -20,6 +20,7 @@ import urllib.request
 from collections.abc import Callable
 from contextlib import ExitStack
 from datetime import datetime, timedelta, timezone
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -180,9 +181,10 @@ def rate(options: argparse.Namespace, events: Path) -> None:
                 shares.append(ours / vectors)
             print(f"{name}: {rates[name][-1]:,.0f} events/s; CPU: Vectors {vectors:.1f} s, streamsort {ours:.2f} s")
     medians = {name: statistics.median(rounds) for name, rounds in rates.items()}
+    chained = medians.pop("chain")
+    print(f"median of the chain: {chained:,.0f} events/s, with {statistics.median(shares):.1%} of the Vectors' CPU")
     for name, median in medians.items():
-        print(f"median of {name}: {median:,.0f} events/s; the chain carries {medians['chain'] / median:.0%} of that")
-    print(f"median share of the Vectors' CPU: {statistics.median(shares):.1%}")
+        print(f"median of {name}: {median:,.0f} events/s, of which the chain carries {chained / median:.0%}")
 
 
 def restart(options: argparse.Namespace, events: Path) -> None:
@@ -206,27 +208,51 @@ def restart(options: argparse.Namespace, events: Path) -> None:
         chain.check()
 
 
-def watch(options: argparse.Namespace, events: Path, is_outage: bool) -> None:
-    """Prints memory and the journal's size while events flow. In an outage the receiver comes after `--seconds`."""
-    with Chain(options) as chain, events.open() as lines:
-        middle = chain.streamsort('on_shutdown = "drain"\nshutdown_timeout = "5m"\nmax_journal = "256M"')
-        receiver = None if is_outage else chain.receiver()
-        sender = chain.sender(chain.middle, lines)
-        start = time.monotonic()
-        while receiver is None or sender.poll() is None:
-            time.sleep(2 if receiver else options.seconds / 10)
-            journal, waited = chain.gauge("journal_bytes") / MB, time.monotonic() - start
-            print(f"{waited:4.0f} s: journal {journal:.0f} MB, peak memory {peak_memory(middle):.0f} MB", flush=True)
-            if receiver is None and waited >= options.seconds:
-                receiver = chain.receiver()
+def print_sizes(chain: Chain, middle: subprocess.Popen[bytes], start: float) -> None:
+    journal, waited = chain.gauge("journal_bytes") / MB, time.monotonic() - start
+    print(f"{waited:4.0f} s: journal {journal:.0f} MB, peak memory {peak_memory(middle):.0f} MB", flush=True)
+
+
+def steady(options: argparse.Namespace, events: Path) -> None:
+    """Sends the events at the pace of their times, which the receiver can keep up with."""
+    with Chain(options) as chain, events.open("rb") as lines:
+        middle, receiver = chain.streamsort(), chain.receiver()
+        sender, start = chain.sender(chain.middle, subprocess.PIPE), time.monotonic()
+        assert sender.stdin
+        with sender.stdin as pipe:
+            for second in range(1, options.events // 10_000 + 1):
+                pipe.writelines(islice(lines, 10_000))
+                time.sleep(max(0, start + second - time.monotonic()))
+                print_sizes(chain, middle, start)
+        cpu_seconds(sender)
         stop(middle)
         stop(receiver)
         chain.check()
 
 
+def outage(options: argparse.Namespace, events: Path) -> None:
+    """The receiver comes only after `--seconds`."""
+    with Chain(options) as chain, events.open() as lines:
+        middle = chain.streamsort('on_shutdown = "drain"\nshutdown_timeout = "5m"\nmax_journal = "256M"')
+        sender, start = chain.sender(chain.middle, lines), time.monotonic()
+        for _ in range(10):
+            time.sleep(options.seconds / 10)
+            print_sizes(chain, middle, start)
+        receiver = chain.receiver()
+        while sender.poll() is None:
+            time.sleep(2)
+            print_sizes(chain, middle, start)
+        stop(middle)
+        stop(receiver)
+        chain.check()
+
+
+JOBS = {"rate": rate, "restart": restart, "steady": steady, "outage": outage}
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("job", choices=["rate", "restart", "steady", "outage"])
+    parser.add_argument("job", choices=JOBS)
     parser.add_argument("streamsort", type=os.path.abspath)
     parser.add_argument("vector", type=os.path.abspath)
     parser.add_argument("--events", type=int, default=1_000_000, help="a multiple of 10,000")
@@ -240,10 +266,7 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
         events = Path(folder, "events.jsonl")
         write_events(events, options.events)
-        if options.job in ("steady", "outage"):
-            watch(options, events, options.job == "outage")
-        else:
-            (rate if options.job == "rate" else restart)(options, events)
+        JOBS[options.job](options, events)
 
 
 if __name__ == "__main__":
