@@ -10,12 +10,23 @@ use std::sync::Mutex;
 pub(crate) const BLOCK_SIZE: usize = 252 << 10;
 
 const MOST_SPARE: usize = 32;
+const PAGE_SIZE: usize = 4 << 10;
 
 static SPARE: Mutex<Vec<Vec<u8>>> = Mutex::new(Vec::new());
 
 /// An empty block with room for [`BLOCK_SIZE`] bytes.
 pub(crate) fn new_block() -> Vec<u8> {
     SPARE.lock().ok().and_then(|mut spare| spare.pop()).unwrap_or_else(|| Vec::with_capacity(BLOCK_SIZE))
+}
+
+/// Makes one more block spare if fewer than `wanted` are, and has the kernel find its pages now. Readers take turns at
+/// the input, and would else all wait while one of them gets fresh memory.
+pub(crate) fn stock_block(wanted: usize) {
+    if SPARE.lock().is_ok_and(|spare| spare.len() < wanted.min(MOST_SPARE)) {
+        let mut block = Vec::with_capacity(BLOCK_SIZE);
+        block.spare_capacity_mut().iter_mut().step_by(PAGE_SIZE).for_each(|byte| _ = byte.write(0));
+        recycle(block);
+    }
 }
 
 pub(crate) fn recycle(block: Vec<u8>) {

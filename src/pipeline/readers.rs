@@ -8,7 +8,7 @@ use tokio::sync::{OwnedSemaphorePermit, mpsc, oneshot};
 
 use super::{Room, Source, spawn};
 use crate::error::{Error, Result};
-use crate::event::Batch;
+use crate::event::{Batch, stock_block};
 use crate::now::Now;
 use crate::transform::Preparer;
 
@@ -32,7 +32,11 @@ impl Readers {
             let reader =
                 Reader { source: source.clone(), queue: queue.clone(), room: room.clone(), runtime: Handle::current() };
             let preparer = preparer.clone();
-            spawn("read", move || while reader.work(preparer.as_ref()).is_some() {})?;
+            spawn("read", move || {
+                while reader.work(preparer.as_ref()).is_some() {
+                    stock_block(threads);
+                }
+            })?;
         }
         Ok(Readers { turns, current: None })
     }
