@@ -19,7 +19,7 @@ use crate::now::{Nanos, Now};
 use crate::spill::{Disk, Merge, Runs, window_key};
 
 /// About what the allocator and the buffers of a spill take beside the pile, whose size it hardly depends on.
-const ALLOCATOR_KEEPS: usize = 32 << 20;
+const ALLOCATOR_KEEPS: usize = 40 << 20;
 
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum Windows {
@@ -229,7 +229,7 @@ impl Machine for Sort {
             } else if self.feeding.is_some() {
                 self.feed(out)?;
             } else {
-                let margin = (self.budget / 8).max(ALLOCATOR_KEEPS.min(self.budget / 3));
+                let margin = (self.budget / 8).max(ALLOCATOR_KEEPS.min(self.budget / 5 * 2));
                 let room = self.budget - margin - self.runs.footprint().min(self.budget / 2);
                 if self.pile.footprint() > room || self.pile.is_full() {
                     self.spill(Nanos::MAX, &mut out.counts)?;
