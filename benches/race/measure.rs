@@ -48,19 +48,16 @@ impl Bench {
         Ok(Figures { seconds, peak_mib: usage.rusage.maxrss as f64 / f64::from(1 << 20) })
     }
 
-    /// The commands take turns, so that a slow spell of the machine hits all alike. Returns the median run of each.
+    /// The median run of each command, after one that does not count. A virtual machine may be slow to give a program more
+    /// memory than the last one freed, so taking turns would favour whichever follows the most wasteful.
     pub fn medians(&self, commands: &[String]) -> io::Result<Vec<Figures>> {
-        let mut runs = vec![Vec::new(); commands.len()];
-        for _ in 0..self.runs.max(1) {
-            for (runs, command) in runs.iter_mut().zip(commands) {
-                runs.push(self.once(command)?);
-            }
-        }
-        let median = |mut runs: Vec<Figures>| {
+        let median = |command: &String| {
+            self.once(command)?;
+            let mut runs = (0..self.runs.max(1)).map(|_| self.once(command)).collect::<io::Result<Vec<_>>>()?;
             runs.sort_by(|a, b| a.seconds.total_cmp(&b.seconds));
-            runs[runs.len() / 2]
+            Ok(runs[runs.len() / 2])
         };
-        Ok(runs.into_iter().map(median).collect())
+        commands.iter().map(median).collect()
     }
 
     pub fn input_megabytes(&self) -> io::Result<f64> {
