@@ -1,6 +1,9 @@
 //! Hints that memory will be read soon. Held events and groups lie all over memory, and their cache misses, one after
 //! another, would cost more than parsing them did.
 
+/// How many events ahead of the one being copied to ask for. Asking for many at once stalls until most have come.
+pub(crate) const EVENTS_AHEAD: usize = 8;
+
 const CACHE_LINE: usize = 64;
 /// The processor follows a longer read by itself.
 const MOST_BYTES: usize = 8 * CACHE_LINE;

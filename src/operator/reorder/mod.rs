@@ -192,13 +192,11 @@ impl Reorder {
 
     /// To be called before any other event leaves, and before the store is asked what it holds.
     fn emit_released(&mut self, out: &mut Outbox) {
-        self.store.prefetch(&self.released);
-        for handle in self.released.drain(..) {
-            self.store.remove(handle, |event, arrived| {
-                out.counts.held_times.record(self.now.waited.saturating_sub(arrived), 1);
-                out.emit(event);
-            });
-        }
+        self.store.remove_all(&self.released, |event, arrived| {
+            out.counts.held_times.record(self.now.waited.saturating_sub(arrived), 1);
+            out.emit(event);
+        });
+        self.released.clear();
     }
 
     fn list_as_idle(&mut self, id: u32) {

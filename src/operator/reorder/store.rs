@@ -7,7 +7,7 @@ use std::time::Duration;
 use super::queue::Entry;
 use crate::event::{Batch, Event, Span};
 use crate::key::Column;
-use crate::prefetch::prefetch;
+use crate::prefetch::{EVENTS_AHEAD, prefetch};
 
 /// Names a held event by its block's serial number and its index in the batch. A later arrival has a greater handle.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
@@ -159,7 +159,7 @@ impl Store {
         self.blocks[(handle.serial() - self.first_serial) as usize].as_mut().expect("a held event keeps its block")
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn event(&self, handle: Handle) -> Event<'_> {
         let block = self.block(handle);
         block.batch.event(block.position(handle))
@@ -196,15 +196,22 @@ impl Store {
         block.owners[position] = owner;
     }
 
-    /// Asks for what removing these events will touch.
-    #[inline]
-    pub fn prefetch(&self, handles: &[Handle]) {
-        let places = handles.iter().map(|handle| (self.block(*handle), self.block(*handle).position(*handle)));
-        for (block, position) in places.clone() {
+    /// Does [`Store::remove`] for each in turn, while the later ones are brought into the cache.
+    #[inline(always)]
+    pub fn remove_all(&mut self, handles: &[Handle], mut then: impl FnMut(Event<'_>, Duration)) {
+        for handle in handles {
+            let block = self.block(*handle);
+            let position = block.position(*handle);
             prefetch(&block.batch.spans[position]);
             prefetch(&block.owners[position]);
         }
-        places.for_each(|(block, position)| prefetch(block.batch.event(position).bytes));
+        handles.iter().take(EVENTS_AHEAD).for_each(|handle| prefetch(self.event(*handle).bytes));
+        for (at, handle) in handles.iter().enumerate() {
+            if let Some(later) = handles.get(at + EVENTS_AHEAD) {
+                prefetch(self.event(*later).bytes);
+            }
+            self.remove(*handle, &mut then);
+        }
     }
 
     /// Shows `then` the event and when it arrived, and lets go of it.

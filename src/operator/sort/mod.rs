@@ -139,7 +139,7 @@ impl Sort {
         self.runs.add(0, counts, |writer| {
             while let Some(sorted) = self.pile.take_sorted(through, self.settings.workers) {
                 let window = window_key(sorted.window);
-                self.pile.gather(&sorted.entries, true, |key, event| match is_windowed {
+                self.pile.gather(&sorted.entries, true).try_for_each(|(key, event)| match is_windowed {
                     true => writer.push(&[&window, key], event),
                     false => writer.push(&[key], event),
                 })?;
@@ -171,15 +171,15 @@ impl Sort {
     fn emit(&mut self, leaving: Leaving, out: &mut Outbox) -> Result<Option<Leaving>> {
         match leaving {
             Leaving::Memory(sorted, mut sent) => {
-                for entries in sorted.entries[sent..].chunks(self.gathered_at_once()) {
-                    self.pile.gather(entries, false, |_, event| {
-                        out.emit(event);
-                        Ok(())
-                    })?;
-                    sent += entries.len();
+                for (_, event) in self.pile.gather(&sorted.entries[sent..], false) {
+                    out.emit(event);
+                    sent += 1;
                     if out.is_full() {
-                        return Ok(Some(Leaving::Memory(sorted, sent)));
+                        break;
                     }
+                }
+                if sent < sorted.entries.len() {
+                    return Ok(Some(Leaving::Memory(sorted, sent)));
                 }
                 self.pile.release(sorted, |arrived, events| {
                     out.counts.held_times.record(self.now.waited.saturating_sub(arrived), events)
@@ -197,11 +197,6 @@ impl Sort {
             }
         }
         Ok(None)
-    }
-
-    /// Large events are copied one at a time, so that the outbox stays small.
-    fn gathered_at_once(&self) -> usize {
-        if self.pile.footprint() / self.pile.len().max(1) > 16 << 10 { 1 } else { Pile::GATHERED }
     }
 }
 

@@ -5,11 +5,10 @@ use std::ops::Range;
 use std::time::Duration;
 
 use super::order::{self, Entry, HANDLE_BITS};
-use crate::error::Result;
 use crate::event::{Batch, Event, reserve};
 use crate::key::Column;
 use crate::now::Nanos;
-use crate::prefetch::prefetch;
+use crate::prefetch::{EVENTS_AHEAD, prefetch};
 
 const INDEX_BITS: u32 = 20;
 /// The most entries that are added so that the next spill, if a little larger, fits too.
@@ -159,31 +158,31 @@ impl Pile {
         block.batch.event(index)
     }
 
-    /// Gives `each` the events of a few entries in turn, with their keys if `with_keys`.
+    /// The events of `entries` in turn, with their keys if `with_keys`.
     ///
-    /// They lie all over memory. Looking them all up first lets the cache misses overlap.
-    #[inline]
-    pub fn gather(
-        &self,
-        entries: &[Entry],
-        with_keys: bool,
-        mut each: impl FnMut(&[u8], Event<'_>) -> Result<()>,
-    ) -> Result<()> {
-        for entries in entries.chunks(Pile::GATHERED) {
-            let mut found = [(&[][..], Event::default()); Pile::GATHERED];
-            for (found, handle) in found.iter_mut().zip(entries.iter().copied().map(order::handle)) {
-                *found = (if with_keys { self.key(handle) } else { &[] }, self.event(handle));
-            }
-            for (key, event) in &found {
-                prefetch(*key);
-                prefetch(event.bytes);
-            }
-            found[..entries.len()].iter().try_for_each(|(key, event)| each(key, *event))?;
-        }
-        Ok(())
+    /// They lie all over memory. So an event's place is asked for well ahead, and then its bytes, and both arrive while
+    /// earlier events are copied.
+    #[inline(always)]
+    pub fn gather<'a>(&'a self, entries: &'a [Entry], with_keys: bool) -> impl Iterator<Item = (&'a [u8], Event<'a>)> {
+        let find = move |entry: &Entry| {
+            let handle = order::handle(*entry);
+            (if with_keys { self.key(handle) } else { &[] }, self.event(handle))
+        };
+        entries.iter().enumerate().map(
+            #[inline(always)]
+            move |(at, entry)| {
+                if let Some(far) = entries.get(at + 2 * EVENTS_AHEAD) {
+                    let (block, index) = self.locate(order::handle(*far));
+                    prefetch(&block.batch.spans[index]);
+                }
+                if let Some((key, event)) = entries.get(at + EVENTS_AHEAD).map(find) {
+                    prefetch(key);
+                    prefetch(event.bytes);
+                }
+                find(entry)
+            },
+        )
     }
-
-    pub const GATHERED: usize = 32;
 
     /// Each stretch's window, arrival, and keys and events, in order of arrival within a window.
     pub fn contents(&self) -> impl Iterator<Item = (Nanos, Duration, impl Iterator<Item = (&[u8], Event<'_>)>)> {
