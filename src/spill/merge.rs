@@ -6,6 +6,7 @@ use super::{HEADER_LEN, Run, Tournament};
 use crate::error::Result;
 use crate::event::{Event, Origin};
 use crate::key::{PREFIX_LEN, prefix};
+use crate::prefetch::prefetch;
 
 /// A window may hold few records of a run, so reads start this small, and double.
 const FIRST_READ: usize = 4 << 10;
@@ -59,6 +60,9 @@ impl Cursor {
                 None => prefix(&body[..key_len]),
             };
             self.has_ended = self.run.first > bound;
+            // Many runs' buffers outgrow the cache. This asks for the record, and for the next one's header and key.
+            let wanted = 2 * (HEADER_LEN + key_len) + self.event_len;
+            prefetch(&self.buffer[self.at..self.filled.min(self.at + wanted)]);
         }
         self.prefix = if self.has_ended { u128::MAX } else { self.run.first };
         Ok(())
