@@ -75,6 +75,10 @@ async fn run_files(config: &Config, source: &FileSource, ends: &Ends, mut enviro
     let inputs = InputPath::find_all(if ends.inputs.is_empty() { &source.paths } else { &ends.inputs })?;
     environment.live = inputs.iter().any(InputPath::is_live);
     check_overlap(config, ends, &inputs)?;
+    if config.stages.iter().any(|stage| matches!(stage.operation, Operation::Sort(..))) {
+        // Else what each spill frees lingers beside the next run, and the peak creeps up by a third.
+        mimalloc::option_set(mimalloc::sys::mi_option_purge_delay, 0);
+    }
     let transform = Box::new(chain_of(&config.stages, &environment)?);
     if let Some(path) = &ends.report {
         write_report(path, "")?;
