@@ -1,5 +1,5 @@
 //! The benchmark. `cargo bench` races the peers that are installed; `cargo bench -- PART [WORD...]` runs another part,
-//! or only the jobs whose names hold a word. The parts are `race`, `shapes`, `scale`, `memory` and `latency`.
+//! or only the jobs whose names hold a word. The parts are `race`, `shapes`, `scale`, `cores`, `memory` and `latency`.
 //!
 //! `EVENTS` (default 2,000,000) and `RUNS` (default 3) set the size. `STREAMSORT` names another binary to measure.
 
@@ -44,10 +44,11 @@ fn main() -> io::Result<()> {
         None | Some("race") => race::run(&bench),
         Some("shapes") => shapes::run(&bench),
         Some("scale") => shapes::scale(&bench),
+        Some("cores") => shapes::cores(&bench),
         Some("memory") => memory::run(&bench),
         Some("latency") => latency::run(&bench),
-        Some(other) => {
-            Err(io::Error::other(format!("there is no part {other}; use race, shapes, scale, memory or latency")))
-        }
+        Some(other) => Err(io::Error::other(format!(
+            "there is no part {other}; use race, shapes, scale, cores, memory or latency"
+        ))),
     }
 }

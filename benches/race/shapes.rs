@@ -107,17 +107,26 @@ pub fn run(bench: &Bench) -> io::Result<()> {
 }
 
 pub fn scale(bench: &Bench) -> io::Result<()> {
-    println!(
-        "| Job | Time for ten times the events | Peak MiB, before and after | Speed-up from all cores |\n|---|---|---|---|"
-    );
+    println!("| Job | Time for ten times the events | Peak MiB, before and after |\n|---|---|---|");
     for job in crate::race::jobs().into_iter().filter(|job| bench.wants(job.name)) {
-        let commands = [ours(job.arguments), ours(job.arguments).replacen("exec", "exec taskset -c 0", 1)];
+        let measure = |events: u64| {
+            data::write(&bench.folder.join("in"), events, job.order, job.layout)?;
+            bench.medians(&[ours(job.arguments)]).map(|figures| figures[0])
+        };
+        let (usual, large) = (measure(bench.events)?, measure(10 * bench.events)?);
+        let growth = large.seconds / usual.seconds;
+        println!("| {} | {growth:.1}x | {:.0}, {:.0} |", job.name, usual.peak_mib, large.peak_mib);
+    }
+    Ok(())
+}
+
+pub fn cores(bench: &Bench) -> io::Result<()> {
+    println!("| Job | Speed-up from all cores |\n|---|---|");
+    for job in crate::race::jobs().into_iter().filter(|job| bench.wants(job.name)) {
         data::write(&bench.folder.join("in"), bench.events, job.order, job.layout)?;
-        let usual = bench.medians(&commands)?;
-        data::write(&bench.folder.join("in"), 10 * bench.events, job.order, job.layout)?;
-        let large = bench.medians(&commands[..1])?[0];
-        let (growth, speed_up) = (large.seconds / usual[0].seconds, usual[1].seconds / usual[0].seconds);
-        println!("| {} | {growth:.1}x | {:.0}, {:.0} | {speed_up:.2}x |", job.name, usual[0].peak_mib, large.peak_mib);
+        let command = ours(job.arguments);
+        let figures = bench.medians(&[command.replacen("exec", "exec taskset -c 0", 1), command])?;
+        println!("| {} | {:.2}x |", job.name, figures[0].seconds / figures[1].seconds);
     }
     Ok(())
 }
