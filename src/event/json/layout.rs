@@ -21,6 +21,8 @@ struct Step<'s> {
     /// A bit for each byte past the text's end.
     unused: u32,
     len: u32,
+    /// The length of the string in the gap, for as long as every event's has had it, and no escape.
+    steady: Option<u32>,
     gap: Gap<'s>,
     depth: usize,
     /// The slot that wants the value in the gap.
@@ -79,16 +81,22 @@ impl<'s> Layout<'s> {
 
     /// Where the event ends, if it has this layout. Offsets are 32 bits, which spares each load a check for overflow.
     #[inline(never)]
-    fn follow<'a>(&self, text: &'a [u8], fields: &mut [Field<'a>]) -> Option<usize> {
+    fn follow<'a>(&mut self, text: &'a [u8], fields: &mut [Field<'a>]) -> Option<usize> {
         self.absent.iter().for_each(|slot| fields[*slot] = Field::Missing);
         let mut at = 0;
-        for step in &self.steps {
+        for step in &mut self.steps {
             if load(text, at)?.simd_eq(step.text).to_bitmask() | step.unused != u32::MAX {
                 return None;
             }
             let start = at + step.len;
             at = if let Gap::Text = step.gap {
-                let (end, is_escaped) = string_end(text, start)?;
+                let (end, is_escaped) = match step.steady {
+                    Some(len) if is_plain_string(text, start, len) => (start + len, false),
+                    _ => {
+                        step.steady = None;
+                        string_end(text, start)?
+                    }
+                };
                 if let Some(slot) = step.slot {
                     let inside = &text[start as usize..end as usize];
                     fields[slot] = Field::Text(if is_escaped { unescape(inside) } else { inside.into() });
@@ -151,10 +159,9 @@ impl<'s> Layout<'s> {
             };
             if let Some((place, gap)) = gap {
                 self.add(&text[*fixed_from..place.start]);
-                self.steps
-                    .last_mut()
-                    .into_iter()
-                    .for_each(|last| (last.gap, last.depth, last.slot) = (gap, depth, slot));
+                if let Some(last) = self.steps.last_mut() {
+                    (last.gap, last.depth, last.slot, last.steady) = (gap, depth, slot, Some(place.len() as u32));
+                }
                 *fixed_from = place.end;
             }
             at = skip_space(text, end);
@@ -167,6 +174,7 @@ impl<'s> Layout<'s> {
             text: u8x16::from_array(std::array::from_fn(|at| chunk.get(at).copied().unwrap_or(0))),
             unused: u32::MAX << chunk.len(),
             len: chunk.len() as u32,
+            steady: None,
             gap: Gap::None,
             depth: 0,
             slot: None,
@@ -191,6 +199,23 @@ impl Step<'_> {
 #[inline(always)]
 fn load(text: &[u8], at: u32) -> Option<u8x16> {
     Some(u8x16::from_array(*text.get(at as usize..at as usize + WIDTH)?.as_array()?))
+}
+
+/// Whether a string has this length, and no escape. Checking a guess is faster than a search, whose result the next
+/// step would have to wait for.
+#[inline(always)]
+fn is_plain_string(text: &[u8], mut at: u32, mut len: u32) -> bool {
+    loop {
+        let Some(loaded) = load(text, at) else { return false };
+        let found = specials(loaded).to_bitmask();
+        if len < WIDTH as u32 {
+            return found & ((1 << len) - 1) == 0 && text[at as usize + len as usize] == b'"';
+        }
+        if found != 0 {
+            return false;
+        }
+        (at, len) = (at + WIDTH as u32, len - WIDTH as u32);
+    }
 }
 
 /// The first quote or control character of a string, and whether an escape came before it. The next step wants a quote.

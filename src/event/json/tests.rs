@@ -86,6 +86,24 @@ fn a_layout_follows_repeated_names_and_values_that_change_kind() {
 }
 
 #[test]
+fn a_string_of_the_usual_length_is_still_checked_at_every_byte() {
+    let selector = Selector::new([Path::parse(".a").unwrap()]);
+    for len in [1, 15, 16, 17, 32, 33] {
+        let usual = format!(r#"{{"a":"{}","b":1}}{:20}"#, "x".repeat(len), "");
+        for (at, odd) in (6..=6 + len).flat_map(|at| ["y", "\"", "\\", "\\n", "\x01"].map(|odd| (at, odd))) {
+            let mut changed = usual.clone();
+            changed.replace_range(at..at + odd.len(), odd);
+            let mut layout = Layout::new(&selector, usize::MAX);
+            for padded in [&usual, &changed, &usual] {
+                let (text, mut found, mut wanted) = (padded.trim_end().as_bytes(), [Field::Null], [Field::Null]);
+                let picked = layout.pick(padded.as_bytes(), text.len(), &mut found).ok().map(|()| found);
+                assert_eq!(picked, pick(text, &selector, &mut wanted).ok().map(|()| wanted), "{padded}");
+            }
+        }
+    }
+}
+
+#[test]
 fn nesting_stops_at_the_limit() {
     let nested = |depth: usize| format!("{}{}", "[".repeat(depth), "]".repeat(depth));
     assert!(is_valid(nested(128).as_bytes()));
