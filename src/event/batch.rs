@@ -4,9 +4,8 @@ use std::any::Any;
 use std::sync::Arc;
 
 use super::blocks::{BLOCK_SIZE, new_block, recycle};
-use super::json::Layout;
 use super::record::Record;
-use super::{Encoding, Event, Field, Inputs, Origin, Problem};
+use super::{Encoding, Event, Inputs, Origin};
 
 /// Where one event lies in its block.
 #[derive(Clone, Copy, Debug)]
@@ -116,21 +115,6 @@ impl Batch {
         let span = self.spans[index];
         let bytes = &self.data[span.start as usize..][..span.len as usize];
         Event { bytes, origin: span.origin, inputs: self.inputs.as_ref() }
-    }
-
-    /// Like [`Event::pick`] on event `index`, and faster where JSON events are alike.
-    #[inline(always)]
-    pub(crate) fn pick<'a>(
-        &'a self,
-        index: usize,
-        layout: &mut Layout<'_>,
-        fields: &mut [Field<'a>],
-    ) -> Result<(), Problem> {
-        let Span { start, len, origin } = self.spans[index];
-        if origin.encoding() == Encoding::Json && layout.selector.metadata_slots.is_empty() {
-            return layout.pick(&self.data[start as usize..], len as usize, fields);
-        }
-        self.event(index).pick(layout.selector, fields)
     }
 
     /// Whether the batch is as large as one should be. It leaves room, so that the last event seldom outgrows the block.

@@ -10,6 +10,7 @@ mod inputs;
 pub(crate) mod json;
 mod number;
 mod path;
+mod picker;
 mod problem;
 pub(crate) mod record;
 mod selector;
@@ -29,6 +30,7 @@ pub(crate) use inputs::{InputFile, Inputs, Start};
 pub(crate) use json::Placement;
 pub(crate) use number::Number;
 pub(crate) use path::{Path, Segment};
+pub(crate) use picker::Picker;
 pub(crate) use problem::{Code, Problem, excerpt};
 pub(crate) use selector::Selector;
 

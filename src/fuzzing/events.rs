@@ -1,6 +1,7 @@
 use serde::de::IgnoredAny;
 use serde_json::Value;
 
+use super::picking::{check_picker, padded_batch};
 use crate::event::{Event, Field, Path, Placement, Selector, json, vector};
 use crate::key::group;
 
@@ -44,6 +45,8 @@ pub fn json(input: &[u8]) {
             assert_eq!((*field != Field::Missing).then(|| serde_json::from_slice(&text).unwrap()).as_ref(), wanted);
         }
     }
+    let lines = input.split(|byte| *byte == b'\n');
+    check_picker(&padded_batch(lines.cycle().take(16)), &Selector::new(parse_all([".a.b", ".b"])));
     crate::host::file::check_documents(input, tree.as_ref());
 }
 

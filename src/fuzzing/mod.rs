@@ -2,6 +2,7 @@
 
 mod events;
 mod keys;
+pub(crate) mod picking;
 
 /// A check, which panics on a finding, and inputs to start from.
 pub struct Target {
@@ -32,6 +33,7 @@ pub const TARGETS: &[Target] = &[
         check: events::json,
         seeds: &[
             br#"{"a":{"b":[1,-2.5e3,{"c":null}]},"b":"\ud83d\ude00\n","a":true}"#,
+            b"{\"a\":{\"b\":\"x\"},\"c\":\"yy\",\"b\":1.5}\n{\"a\":{\"b\":\"\\n\"},\"c\":\"zz\",\"b\":10}",
             b"[\n  {\"a\": \"] \\\\\",\n   \"b\": [1, 2]},\n  7, \"x\"\n]\n",
         ],
     },

@@ -1,6 +1,6 @@
 //! One key: where its value comes from, how it is typed, and where it sorts.
 
-use super::time::{Dating, TimeReader};
+use super::time::{Dating, LastDate, TimeReader};
 use super::{Program, encode};
 use crate::event::calendar::{INSTANTS, rfc3339};
 use crate::event::{Code, Field, Form, Number, Path, Problem};
@@ -103,12 +103,12 @@ impl Key {
 
     /// A shortcut past [`Key::read`] for the commonest key, an ISO time. `None` leaves the field to that.
     #[inline(always)]
-    pub fn plain_time(&self, field: &Field<'_>, wall: Nanos) -> Option<Nanos> {
+    pub fn plain_time(&self, field: &Field<'_>, wall: Nanos, date: &LastDate) -> Option<Nanos> {
         let (KeyType::Auto | KeyType::Timestamp, Field::Text(text), None) = (self.kind, field, &self.time.format)
         else {
             return None;
         };
-        self.time.iso_instant(text).filter(|time| self.max_future.is_none_or(|limit| time - wall <= limit))
+        self.time.next_iso_instant(text, date).filter(|time| self.max_future.is_none_or(|limit| time - wall <= limit))
     }
 
     /// Types a field. `wall` is the machine's clock.

@@ -1,12 +1,13 @@
 //! The extractor of every operator that has keys.
 
+use fearless_simd::Level;
+
 use super::extract::Skip;
 use super::hints::{self, Watched};
 use super::{Extract, Extracted};
 use crate::event::calendar::rfc3339;
-use crate::event::json::Layout;
-use crate::event::{Batch, Code, Event, Field, Path, Problem, Selector};
-use crate::key::time::{Dating, Years};
+use crate::event::{Batch, Code, Event, Field, Path, Picker, Problem, Selector};
+use crate::key::time::{Dating, LastDate, Years};
 use crate::key::{Column, Expression, Key, KeySource, KeyType, Program, Value, encode, group};
 use crate::now::Nanos;
 
@@ -59,6 +60,7 @@ struct Subject<'a, 'f> {
     event: Event<'a>,
     fields: &'f [Field<'a>],
     wall: Nanos,
+    last_date: &'f LastDate,
 }
 
 impl Bound {
@@ -75,7 +77,7 @@ impl Bound {
             Place::Slot(slot) => &subject.fields[*slot],
             Place::Computed(expression) => return self.compute(expression, subject, dating, then),
         };
-        if let Some(time) = self.key.plain_time(field, subject.wall) {
+        if let Some(time) = self.key.plain_time(field, subject.wall, subject.last_date) {
             return Ok(then(Value::Time(time)));
         }
         Ok(then(self.key.read(field, dating, subject.wall)?))
@@ -130,9 +132,6 @@ impl FieldReader {
     /// Appends one event's values to the columns. `Ok(false)` if it fails `when`.
     #[inline(always)]
     fn read(&self, subject: &Subject<'_, '_>, years: &mut Years, out: &mut Extracted) -> Result<bool, Problem> {
-        for (seen, field) in out.seen.iter_mut().zip(subject.fields) {
-            *seen |= if matches!(field, Field::Missing) { 0 } else { hints::PRESENT };
-        }
         if let Some(when) = &self.when
             && !when.evaluate(subject.event, subject.fields, subject.wall, |field| self.truth(field))?
         {
@@ -175,6 +174,33 @@ impl FieldReader {
         write_name(&self.group_slots, subject.fields, &mut out.groups);
         write_name(&self.label_slots, subject.fields, &mut out.labels);
         Ok(true)
+    }
+
+    /// A short path for the commonest case, in which the one key is an ISO time. It does what [`FieldReader::read`] would
+    /// for the events of a stride, from the `first` up to one that has no such time, and returns how many they were.
+    #[inline(never)]
+    fn read_times(&self, picker: &Picker<'_, '_>, first: usize, wall: Nanos, out: &mut Extracted) -> usize {
+        let ([Bound { key, place: Place::Slot(slot) }], None, None, []) =
+            (&self.keys[..], &self.when, &self.time, &self.amounts[..])
+        else {
+            return 0;
+        };
+        let date = LastDate::default();
+        for field in picker.column(*slot) {
+            let Some(time) = key.plain_time(field, wall, &date) else { break };
+            key.write(&Value::Time(time), &mut out.keys.bytes);
+            out.keys.seal();
+        }
+        let done = first..out.keys.len();
+        if key.kind == KeyType::Auto && !done.is_empty() {
+            hints::note_kind(&Value::Time(0), &mut out.seen[*slot]);
+        }
+        for (slots, column) in [(&self.group_slots, &mut out.groups), (&self.label_slots, &mut out.labels)] {
+            if !slots.is_empty() {
+                done.clone().for_each(|index| write_name(slots, picker.row(index), column));
+            }
+        }
+        done.len()
     }
 
     fn truth(&self, field: &Field<'_>) -> Result<bool, Problem> {
@@ -231,17 +257,25 @@ impl Extract for FieldReader {
             seen: vec![0; self.configured],
             ..Extracted::default()
         };
-        let mut fields = vec![Field::Missing; self.selector.paths.len()];
-        let mut layout = Layout::new(&self.selector, batch.len());
-        for (index, event) in batch.iter().enumerate() {
-            let picked = batch.pick(index, &mut layout, &mut fields);
-            match picked.and_then(
-                #[inline(always)]
-                |()| self.read(&Subject { event, fields: &fields, wall }, years, &mut out),
-            ) {
-                Ok(true) => {}
-                Ok(false) => self.skip(index, Skip::Bypass, &mut out),
-                Err(problem) => self.skip(index, Skip::Bad(problem), &mut out),
+        let mut picker = Picker::new(batch, &self.selector, Level::new());
+        let last_date = &LastDate::default();
+        while let Some(stride) = picker.advance() {
+            for (slot, seen) in out.seen.iter_mut().enumerate().filter(|(_, seen)| **seen & hints::PRESENT == 0) {
+                *seen |=
+                    if picker.column(slot).all(|field| matches!(field, Field::Missing)) { 0 } else { hints::PRESENT };
+            }
+            let done = self.read_times(&picker, stride.start, wall, &mut out);
+            for index in stride.skip(done) {
+                let checked = picker.check(index);
+                let subject = Subject { event: batch.event(index), fields: picker.row(index), wall, last_date };
+                match checked.and_then(
+                    #[inline(always)]
+                    |()| self.read(&subject, years, &mut out),
+                ) {
+                    Ok(true) => {}
+                    Ok(false) => self.skip(index, Skip::Bypass, &mut out),
+                    Err(problem) => self.skip(index, Skip::Bad(problem), &mut out),
+                }
             }
         }
         out.keys.tighten();

@@ -248,3 +248,28 @@ fn a_rare_held_event_does_not_pin_its_block() {
     let rare_ids: Vec<usize> = rig.finish().ids(Port::Main).into_iter().filter(|id| id % 500 == 0).collect();
     assert_eq!(rare_ids, (0..30_000).step_by(500).collect::<Vec<_>>());
 }
+
+#[test]
+fn odd_events_among_iso_times_leave_the_others_their_keys_and_groups() {
+    for gap in [2, 7, 63, 64, 65, 500] {
+        let mut rig =
+            Rig::file("type = 'reorder'\nsort_paths = ['.t']\ngroup_by = ['.g']\nrange = '1000d'\non_error = 'route'");
+        let is_bad = |id: &usize| id % gap == 1;
+        let line = |id: usize| {
+            let time = format!("2024-02-{:02}T00:{:02}:00.000001Z", 28 - id / 60, 59 - id % 60);
+            match (is_bad(&id), id % 3) {
+                (true, 0) => format!(r#"{{"id":{id},"g":"{}","t":"{time}""#, id % 5),
+                (true, _) => format!(r#"{{"id":{id},"g":"{}","t":[]}}"#, id % 5),
+                (false, _) if id % 97 == 50 => format!(r#"{{"t":"{time}","g":"{}","id":{id}}}"#, id % 5),
+                (false, _) => format!(r#"{{"id":{id},"g":"{}","t":"{time}"}}"#, id % 5),
+            }
+        };
+        assert_eq!(rig.send(&(0..600).map(line).collect::<Vec<_>>()).counts().groups, 5);
+        let mut ids = rig.finish().ids(Port::Main);
+        ids.sort_by_key(|id| id % 5);
+        let mut wanted: Vec<usize> = (0..600).rev().filter(|id| !is_bad(id)).collect();
+        wanted.sort_by_key(|id| id % 5);
+        assert_eq!(rig.lines(Port::Errors).len(), 600 - wanted.len());
+        assert_eq!(ids, wanted);
+    }
+}

@@ -205,13 +205,13 @@ fn at_most(bytes: u8x16, limit: u8) -> u8x16 {
 }
 
 #[inline(always)]
-pub(super) fn digits(bytes: u8x16) -> u8x16 {
+fn digits(bytes: u8x16) -> u8x16 {
     at_most(bytes - u8x16::splat(b'0'), 9)
 }
 
 /// Quotes, backslashes and control characters. Flipping one bit puts the quote just above the control characters.
 #[inline(always)]
-pub(super) fn specials(bytes: u8x16) -> u8x16 {
+fn specials(bytes: u8x16) -> u8x16 {
     at_most(bytes ^ u8x16::splat(2), b' ') | bytes.simd_eq(u8x16::splat(b'\\'))
 }
 

@@ -4,6 +4,7 @@ use serde_json::{Value, json};
 
 use super::*;
 use crate::event::{Field, Path, Selector};
+use crate::fuzzing::picking::{check_picker, levels, padded_batch};
 
 fn value() -> impl Strategy<Value = Value> {
     let leaf = prop_oneof![
@@ -54,11 +55,9 @@ proptest! {
         let paths = [(".a", "/a"), (".b.c", "/b/c"), (".b", "/b"), (".c[1].a", "/c/1/a")];
         let selector = Selector::new(paths.map(|(path, _)| Path::parse(path).unwrap()));
         let mut fields = vec![Field::Missing; paths.len()];
-        let mut layout = Layout::new(&selector, usize::MAX);
-        let padded: Vec<Vec<u8>> = documents.iter().map(|text| [text, &b"\n1}]\"}, and more events"[..]].concat()).collect();
-        for (text, padded) in documents.iter().zip(&padded) {
+        for text in &documents {
             let is_json = serde_json::from_slice::<serde::de::IgnoredAny>(text).is_ok();
-            prop_assert_eq!(layout.pick(padded, text.len(), &mut fields).is_ok(), is_json, "{}", text.escape_ascii());
+            prop_assert_eq!(pick(text, &selector, &mut fields).is_ok(), is_json, "{}", text.escape_ascii());
             let Ok(tree) = serde_json::from_slice::<Value>(text) else { continue };
             for (field, (_, pointer)) in fields.iter().zip(paths) {
                 let mut written = Vec::new();
@@ -67,39 +66,55 @@ proptest! {
                 prop_assert_eq!(found.as_ref(), tree.pointer(pointer), "{}", text.escape_ascii());
             }
         }
+        check_picker(&padded_batch(&documents), &selector);
+        check_picker(&padded_batch(&documents), &Selector::new([".a", ".b.c"].map(|path| Path::parse(path).unwrap())));
     }
 }
 
 #[test]
 fn a_layout_follows_repeated_names_and_values_that_change_kind() {
     let selector = Selector::new([".a.x", ".b"].map(|path| Path::parse(path).unwrap()));
-    let mut layout = Layout::new(&selector, usize::MAX);
-    for a in [r#"{"y":2}"#, r#"{"y":2}"#, r#"{"x":3}"#, r#"{"x":3}"#, "null", r#"{"y":2}"#] {
-        for b in ["1", "1.50", "-1", "1e3", "01", "1.", "1234567890123456789", r#""\n""#, "[{}]", "0"] {
-            let padded = format!(r#"{{"a":{{"x":1}},"b":"first","a":{a},"b":{b}}}{:20}"#, "");
-            let (text, mut found, mut wanted) =
-                (padded.trim_end().as_bytes(), [Field::Null, Field::Null], [Field::Null, Field::Null]);
-            let picked = layout.pick(padded.as_bytes(), text.len(), &mut found).ok().map(|()| found);
-            assert_eq!(picked, pick(text, &selector, &mut wanted).ok().map(|()| wanted), "{padded}");
+    let values = ["1", "1.50", "-1", "1e3", "01", "1.", "1234567890123456789", r#""\n""#, "[{}]", "0", "1.2.3"];
+    let events = [r#"{"y":2}"#, r#"{"y":2}"#, r#"{"x":3}"#, r#"{"x":3}"#, "null", r#"{"y":2}"#]
+        .map(|a| values.map(|b| format!(r#"{{"a":{{"x":1}},"b":"first","a":{a},"b":{b}}}"#)));
+    check_picker(&padded_batch(events.as_flattened()), &selector);
+    events.iter().for_each(|alike| check_picker(&padded_batch(alike), &selector));
+}
+
+#[test]
+fn a_string_of_the_usual_length_is_still_checked_at_every_byte() {
+    for (len, path) in [1, 15, 16, 17, 32, 33, 58, 64, 65].into_iter().flat_map(|len| [(len, ".a"), (len, ".b")]) {
+        let selector = Selector::new([Path::parse(path).unwrap()]);
+        let usual = format!(r#"{{"a":"{}","b":1}}"#, "x".repeat(len));
+        for (at, odd) in (0..usual.len() - 1).flat_map(|at| ["y", "\"", "\\", "\\n", "\x01"].map(|odd| (at, odd))) {
+            let mut events = vec![usual.clone(); 8];
+            events[2].replace_range(at..at + odd.len(), odd);
+            events[5] = events[2].clone();
+            check_picker(&padded_batch(events), &selector);
         }
     }
 }
 
 #[test]
-fn a_string_of_the_usual_length_is_still_checked_at_every_byte() {
-    let selector = Selector::new([Path::parse(".a").unwrap()]);
-    for len in [1, 15, 16, 17, 32, 33] {
-        let usual = format!(r#"{{"a":"{}","b":1}}{:20}"#, "x".repeat(len), "");
-        for (at, odd) in (6..=6 + len).flat_map(|at| ["y", "\"", "\\", "\\n", "\x01"].map(|odd| (at, odd))) {
-            let mut changed = usual.clone();
-            changed.replace_range(at..at + odd.len(), odd);
-            let mut layout = Layout::new(&selector, usize::MAX);
-            for padded in [&usual, &changed, &usual] {
-                let (text, mut found, mut wanted) = (padded.trim_end().as_bytes(), [Field::Null], [Field::Null]);
-                let picked = layout.pick(padded.as_bytes(), text.len(), &mut found).ok().map(|()| found);
-                assert_eq!(picked, pick(text, &selector, &mut wanted).ok().map(|()| wanted), "{padded}");
-            }
-        }
+fn a_layout_fits_events_that_are_alike_and_no_others() {
+    let selector = Selector::new([Path::parse(".b.c").unwrap()]);
+    let batch = padded_batch([
+        r#"{"a":"xx","b":{"c":1},"d":[]}"#,
+        r#"{"a":"yy","b":{"c":-2e1},"d":[true]}"#,
+        r#"{"a":"z\"z","b":{"c":"3"},"d":0.5}"#,
+        r#"{"a":"xx","b":{"e":1},"d":[]}"#,
+        r#"{"a":"xx","b":{"c":1},"d":[]}}"#,
+        // It would fit if the next event were part of it.
+        r#"{"a":"xx","b":{"c":1},"d":["#,
+        r#"]}"#,
+    ]);
+    for level in levels() {
+        let (mut layout, mut fields) = (Layout::new(&selector, level).unwrap(), vec![Field::Missing; batch.len()]);
+        layout.learn(batch.event(0).bytes);
+        assert_eq!(layout.follow(&batch.data, &batch.spans, &mut fields), 0b011);
+        assert!(layout.loosen(batch.event(2).bytes) && !layout.loosen(batch.event(3).bytes));
+        assert_eq!(layout.follow(&batch.data, &batch.spans, &mut fields), 0b111);
+        assert_eq!(fields[..3], [Field::Number(b"1"), Field::Number(b"-2e1"), Field::Text(b"3".into())]);
     }
 }
 

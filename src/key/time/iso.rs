@@ -1,5 +1,7 @@
 //! ISO 8601, with the liberties that logs take: a space for the `T`, a space before the offset, `UTC` for `Z`.
 
+use std::cell::Cell;
+
 use super::Reading;
 use crate::event::calendar::{self, DAY_SECONDS};
 
@@ -26,19 +28,36 @@ fn pairs(text: [u8; 8], pattern: &[u8; 8]) -> Option<[u8; 8]> {
     (excess & each(|_| 0x80) == 0).then(|| (digits * 10 + (digits >> 8)).to_le_bytes())
 }
 
+/// A year and month as they were written, and a day.
+type WrittenDate = ([u8; 8], u32);
+
+/// The date that was read last, and its midnight.
+#[derive(Default)]
+pub(crate) struct LastDate(Cell<Option<(WrittenDate, i64)>>);
+
+impl LastDate {
+    #[inline(always)]
+    fn midnight(&self, date @ (year_and_month, day): WrittenDate) -> Option<i64> {
+        if self.0.get().is_none_or(|(last, _)| last != date) {
+            let [century, _, year, _, _, month, ..] = pairs(year_and_month, b"0000-00-")?.map(u32::from);
+            self.0.set(Some((date, calendar::days(century * 100 + year, month, day)? * DAY_SECONDS)));
+        }
+        self.0.get().map(|(_, midnight)| midnight)
+    }
+}
+
 /// `2024-05-01T12:00`, and what may follow it.
 #[inline(always)]
-pub(super) fn date_and_time(text: &[u8]) -> Option<Reading> {
+pub(super) fn date_and_time(text: &[u8], date: &LastDate) -> Option<Reading> {
     let (first, rest) = text.split_first_chunk()?;
     let (second @ [_, _, b'T' | b't' | b' ', ..], rest) = rest.split_first_chunk::<8>()? else { return None };
-    let [century, _, year, _, _, month, ..] = pairs(*first, b"0000-00-")?.map(u32::from);
     let [day, _, _, hour, _, _, minute, _] = pairs(*second, b"00?00:00")?.map(u32::from);
     let (second, rest) = match *rest {
         [b':', s0, s1, ref rest @ ..] => (two(s0, s1)?, rest),
         [b'.' | b',', ..] => return None,
         _ => (0, rest),
     };
-    finish(calendar::days(century * 100 + year, month, day)? * DAY_SECONDS, hour, minute, second, rest)
+    finish(date.midnight((*first, day))?, hour, minute, second, rest)
 }
 
 /// Also a date alone, and the basic form `20240501T120000`.
@@ -50,7 +69,7 @@ pub(super) fn any(text: &[u8]) -> Option<Reading> {
         [y0, y1, y2, y3, m0, m1, d0, d1, b'T' | b't', h0, h1, n0, n1, s0, s1, ref rest @ ..] => {
             finish(midnight([y0, y1, y2, y3, m0, m1, d0, d1])?, two(h0, h1)?, two(n0, n1)?, two(s0, s1)?, rest)
         }
-        _ => date_and_time(text),
+        _ => date_and_time(text, &LastDate::default()),
     }
 }
 
@@ -71,6 +90,12 @@ fn finish(midnight: i64, hour: u32, minute: u32, second: u32, rest: &[u8]) -> Op
 #[inline(always)]
 fn fraction(text: &[u8]) -> Option<(u32, &[u8])> {
     const SCALE: [u32; 10] = [0, 100_000_000, 10_000_000, 1_000_000, 100_000, 10_000, 1000, 100, 10, 1];
+    if let Some(micros) = text.first_chunk()
+        && let Some([_, high, _, middle, _, low, ..]) = pairs(*micros, b".000000?")
+        && !micros[7].is_ascii_digit()
+    {
+        return Some(((u32::from(high) * 10_000 + u32::from(middle) * 100 + u32::from(low)) * 1000, &text[7..]));
+    }
     let [b'.' | b',', digits @ ..] = text else { return Some((0, text)) };
     let (mut value, mut count) = (0, 0);
     for digit in digits.iter().take(9).map(|byte| byte.wrapping_sub(b'0')).take_while(|digit| *digit < 10) {

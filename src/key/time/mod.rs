@@ -10,6 +10,7 @@ use jiff::fmt::strtime::BrokenDownTime;
 use jiff::tz::TimeZone;
 
 pub(crate) use epoch::Unit;
+pub(crate) use iso::LastDate;
 pub(crate) use years::{Dating, Years, choose_year};
 
 use crate::event::Event;
@@ -43,7 +44,13 @@ impl TimeReader {
     /// An ISO date with a time of day: what an `auto` key takes for an instant.
     #[inline]
     pub fn iso_instant(&self, text: &[u8]) -> Option<Nanos> {
-        self.place(iso::date_and_time(text)?)
+        self.next_iso_instant(text, &LastDate::default())
+    }
+
+    /// The same, and faster for one of a series that has the date of the one before.
+    #[inline(always)]
+    pub fn next_iso_instant(&self, text: &[u8], date: &LastDate) -> Option<Nanos> {
+        self.place(iso::date_and_time(text, date)?)
     }
 
     /// Any spelling that a `timestamp` key takes.

@@ -97,3 +97,24 @@ fn a_format_must_give_a_date() {
     assert!(["%d.%m.%Y", "%s", "%b %e %T", "%Y-%m-%dT%H:%M:%S%.f%z"].iter().all(|format| check_format(format).is_ok()));
     assert!(["%H:%M", "YYYY-MM-DD", "%Y-%m-%d %"].iter().all(|format| check_format(format).is_err()));
 }
+
+#[test]
+fn a_fraction_of_any_length_is_read_to_the_nanosecond() {
+    for (len, end) in (1..=12).flat_map(|len| ["Z", "", "+00:00", " UTC"].map(|end| (len, end))) {
+        let digits = &"918273645546"[..len];
+        let text = format!("2025-01-01T12:00:00.{digits}{end}");
+        let nanos: Nanos = format!("{digits:0<9.9}").parse().unwrap();
+        assert_eq!(TimeReader::default().iso_instant(text.as_bytes()), Some(WALL + nanos), "{text}");
+    }
+}
+
+#[test]
+fn a_time_does_not_depend_on_the_date_before_it() {
+    let dates = ["2024-02-29", "2024-02-30", "2024-03-29", "2023-02-29", "2024-02-28", "1924-02-28", "2024/02-28"];
+    let (reader, last) = (TimeReader::default(), LastDate::default());
+    for date in dates.iter().flat_map(|first| dates.iter().flat_map(move |second| [first, second])) {
+        let text = format!("{date}T01:02:03Z");
+        let wanted = text.parse::<jiff::Timestamp>().ok().map(jiff::Timestamp::as_nanosecond);
+        assert_eq!(reader.next_iso_instant(text.as_bytes(), &last), wanted, "{text}");
+    }
+}
