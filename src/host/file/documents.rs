@@ -9,7 +9,7 @@ use super::framer::{Frame, Framer, Place};
 use super::stream::{BYTE_ORDER_MARK, Stream};
 use crate::error::{Error, Result};
 use crate::event::csv::next_of;
-use crate::event::{BLOCK_SIZE, Batch, Encoding, Span, json};
+use crate::event::{BLOCK_SIZE, Batch, Encoding, Span, json, new_block};
 
 /// Whether a file that starts with `head` holds documents. JSON lines whose first line is broken, or an array, do not.
 pub(super) fn begin(head: &[u8]) -> bool {
@@ -93,7 +93,7 @@ impl Framer for Documents {
         loop {
             let (spans, done) = self.scan();
             if !spans.is_empty() {
-                let mut rest = Vec::with_capacity(BLOCK_SIZE);
+                let mut rest = new_block();
                 rest.extend(self.block.drain(done..));
                 let (block, place) = (replace(&mut self.block, rest), self.place.clone());
                 return Ok(Some(Frame::events(done, move || cut(block, spans, place))));

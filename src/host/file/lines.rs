@@ -1,13 +1,15 @@
 //! Cuts bytes into blocks of whole lines, and blocks into JSON events.
 
+use std::ops::Range;
 use std::time::Duration;
 
 use memchr::{memchr, memchr_iter, memrchr};
 
 use super::framer::{Frame, Framer, Place};
+use super::marks::find_all;
 use super::stream::{BYTE_ORDER_MARK, Stream};
 use crate::error::Result;
-use crate::event::{BLOCK_SIZE, Batch, Encoding, new_block};
+use crate::event::{BLOCK_SIZE, Batch, Encoding, Span, new_block};
 
 pub(super) enum Step {
     /// Whole lines were added. Each has its line feed, the last of the input too.
@@ -23,12 +25,14 @@ pub(super) struct LineReader {
     /// What was read past the last whole line.
     carried: Vec<u8>,
     pub next_line: u64,
+    /// Where in their block the lines of the last read end.
+    ends: Vec<u32>,
     is_skipping: bool,
 }
 
 impl LineReader {
     pub fn new(stream: Stream, head: Vec<u8>, max_line: usize) -> LineReader {
-        LineReader { stream, max_line, carried: head, next_line: 1, is_skipping: false }
+        LineReader { stream, max_line, carried: head, next_line: 1, ends: Vec::new(), is_skipping: false }
     }
 
     /// Returns as soon as there is a whole line. It bounds memory only: lines within a block may still be over the limit.
@@ -48,7 +52,8 @@ impl LineReader {
             }
             if let Some(at) = memrchr(b'\n', &block[searched..]) {
                 self.carried.extend(block.drain(searched + at + 1..));
-                self.next_line += memchr_iter(b'\n', &block[searched..]).count() as u64;
+                self.ends = find_all(block, searched, [b'\n']);
+                self.next_line += self.ends.len() as u64;
                 return Ok(Step::Lines);
             }
             let open = block.len() - start;
@@ -95,8 +100,8 @@ impl Framer for JsonLines {
         let (mut block, first) = (Vec::new(), self.lines.next_line);
         Ok(match self.lines.read_onto(&mut block)? {
             Step::Lines => {
-                let (place, count) = (self.place.clone(), (self.lines.next_line - first) as usize);
-                Some(Frame::events(block.len(), move || cut(block, first, count, place)))
+                let (place, ends) = (self.place.clone(), std::mem::take(&mut self.lines.ends));
+                Some(Frame::events(block.len(), move || cut(block, &ends, first, place)))
             }
             Step::Oversized(line) => Some(Frame::Oversized(line)),
             Step::End => None,
@@ -109,16 +114,24 @@ impl Framer for JsonLines {
 }
 
 /// One event for each line that is not blank.
-fn cut(block: Vec<u8>, first: u64, count: usize, place: Place) -> Batch {
-    let mut spans = Vec::with_capacity(count);
-    for (number, (start, line)) in (first..).zip(each_line(&block)) {
-        // Files that were joined with `cat` have a byte order mark in the middle too.
-        let text = line.strip_prefix(BYTE_ORDER_MARK).unwrap_or(line);
-        let start = start + line.len() - text.len();
-        let text = text.strip_suffix(b"\r").unwrap_or(text);
-        if !text.trim_ascii_start().is_empty() {
-            spans.push(place.span(start..start + text.len(), Encoding::Json, number));
-        }
-    }
+fn cut(block: Vec<u8>, ends: &[u32], first: u64, place: Place) -> Batch {
+    let mut next = 0;
+    let lines = ends.iter().zip(first..).map(|(end, number)| {
+        let line = std::mem::replace(&mut next, *end as usize + 1)..*end as usize;
+        let event = if let [b'{', .., b'}'] = block[line.clone()] { line } else { trimmed(&block, line) };
+        place.span(event, Encoding::Json, number)
+    });
+    let mut spans: Vec<Span> = lines.collect();
+    spans.retain(|span| span.len > 0);
     place.batch(block, spans)
+}
+
+/// Where the event of a line lies. It is empty if the line is blank.
+fn trimmed(block: &[u8], line: Range<usize>) -> Range<usize> {
+    let text = &block[line.clone()];
+    // Files that were joined with `cat` have a byte order mark in the middle too.
+    let text = text.strip_prefix(BYTE_ORDER_MARK).unwrap_or(text);
+    let start = line.end - text.len();
+    let text = text.strip_suffix(b"\r").unwrap_or(text);
+    start..start + if text.trim_ascii_start().is_empty() { 0 } else { text.len() }
 }

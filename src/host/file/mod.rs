@@ -8,6 +8,7 @@ mod entries;
 mod framer;
 mod input;
 mod lines;
+mod marks;
 mod replace;
 mod rows;
 mod sink;

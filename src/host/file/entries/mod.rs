@@ -16,7 +16,7 @@ use self::doubts::Survey;
 use super::framer::{Frame, Framer, Place};
 use super::lines::{LineReader, Step, each_line};
 use crate::error::Result;
-use crate::event::BLOCK_SIZE;
+use crate::event::new_block;
 use crate::event::text::first_line;
 use crate::event::text::stamp::{self, Stamp};
 
@@ -152,7 +152,7 @@ impl Framer for Entries {
                 self.skip_to_next_entry();
             }
             if let Some(start @ 1..) = self.last_start(new) {
-                let mut rest = Vec::with_capacity(BLOCK_SIZE);
+                let mut rest = new_block();
                 rest.extend(self.held.drain(start..));
                 return Ok(Some(self.release(rest)));
             }

@@ -14,7 +14,7 @@ use super::stream::BYTE_ORDER_MARK;
 use crate::config::Decoding;
 use crate::error::{Error, Result};
 use crate::event::csv::{Cells, Header};
-use crate::event::{BLOCK_SIZE, Batch, Encoding, Span};
+use crate::event::{BLOCK_SIZE, Batch, Encoding, Span, new_block};
 
 /// The header is chosen from this much, or from what a live input gives before it pauses.
 const SAMPLE_SIZE: usize = 64 << 10;
@@ -88,7 +88,7 @@ impl Framer for Rows {
             let mut spans = Vec::with_capacity(self.held.len().min(BLOCK_SIZE) / 64);
             let done = self.scanner.scan(&self.held, |row, line| spans.push(self.place.span(row, Encoding::Csv, line)));
             if done > 0 {
-                let mut rest = Vec::with_capacity(BLOCK_SIZE);
+                let mut rest = new_block();
                 rest.extend(self.held.drain(done..));
                 let (block, place) = (replace(&mut self.held, rest), self.place.clone());
                 return Ok(Some(Frame::events(done, move || cut(block, spans, place))));
