@@ -5,7 +5,7 @@ use super::window::{self, Window};
 use super::{Context, keys, read};
 use crate::operator::Fields;
 use crate::operator::sort::{Settings, Windows};
-use crate::spill::Disk;
+use crate::spill::{Disk, LEAST_BAND};
 
 const IO_BUFFER: usize = 64 << 10;
 const MAX_WORKERS: usize = 1024;
@@ -56,5 +56,6 @@ pub(super) fn disk(table: &Table<'_>, context: Context<'_>) -> Disk {
         io_buffer: io_buffer.unwrap_or(IO_BUFFER),
         max_merge: max_merge.filter(|most| *most > 0).unwrap_or(usize::MAX),
         writes_behind: environment.cores > 1,
+        least_band: LEAST_BAND,
     }
 }

@@ -36,10 +36,15 @@ struct Lane {
     has_ended: bool,
 }
 
+impl Lane {
+    fn prefix(&self) -> u128 {
+        self.head.map_or(u128::MAX, |(_, prefix)| prefix)
+    }
+}
+
 /// Ties go to the earlier input.
 fn precedes(lanes: &[Lane], a: usize, b: usize) -> bool {
     match (lanes[a].head, lanes[b].head) {
-        (Some((_, first)), Some((_, second))) if first != second => first < second,
         (Some((first, _)), Some((second, _))) => (lanes[a].keys.get(first), a) < (lanes[b].keys.get(second), b),
         (first, _) => first.is_some(),
     }
@@ -140,9 +145,9 @@ impl Merger {
     fn emit_least(&mut self) {
         let compare = |a, b| precedes(&self.lanes, a, b);
         match &mut self.tournament {
-            Some(tournament) => tournament.replay(compare),
+            Some(tournament) => tournament.replay(self.lanes[self.stepping].prefix(), compare),
             None if self.stepping + 1 < self.lanes.len() => return self.stepping += 1,
-            None => self.tournament = Some(Tournament::new(self.lanes.len(), compare)),
+            None => self.tournament = Some(Tournament::new(self.lanes.iter().map(Lane::prefix), compare)),
         }
         self.stepping = self.tournament.as_ref().and_then(Tournament::winner).unwrap_or(0);
         let lane = &self.lanes[self.stepping];

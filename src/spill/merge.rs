@@ -21,8 +21,6 @@ struct Cursor {
     key_len: usize,
     event_len: usize,
     origin: Origin,
-    /// The prefix of the head's key, and the greatest there is once the cursor has ended.
-    prefix: u128,
     has_ended: bool,
 }
 
@@ -30,25 +28,17 @@ impl Cursor {
     fn new(mut run: Run, bound: u128, io_buffer: usize) -> Result<Cursor> {
         let buffer = take(&mut run.memory);
         let (filled, origin) = (buffer.len(), Origin::default());
-        let mut cursor = Cursor {
-            run,
-            buffer,
-            at: 0,
-            filled,
-            io_buffer,
-            key_len: 0,
-            event_len: 0,
-            origin,
-            prefix: 0,
-            has_ended: false,
-        };
+        let mut cursor =
+            Cursor { run, buffer, at: 0, filled, io_buffer, key_len: 0, event_len: 0, origin, has_ended: false };
         cursor.read_head(bound).map(|()| cursor)
     }
 
-    #[inline]
+    #[inline(always)]
     fn read_head(&mut self, bound: u128) -> Result<()> {
         self.has_ended = self.run.records == 0;
-        if !self.has_ended {
+        if self.has_ended {
+            self.run.extents.clear();
+        } else {
             let header = self.need(HEADER_LEN)?.first_chunk().map_or(0, |header| u128::from_le_bytes(*header));
             (self.key_len, self.event_len) = (header as u32 as usize, (header >> 32) as u32 as usize);
             self.origin = Origin((header >> 64) as u64);
@@ -64,8 +54,12 @@ impl Cursor {
             let wanted = 2 * (HEADER_LEN + key_len) + self.event_len;
             prefetch(&self.buffer[self.at..self.filled.min(self.at + wanted)]);
         }
-        self.prefix = if self.has_ended { u128::MAX } else { self.run.first };
         Ok(())
+    }
+
+    #[inline]
+    fn prefix(&self) -> u128 {
+        if self.has_ended { u128::MAX } else { self.run.first }
     }
 
     /// The unread bytes, of which there are then at least `len`.
@@ -84,13 +78,11 @@ impl Cursor {
         let size = (2 * self.buffer.len()).max(FIRST_READ).min(self.io_buffer).max(len);
         self.buffer.reserve_exact(size.saturating_sub(self.buffer.len()));
         self.buffer.resize(size, 0);
-        let extent = &mut self.run.extent;
-        let more = (extent.end - extent.start).min((size - self.filled) as u64) as usize;
-        if let Some(file) = &self.run.file {
-            file.read(extent.start, &mut self.buffer[self.filled..][..more])?;
+        // No record spans two extents, so a spent one has left nothing in the buffer.
+        self.run.extents.pop_front_if(|extent| extent.len() == 0);
+        if let Some(extent) = self.run.extents.front_mut() {
+            self.filled += extent.take(&mut self.buffer[self.filled..])?;
         }
-        extent.start += more as u64;
-        self.filled += more;
         Ok(())
     }
 
@@ -101,12 +93,8 @@ impl Cursor {
 }
 
 /// Ties go to the earlier run, which keeps a sort stable.
-#[inline(always)]
 fn precedes(cursors: &[Cursor], a: usize, b: usize) -> bool {
     let (first, second) = (&cursors[a], &cursors[b]);
-    if first.prefix != second.prefix {
-        return first.prefix < second.prefix;
-    }
     !first.has_ended && (second.has_ended || (first.key(), a) < (second.key(), b))
 }
 
@@ -120,7 +108,8 @@ pub(crate) struct Merge {
 impl Merge {
     pub(super) fn new(runs: Vec<Run>, bound: u128, io_buffer: usize) -> Result<Merge> {
         let cursors = runs.into_iter().map(|run| Cursor::new(run, bound, io_buffer)).collect::<Result<Vec<_>>>()?;
-        Ok(Merge { tournament: Tournament::new(cursors.len(), |a, b| precedes(&cursors, a, b)), cursors, bound })
+        let tournament = Tournament::new(cursors.iter().map(Cursor::prefix), |a, b| precedes(&cursors, a, b));
+        Ok(Merge { cursors, tournament, bound })
     }
 
     /// The least record's key and event.
@@ -138,15 +127,15 @@ impl Merge {
         cursor.at += HEADER_LEN + cursor.key_len + cursor.event_len;
         cursor.run.records -= 1;
         cursor.read_head(self.bound)?;
-        self.tournament.replay(|a, b| precedes(&self.cursors, a, b));
+        self.tournament.replay(cursor.prefix(), |a, b| precedes(&self.cursors, a, b));
         Ok(())
     }
 
     /// What is left of each run.
     pub(super) fn remainders(self) -> impl Iterator<Item = Run> {
         self.cursors.into_iter().map(|Cursor { mut run, buffer, at, filled, .. }| {
-            match run.file {
-                Some(_) => run.extent.start -= (filled - at) as u64,
+            match run.extents.front_mut() {
+                Some(extent) => extent.range.start -= (filled - at) as u64,
                 None => run.memory = buffer[at..filled].to_vec(),
             }
             run

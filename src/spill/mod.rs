@@ -3,21 +3,24 @@
 //! A record is the lengths of its key and its event (4 bytes each), the event's origin (8), the key and the event.
 //! Where there are windows, a key starts with the end of its window, so that windows can leave one at a time.
 
-mod files;
+mod bands;
+mod file;
 mod merge;
+#[cfg(test)]
+mod tests;
 mod tournament;
 mod writer;
 
+use std::collections::VecDeque;
 use std::io::{Read, Write};
-use std::ops::Range;
 use std::path::PathBuf;
-use std::sync::Arc;
 
 pub(crate) use merge::Merge;
 pub(crate) use tournament::Tournament;
 pub(crate) use writer::RunWriter;
 
-use self::files::{RunFile, RunFiles};
+use self::bands::Bands;
+use self::file::{Extent, RunFile};
 use crate::error::Result;
 use crate::event::Batch;
 use crate::key::{encode, prefix};
@@ -26,6 +29,8 @@ use crate::operator::Counts;
 use crate::state::{self, Get, Put};
 
 const HEADER_LEN: usize = 16;
+/// A smaller file frees too little to be worth opening.
+pub(crate) const LEAST_BAND: usize = 4 << 20;
 
 /// How a key starts, in a window that ends at `end`.
 pub(crate) fn window_key(end: Nanos) -> [u8; encode::TIME_LEN] {
@@ -45,52 +50,67 @@ pub(crate) struct Disk {
     pub max_merge: usize,
     /// Whether a second thread may do the writing.
     pub writes_behind: bool,
+    /// A band of keys has at least this many bytes before the next gets a file of its own.
+    pub least_band: usize,
 }
 
 impl Disk {
     /// Fits the settings to a run. A folder that the user chose is tried now, rather than after hours of input.
     pub fn prepared(&self, other_dir: Option<&PathBuf>, is_chosen: bool, budget: usize) -> Result<Disk> {
         let dir = self.dir.as_ref().map(|own| other_dir.unwrap_or(own).clone());
-        if is_chosen {
-            RunFiles::new(dir.clone()).current()?;
+        if let Some(dir) = dir.as_ref().filter(|_| is_chosen) {
+            RunFile::create(dir)?;
         }
-        Ok(Disk { dir, io_buffer: self.io_buffer.min(budget / 2), ..*self })
+        let least_band = self.least_band.max(budget / 14);
+        Ok(Disk { dir, io_buffer: self.io_buffer.min(budget / 2), least_band, ..*self })
     }
 }
 
 /// Records in order of their keys.
-#[derive(Default)]
+#[derive(Clone, Default)]
 struct Run {
     /// Of equal keys, those of a run with a lower number come first.
     number: u64,
-    /// The records are `memory`, and then this part of the file.
+    /// The records are `memory`, and then `extents`.
     memory: Vec<u8>,
-    file: Option<Arc<RunFile>>,
-    extent: Range<u64>,
+    extents: VecDeque<Extent>,
     /// The prefix of the first key.
     first: u128,
     records: u64,
     largest: usize,
 }
 
+impl Run {
+    fn is_on_disk(&self) -> bool {
+        !self.extents.is_empty()
+    }
+
+    fn bytes_on_disk(&self) -> u64 {
+        self.extents.iter().map(Extent::len).sum()
+    }
+}
+
 pub(crate) struct Runs {
     disk: Disk,
-    files: RunFiles,
+    bands: Bands,
     /// In order of their numbers. None is empty.
     runs: Vec<Run>,
     next_number: u64,
     /// The least `first`.
     first: Option<u128>,
+    /// How many extents the runs have room for.
+    extents: usize,
 }
 
 impl Runs {
     pub fn new(disk: &Disk) -> Runs {
         Runs {
             disk: disk.clone(),
-            files: RunFiles::new(disk.dir.clone()),
+            bands: Bands::new(disk.dir.clone(), disk.least_band as u64),
             runs: Vec::new(),
             next_number: 0,
             first: None,
+            extents: 0,
         }
     }
 
@@ -113,8 +133,8 @@ impl Runs {
         fill: impl FnOnce(&mut RunWriter<'_>) -> Result<()>,
     ) -> Result<()> {
         let in_memory = if self.disk.dir.is_none() && in_memory > 0 { usize::MAX } else { in_memory };
-        let run = writer::write(&mut self.files, &self.disk, in_memory, fill)?;
-        counts.spilled_runs += u64::from(run.file.is_some());
+        let run = writer::write(&mut self.bands, &self.disk, in_memory, fill)?;
+        counts.spilled_runs += u64::from(run.is_on_disk());
         self.next_number += 1;
         self.keep([Run { number: self.next_number, ..run }]);
         Ok(())
@@ -123,6 +143,7 @@ impl Runs {
     fn keep(&mut self, runs: impl IntoIterator<Item = Run>) {
         for run in runs.into_iter().filter(|run| run.records > 0) {
             self.first = Some(self.first.map_or(run.first, |first| first.min(run.first)));
+            self.extents += run.extents.capacity();
             self.runs.push(run);
         }
     }
@@ -134,8 +155,9 @@ impl Runs {
             if through == Nanos::MAX { u128::MAX } else { encode::time(through) | u128::MAX >> (8 * encode::TIME_LEN) };
         let mut due: Vec<Run> = self.runs.extract_if(.., |run| run.first <= bound).collect();
         self.first = self.runs.iter().map(|run| run.first).min();
-        if due.iter().any(|run| run.file.is_some()) {
-            self.files.retire();
+        self.extents -= due.iter().map(|run| run.extents.capacity()).sum::<usize>();
+        if due.iter().any(Run::is_on_disk) {
+            self.bands.retire();
             counts.merge_passes += 1;
         }
         while self.fan_in(&due, room) < due.len() {
@@ -145,7 +167,7 @@ impl Runs {
                 let group: Vec<Run> = left.by_ref().take(group).collect();
                 due.extend(if group.len() > 1 { vec![self.combine(group, bound)?] } else { group });
             }
-            self.files.retire();
+            self.bands.retire();
             counts.merge_passes += 1;
         }
         Merge::new(due, bound, self.disk.io_buffer)
@@ -155,7 +177,7 @@ impl Runs {
     fn fan_in(&self, runs: &[Run], room: usize) -> usize {
         let mut used = 0;
         let fitting = runs.iter().take(self.disk.max_merge).take_while(|run| {
-            used += if run.file.is_some() { run.largest.max(self.disk.io_buffer) } else { 0 };
+            used += if run.is_on_disk() { run.largest.max(self.disk.io_buffer) } else { 0 };
             used <= room
         });
         fitting.count().max(2)
@@ -164,7 +186,7 @@ impl Runs {
     fn combine(&mut self, group: Vec<Run>, bound: u128) -> Result<Run> {
         let number = group.first().map_or(0, |run| run.number);
         let mut merge = Merge::new(group, bound, self.disk.io_buffer)?;
-        let run = writer::write(&mut self.files, &self.disk, 0, |writer| {
+        let run = writer::write(&mut self.bands, &self.disk, 0, |writer| {
             while let Some((key, event)) = merge.peek() {
                 writer.push(&[key], event)?;
                 merge.advance()?;
@@ -180,26 +202,25 @@ impl Runs {
         self.keep(merge.remainders());
         self.runs.sort_by_key(|run| run.number);
         if self.runs.is_empty() {
-            self.files.retire();
+            self.bands.retire();
         }
     }
 
     pub fn footprint(&self) -> usize {
-        self.runs.capacity() * size_of::<Run>()
+        self.runs.capacity() * size_of::<Run>() + self.extents * size_of::<Extent>()
     }
 
     /// Adds what is here to the gauges.
     pub fn measure(&self, counts: &mut Counts) {
         counts.held_events += self.runs.iter().map(|run| run.records).sum::<u64>();
-        counts.spilled_bytes += self.runs.iter().map(|run| run.extent.end - run.extent.start).sum::<u64>();
+        counts.spilled_bytes += self.runs.iter().map(Run::bytes_on_disk).sum::<u64>();
     }
 
     pub fn save(&self, out: &mut dyn Write) -> Result<()> {
         state::saving(|| out.put_len(self.runs.len()))?;
         for run in &self.runs {
             state::saving(|| out.put_u64(run.records))?;
-            let copy = Run { memory: run.memory.clone(), file: run.file.clone(), extent: run.extent.clone(), ..*run };
-            let mut merge = Merge::new(vec![copy], u128::MAX, self.disk.io_buffer)?;
+            let mut merge = Merge::new(vec![run.clone()], u128::MAX, self.disk.io_buffer)?;
             while let Some((key, event)) = merge.peek() {
                 state::saving(|| out.put_bytes(key).and_then(|()| out.put_event(event)))?;
                 merge.advance()?;

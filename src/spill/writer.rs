@@ -5,35 +5,38 @@ use std::sync::Arc;
 use std::sync::mpsc::{SyncSender, sync_channel};
 use std::thread::{self, JoinHandle};
 
-use super::files::{RunFile, RunFiles};
+use super::bands::Bands;
+use super::file::Extent;
 use super::{Disk, HEADER_LEN, Run};
 use crate::error::{Error, Result};
 use crate::event::{BLOCK_SIZE, Event, new_block, recycle};
 use crate::key::prefix;
 
 pub(crate) struct RunWriter<'a> {
-    files: &'a mut RunFiles,
+    bands: &'a mut Bands,
     disk: &'a Disk,
     run: Run,
     buffer: Vec<u8>,
+    first_key_len: usize,
     /// The buffer is written out rather than grow past this.
     limit: usize,
     behind: Option<Behind>,
 }
 
 /// A thread that writes one buffer while the next is filled.
-type Behind = (SyncSender<Vec<u8>>, JoinHandle<Result<()>>);
+type Behind = (SyncSender<(Extent, Vec<u8>)>, JoinHandle<Result<()>>);
 
 pub(super) fn write(
-    files: &mut RunFiles,
+    bands: &mut Bands,
     disk: &Disk,
     in_memory: usize,
     fill: impl FnOnce(&mut RunWriter<'_>) -> Result<()>,
 ) -> Result<Run> {
     let limit = in_memory.max(disk.io_buffer.min(BLOCK_SIZE));
-    let mut writer = RunWriter { files, disk, run: Run::default(), buffer: Vec::new(), limit, behind: None };
+    let mut writer =
+        RunWriter { bands, disk, run: Run::default(), buffer: Vec::new(), first_key_len: 0, limit, behind: None };
     fill(&mut writer)?;
-    if writer.run.file.is_none() && in_memory > 0 {
+    if !writer.run.is_on_disk() && in_memory > 0 {
         writer.run.memory = take(&mut writer.buffer);
     } else if !writer.buffer.is_empty() {
         writer.flush()?;
@@ -51,6 +54,9 @@ impl RunWriter<'_> {
         if self.buffer.len() + size > self.limit && !self.buffer.is_empty() {
             self.flush()?;
         }
+        if self.buffer.is_empty() {
+            self.first_key_len = key_len;
+        }
         let header = key_len as u128 | (event.bytes.len() as u128) << 32 | u128::from(event.origin.0) << 64;
         self.buffer.extend_from_slice(&header.to_le_bytes());
         key.iter().for_each(|part| self.buffer.extend_from_slice(part));
@@ -66,30 +72,29 @@ impl RunWriter<'_> {
     #[cold]
     fn flush(&mut self) -> Result<()> {
         // A long run earns larger writes, and a thread.
-        let is_long = self.run.extent.end - self.run.extent.start >= 4 * BLOCK_SIZE as u64;
+        let is_long = self.run.bytes_on_disk() >= 4 * BLOCK_SIZE as u64;
         self.limit = if is_long { BLOCK_SIZE } else { self.disk.io_buffer.min(BLOCK_SIZE) };
         let next = if self.limit == BLOCK_SIZE { new_block() } else { Vec::with_capacity(self.limit) };
         let full = replace(&mut self.buffer, next);
-        let Some(file) = self.run.file.clone() else {
-            let file = self.files.current()?;
-            let start = file.append(&full)?;
-            (self.run.file, self.run.extent) = (Some(file), start..start + full.len() as u64);
-            return Ok(());
-        };
-        self.run.extent.end += full.len() as u64;
+        let extent = self.bands.place(&full[HEADER_LEN..][..self.first_key_len], full.len())?;
+        match self.run.extents.back_mut() {
+            Some(last) if Arc::ptr_eq(&last.file, &extent.file) => last.range.end = extent.range.end,
+            _ => self.run.extents.push_back(extent.clone()),
+        }
         if self.behind.is_none() && self.disk.writes_behind && is_long {
-            self.start_thread(file.clone())?;
+            self.start_thread()?;
         }
         match &self.behind {
-            Some((queue, _)) if full.len() <= BLOCK_SIZE => queue.send(full).or_else(|_| self.join()),
-            _ => self.join().and_then(|()| file.append(&full).map(drop)),
+            Some((queue, _)) if full.len() <= BLOCK_SIZE => queue.send((extent, full)).or_else(|_| self.join()),
+            _ => self.join().and_then(|()| extent.write(&full)),
         }
     }
 
-    fn start_thread(&mut self, file: Arc<RunFile>) -> Result<()> {
-        let (queue, buffers) = sync_channel::<Vec<u8>>(4);
-        let thread = thread::Builder::new()
-            .spawn(move || buffers.iter().try_for_each(|buffer| file.append(&buffer).map(|_| recycle(buffer))));
+    fn start_thread(&mut self) -> Result<()> {
+        let (queue, pieces) = sync_channel::<(Extent, Vec<u8>)>(4);
+        let thread = thread::Builder::new().spawn(move || {
+            pieces.iter().try_for_each(|(extent, buffer)| extent.write(&buffer).map(|()| recycle(buffer)))
+        });
         self.behind = Some((queue, thread.map_err(Error::io("start a thread"))?));
         Ok(())
     }
