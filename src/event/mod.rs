@@ -13,6 +13,7 @@ mod path;
 mod picker;
 mod problem;
 pub(crate) mod record;
+pub(crate) mod search;
 mod selector;
 pub(crate) mod text;
 #[cfg(feature = "vrl")]

@@ -171,23 +171,34 @@ impl FieldReader {
         if !self.keys.is_empty() {
             out.keys.seal();
         }
-        write_name(&self.group_slots, subject.fields, &mut out.groups);
-        write_name(&self.label_slots, subject.fields, &mut out.labels);
+        self.write_names(subject.fields, out);
         Ok(true)
+    }
+
+    #[inline(always)]
+    fn write_names(&self, fields: &[Field<'_>], out: &mut Extracted) {
+        write_name(&self.group_slots, fields, &mut out.groups);
+        write_name(&self.label_slots, fields, &mut out.labels);
     }
 
     /// A short path for the commonest case, in which the one key is an ISO time. It does what [`FieldReader::read`] would
     /// for the events of a stride, from the `first` up to one that has no such time, and returns how many they were.
     #[inline(never)]
-    fn read_times(&self, picker: &Picker<'_, '_>, first: usize, wall: Nanos, out: &mut Extracted) -> usize {
+    fn read_times(
+        &self,
+        picker: &Picker<'_, '_>,
+        first: usize,
+        wall: Nanos,
+        date: &LastDate,
+        out: &mut Extracted,
+    ) -> usize {
         let ([Bound { key, place: Place::Slot(slot) }], None, None, []) =
             (&self.keys[..], &self.when, &self.time, &self.amounts[..])
         else {
             return 0;
         };
-        let date = LastDate::default();
         for field in picker.column(*slot) {
-            let Some(time) = key.plain_time(field, wall, &date) else { break };
+            let Some(time) = key.plain_time(field, wall, date) else { break };
             key.write(&Value::Time(time), &mut out.keys.bytes);
             out.keys.seal();
         }
@@ -195,10 +206,8 @@ impl FieldReader {
         if key.kind == KeyType::Auto && !done.is_empty() {
             hints::note_kind(&Value::Time(0), &mut out.seen[*slot]);
         }
-        for (slots, column) in [(&self.group_slots, &mut out.groups), (&self.label_slots, &mut out.labels)] {
-            if !slots.is_empty() {
-                done.clone().for_each(|index| write_name(slots, picker.row(index), column));
-            }
+        for row in done.clone().map(|index| picker.row(index)) {
+            self.write_names(row, out);
         }
         done.len()
     }
@@ -264,7 +273,7 @@ impl Extract for FieldReader {
                 *seen |=
                     if picker.column(slot).all(|field| matches!(field, Field::Missing)) { 0 } else { hints::PRESENT };
             }
-            let done = self.read_times(&picker, stride.start, wall, &mut out);
+            let done = self.read_times(&picker, stride.start, wall, last_date, &mut out);
             for index in stride.skip(done) {
                 let checked = picker.check(index);
                 let subject = Subject { event: batch.event(index), fields: picker.row(index), wall, last_date };

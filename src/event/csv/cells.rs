@@ -2,27 +2,7 @@
 
 use std::borrow::Cow;
 
-use wide::u8x16;
-
-/// The first offset from `at` on that holds `one` or `other`, or the text's length. Cells are short, and this beats a call.
-#[inline(always)]
-pub(crate) fn next_of(text: &[u8], mut at: usize, one: u8, other: u8) -> usize {
-    let found_in = |chunk: &[u8; 16]| {
-        let bytes = u8x16::from_array(*chunk);
-        (bytes.simd_eq(u8x16::splat(one)) | bytes.simd_eq(u8x16::splat(other))).to_bitmask()
-    };
-    while let Some(chunk) = text.get(at..).and_then(<[u8]>::first_chunk) {
-        match found_in(chunk) {
-            0 => at += 16,
-            found => return at + found.trailing_zeros() as usize,
-        }
-    }
-    let left = text.len().saturating_sub(at);
-    match text.last_chunk() {
-        Some(chunk) => text.len() - left + ((found_in(chunk) | 1 << 16) >> (16 - left)).trailing_zeros() as usize,
-        None => (at..text.len()).find(|&at| text[at] == one || text[at] == other).unwrap_or(text.len()),
-    }
-}
+use crate::event::search::next_of;
 
 /// Whether a quote that follows `before`, the start of a row, opens a quoted cell.
 #[inline(always)]
@@ -81,11 +61,11 @@ impl<'a> Cells<'a> {
     #[inline]
     fn quoted(&self, start: usize, open: usize) -> (Cell<'a>, usize) {
         let row = self.row;
-        let (mut close, mut has_doubled_quotes) = (next_of(row, open + 1, b'"', b'"'), false);
+        let (mut close, mut has_doubled_quotes) = (next_of(row, open + 1, [b'"']), false);
         while row.get(close + 1) == Some(&b'"') {
-            (close, has_doubled_quotes) = (next_of(row, close + 2, b'"', b'"'), true);
+            (close, has_doubled_quotes) = (next_of(row, close + 2, [b'"']), true);
         }
-        let (end, written) = (next_of(row, close, self.delimiter, self.delimiter), &row[open + 1..close]);
+        let (end, written) = (next_of(row, close, [self.delimiter]), &row[open + 1..close]);
         if row.get(close + 1..end).is_some_and(|after| after.trim_ascii().is_empty()) {
             (Cell { written, has_doubled_quotes, is_quoted: true, is_runaway: false }, end)
         } else {
@@ -103,14 +83,14 @@ impl<'a> Iterator for Cells<'a> {
         if start > row.len() {
             return None;
         }
-        let mut end = next_of(row, start, self.delimiter, b'"');
+        let mut end = next_of(row, start, [self.delimiter, b'"']);
         let cell;
         if row.get(end) != Some(&b'"') {
             cell = Cell::bare(&row[start..end]);
         } else if opens_cell(&row[start..end], self.delimiter) {
             (cell, end) = self.quoted(start, end);
         } else {
-            end = next_of(row, end, self.delimiter, self.delimiter);
+            end = next_of(row, end, [self.delimiter]);
             cell = Cell::bare(&row[start..end]);
         }
         self.at = end + 1;

@@ -4,7 +4,7 @@ mod cells;
 
 use std::borrow::Cow;
 
-pub(crate) use cells::{Cell, Cells, next_of, opens_cell, write_cell};
+pub(crate) use cells::{Cell, Cells, opens_cell, write_cell};
 
 use super::cell::{self, Decimal};
 use super::{Code, Event, Field, Inputs, Problem, Selector, json};

@@ -2,9 +2,10 @@
 //!
 //! It follows RFC 8259, except that the bytes inside a string need not be UTF-8.
 
-use wide::u8x16;
+use fearless_simd::prelude::*;
 
 use super::{unescape, walk};
+use crate::event::search::{Wanted, next_of};
 use crate::event::selector::Node;
 use crate::event::{Code, Field, Problem, Selector, excerpt};
 
@@ -162,7 +163,7 @@ impl<'a, 'f> Scanner<'a, 'f> {
     #[inline(always)]
     fn string(&mut self, mut at: usize) -> Step {
         loop {
-            at = next_where(self.text, at, specials);
+            at = next_of(self.text, at, Special);
             match self.byte(at) {
                 b'"' => return Ok(at + 1),
                 b'\\' => {
@@ -190,7 +191,7 @@ impl<'a, 'f> Scanner<'a, 'f> {
 
     #[inline(always)]
     fn digits(&self, start: usize) -> Step {
-        let end = next_where(self.text, start, |bytes| !digits(bytes));
+        let end = next_of(self.text, start, NoDigit);
         if end > start { Ok(end) } else { Err(start) }
     }
 
@@ -199,20 +200,26 @@ impl<'a, 'f> Scanner<'a, 'f> {
     }
 }
 
-#[inline(always)]
-fn at_most(bytes: u8x16, limit: u8) -> u8x16 {
-    bytes.min(u8x16::splat(limit)).simd_eq(bytes)
+#[derive(Clone, Copy)]
+struct NoDigit;
+
+impl Wanted for NoDigit {
+    #[inline(always)]
+    fn among<S: Simd, V: SimdInt<S, Element = u8>>(self, bytes: V) -> u64 {
+        (!(bytes - b'0').simd_le(9)).to_bitmask()
+    }
 }
 
-#[inline(always)]
-fn digits(bytes: u8x16) -> u8x16 {
-    at_most(bytes - u8x16::splat(b'0'), 9)
-}
+/// A quote, a backslash or a control character.
+#[derive(Clone, Copy)]
+pub(super) struct Special;
 
-/// Quotes, backslashes and control characters. Flipping one bit puts the quote just above the control characters.
-#[inline(always)]
-fn specials(bytes: u8x16) -> u8x16 {
-    at_most(bytes ^ u8x16::splat(2), b' ') | bytes.simd_eq(u8x16::splat(b'\\'))
+impl Wanted for Special {
+    /// Flipping one bit puts the quote just above the control characters.
+    #[inline(always)]
+    fn among<S: Simd, V: SimdInt<S, Element = u8>>(self, bytes: V) -> u64 {
+        ((bytes ^ 2).simd_le(b' ') | bytes.simd_eq(b'\\')).to_bitmask()
+    }
 }
 
 /// Reads an escape from just after its backslash.
@@ -225,25 +232,6 @@ pub(super) fn escape_end(text: &[u8], at: usize) -> Step {
         }
         _ => Err(at),
     }
-}
-
-/// The first offset from `at` on whose byte passes `test`, or the text's length. `test` must pass a zero.
-#[inline(always)]
-fn next_where(text: &[u8], mut at: usize, test: impl Fn(u8x16) -> u8x16) -> usize {
-    while let Some(chunk) = text.get(at..).and_then(<[u8]>::first_chunk::<16>) {
-        let found = test(u8x16::from_array(*chunk)).to_bitmask();
-        if found != 0 {
-            return at + found.trailing_zeros() as usize;
-        }
-        at += 16;
-    }
-    let left = text.len().saturating_sub(at);
-    let found = match text.last_chunk::<16>() {
-        Some(chunk) => (test(u8x16::from_array(*chunk)).to_bitmask() | 1 << 16) >> (16 - left),
-        None => test(u8x16::from_array(std::array::from_fn(|index| text.get(at + index).copied().unwrap_or(0))))
-            .to_bitmask(),
-    };
-    at + found.trailing_zeros() as usize
 }
 
 #[cold]

@@ -8,7 +8,7 @@ use serde::de::IgnoredAny;
 use super::framer::{Frame, Framer, Place};
 use super::stream::{BYTE_ORDER_MARK, Stream};
 use crate::error::{Error, Result};
-use crate::event::csv::next_of;
+use crate::event::search::next_of;
 use crate::event::{BLOCK_SIZE, Batch, Encoding, Span, json, new_block};
 
 /// Whether a file that starts with `head` holds documents. JSON lines whose first line is broken, or an array, do not.
@@ -143,7 +143,7 @@ fn value_len(text: &[u8]) -> Option<usize> {
 fn string_end(text: &[u8], start: usize) -> Option<usize> {
     let mut at = start;
     loop {
-        at = next_of(text, at, b'"', b'\n');
+        at = next_of(text, at, [b'"', b'\n']);
         if *text.get(at)? == b'\n' {
             return Some(at - 1);
         } else if text[start..at].iter().rev().take_while(|byte| **byte == b'\\').count().is_multiple_of(2) {

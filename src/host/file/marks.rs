@@ -3,6 +3,8 @@
 use fearless_simd::prelude::*;
 use fearless_simd::{Level, dispatch, u8x64};
 
+use crate::event::search::Wanted;
+
 const CHUNK: usize = 64;
 
 /// The offset of each byte of `text`, from `from` on, that is one of `wanted`.
@@ -15,10 +17,7 @@ fn find_all_with<S: Simd, const N: usize>(simd: S, text: &[u8], from: usize, wan
     let (chunks, rest) = text[from..].as_chunks::<CHUNK>();
     let (mut offsets, mut start) = (Vec::with_capacity(chunks.len() / 2 + 1), from as u32);
     for chunk in chunks {
-        let (bytes, mut found) = (u8x64::load_array_ref(simd, chunk), 0);
-        for byte in wanted {
-            found |= bytes.simd_eq(byte).to_bitmask();
-        }
+        let mut found = wanted.among(u8x64::load_array_ref(simd, chunk));
         // Whether a chunk has any is hard to predict, so one is always written, and taken back if there was none.
         let len = offsets.len() + usize::from(found != 0);
         offsets.push(start + found.trailing_zeros());

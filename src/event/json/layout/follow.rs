@@ -12,8 +12,9 @@ use fearless_simd::u8x16;
 use super::outline::{Filling, Gap};
 use super::stencil::Step;
 use crate::event::Field;
-use crate::event::json::scan::{Scanner, escape_end};
+use crate::event::json::scan::{Scanner, Special, escape_end};
 use crate::event::json::unescape;
+use crate::event::search::Wanted;
 
 /// How far one event has been read.
 #[derive(Clone, Copy)]
@@ -44,7 +45,7 @@ pub(super) fn follow<'a, 'c, S: Simd>(
             #[inline(always)]
             |at, _| {
                 let loaded = load(simd, text, at)?;
-                let wrong = (fixed & !loaded.simd_eq(expected).to_bitmask()) | (inside & specials::<S>(loaded));
+                let wrong = (fixed & !loaded.simd_eq(expected).to_bitmask()) | (inside & Special.among(loaded));
                 (wrong == 0).then_some(at + len as u32)
             },
         );
@@ -141,18 +142,12 @@ fn load<S: Simd>(simd: S, text: &[u8], at: u32) -> Option<S::u8s> {
     Some(S::u8s::from_slice(simd, text.get(at as usize..at as usize + S::u8s::LEN)?))
 }
 
-/// A bit for each quote, backslash and control character.
-#[inline(always)]
-fn specials<S: Simd>(bytes: S::u8s) -> u64 {
-    ((bytes ^ 2).simd_le(b' ') | bytes.simd_eq(b'\\')).to_bitmask()
-}
-
 /// The first quote or control character of a string, and whether an escape came before it. The next step wants a quote.
 #[inline(always)]
 fn string_end<S: Simd>(simd: S, text: &[u8], mut at: u32) -> Option<(u32, bool)> {
     let mut is_escaped = false;
     loop {
-        let found = specials::<S>(load(simd, text, at)?);
+        let found = Special.among(load(simd, text, at)?);
         if found == 0 {
             at += width(simd) as u32;
             continue;

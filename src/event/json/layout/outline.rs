@@ -31,21 +31,24 @@ pub(super) struct Gap<'s> {
 #[derive(Default)]
 pub(super) struct Outline<'s> {
     event: Vec<u8>,
-    /// Each piece of fixed text, and the gap after it.
-    parts: Vec<(Range<usize>, Gap<'s>)>,
-    /// Where the last gap ended.
-    fixed_from: usize,
+    parts: Vec<Part<'s>>,
+}
+
+/// A piece of fixed text, and the gap after it.
+struct Part<'s> {
+    fixed: Range<usize>,
+    gap: Gap<'s>,
+    gap_end: usize,
 }
 
 impl<'s> Outline<'s> {
     pub fn parts(&self) -> impl Iterator<Item = (&[u8], Gap<'s>)> {
-        self.parts.iter().map(|(fixed, gap)| (&self.event[fixed.clone()], *gap))
+        self.parts.iter().map(|part| (&self.event[part.fixed.clone()], part.gap))
     }
 
     /// Starts afresh from a valid event. Only an object has parts.
     pub fn trace(&mut self, text: &[u8], root: &'s Node) {
         self.parts.clear();
-        self.fixed_from = 0;
         let open = skip_space(text, 0);
         if text.get(open) == Some(&b'{') {
             text.clone_into(&mut self.event);
@@ -82,14 +85,14 @@ impl<'s> Outline<'s> {
     }
 
     fn add(&mut self, place: Range<usize>, gap: Gap<'s>) {
-        self.parts.push((self.fixed_from..place.start, gap));
-        self.fixed_from = place.end;
+        let start = self.parts.last().map_or(0, |last| last.gap_end);
+        self.parts.push(Part { fixed: start..place.start, gap, gap_end: place.end });
     }
 
     /// Stops taking for steady the strings that differ in this valid event. False if there are none.
     pub fn loosen(&mut self, text: &[u8]) -> bool {
         let (mut at, mut has_changed) = (0, false);
-        for (fixed, gap) in &mut self.parts {
+        for Part { fixed, gap, .. } in &mut self.parts {
             if !text[at..].starts_with(&self.event[fixed.clone()]) {
                 break;
             }
