@@ -31,12 +31,11 @@ pub(crate) fn next_of(text: &[u8], mut at: usize, wanted: impl Wanted) -> usize 
             found => return at + found.trailing_zeros() as usize,
         }
     }
-    let left = text.len().saturating_sub(at);
     let found = match text.last_chunk() {
-        Some(chunk) => bits(chunk, wanted) >> (16 - left),
+        Some(chunk) => bits(chunk, wanted) >> (16 - text.len().saturating_sub(at)),
         None => bits(&std::array::from_fn(|index| text.get(at + index).copied().unwrap_or(0)), wanted),
     };
-    text.len() - left + (found | 1 << left).trailing_zeros() as usize
+    text.len().min(at + found.trailing_zeros() as usize)
 }
 
 #[inline(always)]

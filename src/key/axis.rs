@@ -51,16 +51,8 @@ impl Axis {
     }
 
     /// The position that lies `distance` before another.
-    #[inline(always)]
+    #[inline]
     pub fn behind(self, position: u128, distance: Number) -> u128 {
-        let (true, Number::Int(distance)) = (self.is_time, distance) else {
-            return self.behind_any(position, distance);
-        };
-        let time = encode::read_time(self.directed(position));
-        self.directed(encode::time(if self.descending { time + distance } else { time - distance }))
-    }
-
-    fn behind_any(self, position: u128, distance: Number) -> u128 {
         let value = self.value(position);
         let distance = match distance {
             // Only whole values exist here, so the fraction of a distance changes nothing.

@@ -206,7 +206,7 @@ struct NoDigit;
 impl Wanted for NoDigit {
     #[inline(always)]
     fn among<S: Simd, V: SimdInt<S, Element = u8>>(self, bytes: V) -> u64 {
-        (!(bytes - b'0').simd_le(9)).to_bitmask()
+        (bytes - b'0').simd_gt(9).to_bitmask()
     }
 }
 

@@ -6,14 +6,14 @@ use std::time::Duration;
 use memchr::{memchr, memchr_iter, memrchr};
 
 use super::framer::{Frame, Framer, Place};
-use super::marks::find_all;
+use super::line_ends::line_ends;
 use super::stream::{BYTE_ORDER_MARK, Stream};
 use crate::error::Result;
 use crate::event::{BLOCK_SIZE, Batch, Encoding, Span, new_block};
 
 pub(super) enum Step {
-    /// Whole lines were added. Each has its line feed, the last of the input too.
-    Lines,
+    /// Whole lines were added, which end at these offsets of the block. Each has its line feed, the last of the input too.
+    Lines(Vec<u32>),
     /// The number of a line that is over the limit. The next read starts after it.
     Oversized(u64),
     End,
@@ -25,14 +25,12 @@ pub(super) struct LineReader {
     /// What was read past the last whole line.
     carried: Vec<u8>,
     pub next_line: u64,
-    /// Where in their block the lines of the last read end.
-    ends: Vec<u32>,
     is_skipping: bool,
 }
 
 impl LineReader {
     pub fn new(stream: Stream, head: Vec<u8>, max_line: usize) -> LineReader {
-        LineReader { stream, max_line, carried: head, next_line: 1, ends: Vec::new(), is_skipping: false }
+        LineReader { stream, max_line, carried: head, next_line: 1, is_skipping: false }
     }
 
     /// Returns as soon as there is a whole line. It bounds memory only: lines within a block may still be over the limit.
@@ -52,9 +50,9 @@ impl LineReader {
             }
             if let Some(at) = memrchr(b'\n', &block[searched..]) {
                 self.carried.extend(block.drain(searched + at + 1..));
-                self.ends = find_all(block, searched, [b'\n']);
-                self.next_line += self.ends.len() as u64;
-                return Ok(Step::Lines);
+                let ends = line_ends(block, searched);
+                self.next_line += ends.len() as u64;
+                return Ok(Step::Lines(ends));
             }
             let open = block.len() - start;
             // One byte more may be the carriage return of its end.
@@ -99,8 +97,8 @@ impl Framer for JsonLines {
     fn read(&mut self) -> Result<Option<Frame>> {
         let (mut block, first) = (Vec::new(), self.lines.next_line);
         Ok(match self.lines.read_onto(&mut block)? {
-            Step::Lines => {
-                let (place, ends) = (self.place.clone(), std::mem::take(&mut self.lines.ends));
+            Step::Lines(ends) => {
+                let place = self.place.clone();
                 Some(Frame::events(block.len(), move || cut(block, &ends, first, place)))
             }
             Step::Oversized(line) => Some(Frame::Oversized(line)),

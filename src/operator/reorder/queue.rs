@@ -119,13 +119,10 @@ impl Queue {
         Some(first)
     }
 
-    /// Asks for the entries that a push and a few pops will touch. Those between lie on the same cache lines.
+    /// Asks for the entries that a push and a pop will touch.
     #[inline]
     pub fn prefetch(&self) {
-        let last = self.run.len().wrapping_sub(1);
-        for at in [0, 2, last.wrapping_sub(2), last] {
-            self.run.get(at).into_iter().for_each(prefetch);
-        }
+        self.run.front().into_iter().chain(self.run.back()).for_each(prefetch);
     }
 
     #[inline]

@@ -138,7 +138,7 @@ impl Framer for Entries {
             }
             let new = self.held.len();
             match self.lines.read_onto(&mut self.held)? {
-                Step::Lines => self.survey.observe(&self.held[new..], &self.place)?,
+                Step::Lines(_) => self.survey.observe(&self.held[new..], &self.place)?,
                 Step::Oversized(line) => {
                     self.is_skipping = true;
                     return Ok(Some(Frame::Oversized(line)));

@@ -36,9 +36,9 @@ impl Rows {
         let (mut held, mut pending) = (Vec::new(), None);
         while held.len() < SAMPLE_SIZE && pending.is_none() {
             match lines.read_onto(&mut held)? {
-                Step::Lines if lines.stays_quiet(PAUSE) && Sample::new(&held, decoding).is_enough() => break,
-                Step::Lines if held.trim_ascii().is_empty() && held.len() >= SAMPLE_SIZE => held.clear(),
-                Step::Lines => {}
+                Step::Lines(_) if lines.stays_quiet(PAUSE) && Sample::new(&held, decoding).is_enough() => break,
+                Step::Lines(_) if held.trim_ascii().is_empty() && held.len() >= SAMPLE_SIZE => held.clear(),
+                Step::Lines(_) => {}
                 last => pending = Some(last),
             }
         }
@@ -96,7 +96,7 @@ impl Framer for Rows {
                 return Ok(Some(self.abandon_first_line()));
             }
             match self.pending.take().map_or_else(|| self.lines.read_onto(&mut self.held), Ok)? {
-                Step::Lines => {}
+                Step::Lines(_) => {}
                 Step::Oversized(line) => return Ok(Some(self.abandon(line))),
                 Step::End if self.held.is_empty() => return Ok(None),
                 Step::End => {

@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use crate::event::csv::opens_cell;
-use crate::host::file::marks::find_all;
+use crate::event::search::next_of;
 
 pub(crate) struct Scanner {
     pub delimiter: u8,
@@ -22,20 +22,22 @@ impl Scanner {
     /// Gives each whole row of `lines`, without its end, and returns where they stop. The next scan must start there.
     #[inline]
     pub fn scan(&mut self, lines: &[u8], mut found: impl FnMut(Range<usize>, u64)) -> usize {
-        let (mut start, mut is_quoted) = (0, self.seen > 0);
-        let mut marks = find_all(lines, self.seen, [b'"', b'\n']).into_iter();
-        while let Some(at) = marks.next().map(|at| at as usize) {
-            match lines[at] {
-                b'"' if !is_quoted => is_quoted = opens_cell(&lines[start..at], self.delimiter),
-                b'"' if lines.get(at + 1) == Some(&b'"') => _ = marks.next(),
-                b'"' => is_quoted = false,
-                _ if is_quoted => self.seen_lines += 1,
-                _ => {
+        let (mut start, mut at, mut is_quoted) = (0, self.seen, self.seen > 0);
+        loop {
+            at = next_of(lines, at, [b'"', b'\n']);
+            match lines.get(at) {
+                None => break,
+                Some(b'"') if !is_quoted => is_quoted = opens_cell(&lines[start..at], self.delimiter),
+                Some(b'"') if lines.get(at + 1) == Some(&b'"') => at += 1,
+                Some(b'"') => is_quoted = false,
+                Some(_) if is_quoted => self.seen_lines += 1,
+                Some(_) => {
                     found(start..at - usize::from(lines[start..at].ends_with(b"\r")), self.line);
                     self.line += 1 + std::mem::take(&mut self.seen_lines);
                     start = at + 1;
                 }
             }
+            at += 1;
         }
         self.seen = lines.len() - start;
         start
