@@ -31,6 +31,7 @@ use super::{Counts, Extracted, Feed, Input, Machine, Named, Outbox, Progress};
 use crate::error::Result;
 use crate::event::Number;
 use crate::now::{Nanos, Now, SECOND, nanos};
+use crate::prefetch::prefetch;
 use crate::state;
 
 /// How many events are looked up, or copied out, together.
@@ -67,6 +68,8 @@ pub(crate) struct Reorder {
     feeding: (Handle, Extracted),
     /// The groups of the next events of the batch, from this index on, as far as they existed.
     found: (usize, Vec<Option<u32>>),
+    /// The last event whose group [`Reorder::prefetch_oldest`] asked for.
+    prefetched: Handle,
     /// Events that have been released but are still in the store, to be copied out together.
     released: Vec<Handle>,
     /// A group that may still be over a bound.
@@ -95,6 +98,7 @@ impl Reorder {
             feed: Feed::default(),
             feeding: Default::default(),
             found: Default::default(),
+            prefetched: Handle::default(),
             released: Vec::new(),
             unsettled: None,
             step: None,
@@ -211,6 +215,9 @@ impl Reorder {
     /// Releases one event on the way to the one that has waited longest. False if nothing is held.
     fn release_towards_oldest(&mut self, out: &mut Outbox) -> bool {
         let Some((oldest, id)) = self.store.oldest() else { return false };
+        if oldest > self.prefetched && self.groups.len() > STRIDE {
+            self.prefetch_oldest();
+        }
         if !self.is_plain {
             if self.groups[id].aside() == Some(oldest) {
                 self.start_afresh(id, out);
@@ -229,6 +236,16 @@ impl Reorder {
             && self.came_ahead(oldest);
         self.release(id, is_ahead || jumps_queue, out);
         true
+    }
+
+    /// Asks for the groups of the next events in order of arrival, so that their cache misses overlap.
+    fn prefetch_oldest(&mut self) {
+        let next = self.store.oldest_few().take(STRIDE);
+        next.clone().for_each(|(_, id)| prefetch(&self.groups[id]));
+        for (handle, id) in next {
+            self.groups[id].queue.prefetch();
+            self.prefetched = handle;
+        }
     }
 
     fn came_ahead(&self, handle: Handle) -> bool {

@@ -96,8 +96,13 @@ impl Block {
         self.indexes.get(position).map_or(position, |index| *index as usize)
     }
 
-    fn present(&self) -> impl Iterator<Item = usize> {
+    fn present(&self) -> impl Iterator<Item = usize> + Clone {
         (self.first..self.owners.len()).filter(|position| self.owners[*position] != GONE)
+    }
+
+    /// The events that are still here, and their groups.
+    fn held(&self, serial: u64) -> impl Iterator<Item = (Handle, u32)> + Clone {
+        self.present().map(move |at| (Handle(serial << Handle::INDEX_BITS).plus(self.index(at)), self.owners[at]))
     }
 
     fn compacted(&self) -> Block {
@@ -260,7 +265,13 @@ impl Store {
         let block = self.blocks.front_mut()?.as_mut()?;
         let first = block.present().next()?;
         block.first = first;
-        Some((Handle(self.first_serial << Handle::INDEX_BITS).plus(block.index(first)), block.owners[first]))
+        self.oldest_few().next()
+    }
+
+    /// The events that are left of the first block, and their groups.
+    #[inline]
+    pub fn oldest_few(&self) -> impl Iterator<Item = (Handle, u32)> + Clone {
+        self.blocks.front().into_iter().flatten().flat_map(|block| block.held(self.first_serial))
     }
 
     /// Compacts one block that is mostly gone. False if there is none.
@@ -283,12 +294,7 @@ impl Store {
     /// Each block's arrival by both clocks, and the events still in it with their groups.
     pub fn contents(&self) -> impl Iterator<Item = (Duration, u128, Vec<(Handle, u32)>)> {
         (self.first_serial..).zip(&self.blocks).filter_map(|(serial, block)| {
-            let (block, first) = (block.as_ref()?, Handle(serial << Handle::INDEX_BITS));
-            Some((
-                block.arrived,
-                block.clock,
-                block.present().map(|at| (first.plus(block.index(at)), block.owners[at])).collect(),
-            ))
+            block.as_ref().map(|block| (block.arrived, block.clock, block.held(serial).collect()))
         })
     }
 
