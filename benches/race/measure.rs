@@ -9,6 +9,8 @@ use wait4::Wait4;
 
 use crate::Bench;
 
+pub const PLAIN_COPY: &str = "exec dd if=in bs=256K";
+
 #[derive(Clone, Copy)]
 pub struct Figures {
     pub seconds: f64,

@@ -4,7 +4,7 @@ use std::io;
 use std::path::Path;
 
 use crate::data::{self, Layout, Order, Request};
-use crate::measure::ours;
+use crate::measure::{PLAIN_COPY, ours};
 use crate::{Bench, chart};
 
 const PEERS: [(&str, &str); 3] = [
@@ -116,7 +116,7 @@ pub fn run(bench: &Bench) -> io::Result<()> {
         data::write(&bench.folder.join("in"), bench.events, job.order, job.layout)?;
         let peers: Vec<usize> =
             (0..PEERS.len()).filter(|peer| installed[*peer] && job.peers[*peer].is_some()).collect();
-        let mut commands = vec![ours(job.arguments), "exec dd if=in bs=256K".to_owned()];
+        let mut commands = vec![ours(job.arguments), PLAIN_COPY.to_owned()];
         commands.extend(peers.iter().filter_map(|peer| job.peers[*peer].clone()));
         let figures = bench.medians(&commands)?;
         if !peers.is_empty()

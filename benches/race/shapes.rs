@@ -4,7 +4,7 @@ use std::io;
 
 use crate::Bench;
 use crate::data::{self, Layout, Order, Request};
-use crate::measure::ours;
+use crate::measure::{PLAIN_COPY, ours};
 
 const USUAL_BYTES: u64 = 250;
 
@@ -107,15 +107,17 @@ pub fn run(bench: &Bench) -> io::Result<()> {
 }
 
 pub fn scale(bench: &Bench) -> io::Result<()> {
-    println!("| Job | Time for ten times the events | Peak MiB, before and after |\n|---|---|---|");
+    println!(
+        "| Job | Time for ten times the events | For a plain copy | Peak MiB, before and after |\n|---|---|---|---|"
+    );
     for job in crate::race::jobs().into_iter().filter(|job| bench.wants(job.name)) {
         let measure = |events: u64| {
             data::write(&bench.folder.join("in"), events, job.order, job.layout)?;
-            bench.medians(&[ours(job.arguments)]).map(|figures| figures[0])
+            bench.medians(&[ours(job.arguments), PLAIN_COPY.to_owned()])
         };
         let (usual, large) = (measure(bench.events)?, measure(10 * bench.events)?);
-        let growth = large.seconds / usual.seconds;
-        println!("| {} | {growth:.1}x | {:.0}, {:.0} |", job.name, usual.peak_mib, large.peak_mib);
+        let [own, copy] = [0, 1].map(|at| large[at].seconds / usual[at].seconds);
+        println!("| {} | {own:.1}x | {copy:.1}x | {:.0}, {:.0} |", job.name, usual[0].peak_mib, large[0].peak_mib);
     }
     Ok(())
 }
