@@ -108,16 +108,20 @@ pub fn run(bench: &Bench) -> io::Result<()> {
 
 pub fn scale(bench: &Bench) -> io::Result<()> {
     println!(
-        "| Job | Time for ten times the events | For a plain copy | Peak MiB, before and after |\n|---|---|---|---|"
+        "| Job | Time for ten times the events | With the output discarded | For a plain copy | Peak MiB, before and after |\n{}|",
+        "|---".repeat(5)
     );
     for job in crate::race::jobs().into_iter().filter(|job| bench.wants(job.name)) {
         let measure = |events: u64| {
             data::write(&bench.folder.join("in"), events, job.order, job.layout)?;
-            bench.medians(&[ours(job.arguments), PLAIN_COPY.to_owned()])
+            bench.medians(&[ours(job.arguments), ours(job.arguments) + " > /dev/null", PLAIN_COPY.to_owned()])
         };
         let (usual, large) = (measure(bench.events)?, measure(10 * bench.events)?);
-        let [own, copy] = [0, 1].map(|at| large[at].seconds / usual[at].seconds);
-        println!("| {} | {own:.1}x | {copy:.1}x | {:.0}, {:.0} |", job.name, usual[0].peak_mib, large[0].peak_mib);
+        let [own, discarding, copy] = [0, 1, 2].map(|at| large[at].seconds / usual[at].seconds);
+        println!(
+            "| {} | {own:.1}x | {discarding:.1}x | {copy:.1}x | {:.0}, {:.0} |",
+            job.name, usual[0].peak_mib, large[0].peak_mib
+        );
     }
     Ok(())
 }

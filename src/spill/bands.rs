@@ -2,7 +2,7 @@
 //!
 //! A merge reads all its runs side by side, so a file of whole runs would be needed to the end. A file holds one band of
 //! keys from every run instead, and goes once the merge has passed that band. The output then takes over its place on the
-//! disk and in the page cache. Punching holes would be simpler, but most file systems first write out what is punched.
+//! disk and in the page cache. Punching holes would be simpler, but a file system may first write out what is punched.
 
 use std::path::PathBuf;
 use std::sync::{Arc, Weak};
