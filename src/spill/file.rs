@@ -68,8 +68,10 @@ impl Drop for RunFile {
     fn drop(&mut self) {
         let file = self.file.get_mut().ok().and_then(Option::take);
         if let Some(file) = file.filter(|file| file.metadata().is_ok_and(|file| file.len() >= SLOW_TO_CLOSE)) {
-            // If no thread can be had, the file is closed here.
-            drop(thread::Builder::new().spawn(move || drop(file)));
+            // If no thread can be had, the file is closed at once.
+            let _ = thread::Builder::new().spawn(move || {
+                let _closed_here = file;
+            });
         }
     }
 }
