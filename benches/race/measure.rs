@@ -62,6 +62,16 @@ impl Bench {
         commands.iter().map(median).collect()
     }
 
+    /// The median of how many times longer `slow` takes than `fast`. They need the same memory, so they take turns, which
+    /// keeps the machine's drift out of the ratio.
+    pub fn median_ratio(&self, slow: &str, fast: &str) -> io::Result<f64> {
+        self.once(fast)?;
+        let ratio = |_| Ok(self.once(slow)?.seconds / self.once(fast)?.seconds);
+        let mut ratios = (0..self.runs.max(1)).map(ratio).collect::<io::Result<Vec<f64>>>()?;
+        ratios.sort_by(f64::total_cmp);
+        Ok(ratios[ratios.len() / 2])
+    }
+
     pub fn input_megabytes(&self) -> io::Result<f64> {
         Ok(fs::metadata(self.folder.join("in"))?.len() as f64 / 1e6)
     }

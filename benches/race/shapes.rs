@@ -131,8 +131,8 @@ pub fn cores(bench: &Bench) -> io::Result<()> {
     for job in crate::race::jobs().into_iter().filter(|job| bench.wants(job.name)) {
         data::write(&bench.folder.join("in"), bench.events, job.order, job.layout)?;
         let command = ours(job.arguments);
-        let figures = bench.medians(&[command.replacen("exec", "exec taskset -c 0", 1), command])?;
-        println!("| {} | {:.2}x |", job.name, figures[0].seconds / figures[1].seconds);
+        let on_one_core = command.replacen("exec", "exec taskset -c 0", 1);
+        println!("| {} | {:.2}x |", job.name, bench.median_ratio(&on_one_core, &command)?);
     }
     Ok(())
 }
