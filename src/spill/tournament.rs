@@ -3,7 +3,7 @@
 use std::hint::select_unpredictable;
 
 /// An input, and the prefix of its next key.
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy)]
 struct Head {
     prefix: u128,
     input: usize,

@@ -201,7 +201,7 @@ impl<'a, 'f> Scanner<'a, 'f> {
 }
 
 #[derive(Clone, Copy)]
-struct NoDigit;
+pub(super) struct NoDigit;
 
 impl Wanted for NoDigit {
     #[inline(always)]

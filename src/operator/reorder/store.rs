@@ -102,7 +102,11 @@ impl Block {
 
     /// The events that are still here, and their groups.
     fn held(&self, serial: u64) -> impl Iterator<Item = (Handle, u32)> + Clone {
-        self.present().map(move |at| (Handle(serial << Handle::INDEX_BITS).plus(self.index(at)), self.owners[at]))
+        self.present().map(move |position| self.held_at(position, serial))
+    }
+
+    fn held_at(&self, position: usize, serial: u64) -> (Handle, u32) {
+        (Handle(serial << Handle::INDEX_BITS).plus(self.index(position)), self.owners[position])
     }
 
     fn compacted(&self) -> Block {
@@ -265,7 +269,7 @@ impl Store {
         let block = self.blocks.front_mut()?.as_mut()?;
         let first = block.present().next()?;
         block.first = first;
-        self.oldest_few().next()
+        Some(block.held_at(first, self.first_serial))
     }
 
     /// The events that are left of the first block, and their groups.

@@ -12,7 +12,7 @@ use fearless_simd::u8x16;
 use super::outline::{Filling, Gap};
 use super::stencil::Step;
 use crate::event::Field;
-use crate::event::json::scan::{Scanner, Special, escape_end};
+use crate::event::json::scan::{NoDigit, Scanner, Special, escape_end};
 use crate::event::json::unescape;
 use crate::event::search::Wanted;
 
@@ -164,13 +164,13 @@ fn string_end<S: Simd>(simd: S, text: &[u8], mut at: u32) -> Option<(u32, bool)>
 #[inline(always)]
 fn short_number_end<S: Simd>(simd: S, text: &[u8], at: u32) -> Option<u32> {
     let bytes = text.get(at as usize..at as usize + 16)?;
-    let digits = (u8x16::from_slice(simd, bytes) - b'0').simd_le(9).to_bitmask() as u32;
+    let digits = !(NoDigit.among(u8x16::from_slice(simd, bytes)) as u16);
     let mut len = digits.trailing_ones();
     if len == 0 || (bytes[0] == b'0' && len > 1) {
         return None;
     }
     if *bytes.get(len as usize)? == b'.' {
-        len += 1 + NonZero::new((digits >> (len + 1)).trailing_ones())?.get();
+        len += 1 + NonZero::new((digits >> len >> 1).trailing_ones())?.get();
     }
     (bytes.get(len as usize)? | 0x20 != b'e').then_some(at + len)
 }
