@@ -24,17 +24,19 @@ pub(super) struct Readers {
 }
 
 impl Readers {
-    pub fn start(source: Box<dyn Source>, preparer: Option<Preparer>, threads: usize) -> Result<Readers> {
+    pub fn start(source: Box<dyn Source>, preparer: Option<Preparer>, cores: usize) -> Result<Readers> {
+        // Readers take turns at the input. With one to spare, a core has work while its reader waits for a turn.
+        let threads = cores + usize::from(cores > 1);
         let (queue, turns) = mpsc::unbounded_channel();
         let source = Arc::new(Mutex::new(Some(source)));
-        let room = Room::new(threads + 14);
+        let room = Room::new(cores + 14);
         for _ in 0..threads {
             let reader =
                 Reader { source: source.clone(), queue: queue.clone(), room: room.clone(), runtime: Handle::current() };
             let preparer = preparer.clone();
             spawn("read", move || {
                 while reader.work(preparer.as_ref()).is_some() {
-                    stock_block(threads);
+                    stock_block(cores);
                 }
             })?;
         }
