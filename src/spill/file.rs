@@ -9,7 +9,7 @@ use std::thread;
 
 use crate::error::{Error, Result};
 
-/// The kernel takes milliseconds to free a file of this size, which the merge need not wait for.
+/// The kernel takes milliseconds to free a file of this size. Waiting for that slowed a merge of gigabytes by a sixth.
 const SLOW_TO_CLOSE: u64 = 16 << 20;
 
 pub(super) struct RunFile {
