@@ -31,6 +31,11 @@ struct Ends {
 }
 
 impl Ends {
+    /// Whether events leave before the input has ended.
+    fn flows(&self, config: &Config) -> bool {
+        self.are_merged || !config.stages.iter().any(Stage::is_blocking)
+    }
+
     fn finish_report(&self, report: &Report) -> Result<()> {
         self.report.as_ref().map_or(Ok(()), |path| write_report(path, &format!("{}\n", serde_json::json!(report))))
     }
@@ -89,7 +94,7 @@ async fn run_files(config: &Config, source: &FileSource, ends: &Ends, mut enviro
     let (mut files, stop) = (Files::new(inputs, source)?, Stop::default());
     let (sinks, replacement) =
         open_sinks(config, ends, &files.inputs, environment.live, data_dir.as_ref(), &meters).await?;
-    let drains = environment.live && (ends.are_merged || !config.stages.iter().any(Stage::is_blocking));
+    let drains = environment.live && ends.flows(config);
     if drains {
         files.end_on(stop.clone())?;
     }
@@ -198,7 +203,11 @@ async fn open_sinks(
 ) -> Result<(Sinks, Option<Replacement>)> {
     let (mut sinks, mut replacement) = (Sinks::new(), None);
     let as_json = config.stages.iter().any(Stage::adds_fields);
-    let on = |port, sink: FileSink| if port == Port::Main { sink.for_main(inputs, as_json) } else { sink };
+    let on = |port, sink: FileSink| match port {
+        Port::Main if is_live && ends.flows(config) => sink.for_main(inputs, as_json),
+        Port::Main => sink.for_main(inputs, as_json).in_bulk(),
+        _ => sink,
+    };
     if let Some(path) = &ends.output {
         let sink;
         (sink, replacement) = Replacement::begin(path)?;

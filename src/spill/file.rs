@@ -1,12 +1,13 @@
 //! A file that runs have extents of. It has no name, so no exit, however sudden, leaves it behind.
 
 use std::fs::File;
-use std::io::{self, Read, Seek, SeekFrom, Write};
+use std::io;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 use std::thread;
 
+use crate::bulk::{BulkWriter, read_at};
 use crate::error::{Error, Result};
 
 /// The kernel takes milliseconds to free a file of this size. Waiting for that slowed a merge of gigabytes by a sixth.
@@ -14,7 +15,7 @@ const SLOW_TO_CLOSE: u64 = 16 << 20;
 
 pub(super) struct RunFile {
     /// `None` only while it is dropped.
-    file: Mutex<Option<File>>,
+    file: Option<Arc<File>>,
     dir: PathBuf,
 }
 
@@ -30,16 +31,14 @@ impl Extent {
         self.range.end - self.range.start
     }
 
-    pub fn write(&self, bytes: &[u8]) -> Result<()> {
-        self.file.at(self.range.start, |file| file.write_all(bytes)).map_err(failed(&self.file.dir, "write"))
+    pub fn write(&self, bytes: &[u8], bulk: &mut BulkWriter) -> Result<()> {
+        self.file.with("write", |file| bulk.write(file, self.range.start, bytes))
     }
 
     /// Takes bytes from its front, as many as it has and `room` can hold. Returns how many.
     pub fn take(&mut self, room: &mut [u8]) -> Result<usize> {
         let len = self.len().min(room.len() as u64) as usize;
-        self.file
-            .at(self.range.start, |file| file.read_exact(&mut room[..len]))
-            .map_err(failed(&self.file.dir, "read"))?;
+        self.file.with("read", |file| read_at(file, self.range.start, &mut room[..len]))?;
         self.range.start += len as u64;
         Ok(len)
     }
@@ -54,20 +53,24 @@ impl RunFile {
         let file = tempfile::tempfile_in(dir).map_err(failed(dir, "write"))?;
         #[cfg(unix)]
         file.set_permissions(std::os::unix::fs::PermissionsExt::from_mode(0o600)).map_err(failed(dir, "write"))?;
-        Ok(RunFile { file: Mutex::new(Some(file)), dir: dir.to_owned() })
+        Ok(RunFile { file: Some(Arc::new(file)), dir: dir.to_owned() })
     }
 
-    fn at(&self, offset: u64, then: impl FnOnce(&mut File) -> io::Result<()>) -> io::Result<()> {
-        let mut file = self.file.lock().unwrap_or_else(PoisonError::into_inner);
-        let file = file.as_mut().ok_or(io::ErrorKind::NotFound)?;
-        file.seek(SeekFrom::Start(offset)).and_then(|_| then(file))
+    /// Writes what `bulk` still holds of this file.
+    pub fn finish(&self, bulk: &mut BulkWriter) -> Result<()> {
+        self.with("write", |_| bulk.finish())
+    }
+
+    fn with(&self, verb: &str, then: impl FnOnce(&Arc<File>) -> io::Result<()>) -> Result<()> {
+        self.file.as_ref().map_or(Err(io::ErrorKind::NotFound.into()), then).map_err(failed(&self.dir, verb))
     }
 }
 
 impl Drop for RunFile {
     fn drop(&mut self) {
-        let file = self.file.get_mut().ok().and_then(Option::take);
-        if let Some(file) = file.filter(|file| file.metadata().is_ok_and(|file| file.len() >= SLOW_TO_CLOSE)) {
+        if let Some(file) =
+            self.file.take().filter(|file| file.metadata().is_ok_and(|file| file.len() >= SLOW_TO_CLOSE))
+        {
             // If no thread can be had, the file is closed at once.
             let _ = thread::Builder::new().spawn(move || {
                 let _closed_here = file;

@@ -21,6 +21,7 @@ pub(crate) use writer::RunWriter;
 
 use self::bands::Bands;
 use self::file::{Extent, RunFile};
+use crate::bulk::BulkWriter;
 use crate::error::Result;
 use crate::event::Batch;
 use crate::key::{encode, prefix};
@@ -93,6 +94,7 @@ impl Run {
 pub(crate) struct Runs {
     disk: Disk,
     bands: Bands,
+    bulk: BulkWriter,
     /// In order of their numbers. None is empty.
     runs: Vec<Run>,
     next_number: u64,
@@ -107,6 +109,7 @@ impl Runs {
         Runs {
             disk: disk.clone(),
             bands: Bands::new(disk.dir.clone(), disk.least_band as u64),
+            bulk: BulkWriter::default(),
             runs: Vec::new(),
             next_number: 0,
             first: None,
@@ -133,7 +136,7 @@ impl Runs {
         fill: impl FnOnce(&mut RunWriter<'_>) -> Result<()>,
     ) -> Result<()> {
         let in_memory = if self.disk.dir.is_none() && in_memory > 0 { usize::MAX } else { in_memory };
-        let run = writer::write(&mut self.bands, &self.disk, in_memory, fill)?;
+        let run = writer::write(&mut self.bands, &mut self.bulk, &self.disk, in_memory, fill)?;
         counts.spilled_runs += u64::from(run.is_on_disk());
         self.next_number += 1;
         self.keep([Run { number: self.next_number, ..run }]);
@@ -186,7 +189,7 @@ impl Runs {
     fn combine(&mut self, group: Vec<Run>, bound: u128) -> Result<Run> {
         let number = group.first().map_or(0, |run| run.number);
         let mut merge = Merge::new(group, bound, self.disk.io_buffer)?;
-        let run = writer::write(&mut self.bands, &self.disk, 0, |writer| {
+        let run = writer::write(&mut self.bands, &mut self.bulk, &self.disk, 0, |writer| {
             while let Some((key, event)) = merge.peek() {
                 writer.push(&[key], event)?;
                 merge.advance()?;

@@ -8,6 +8,7 @@ use std::thread::{self, JoinHandle};
 use super::bands::Bands;
 use super::file::Extent;
 use super::{Disk, HEADER_LEN, Run};
+use crate::bulk::BulkWriter;
 use crate::error::{Error, Result};
 use crate::event::{BLOCK_SIZE, Event, new_block, recycle};
 use crate::key::prefix;
@@ -20,21 +21,24 @@ pub(crate) struct RunWriter<'a> {
     first_key_len: usize,
     /// The buffer is written out rather than grow past this.
     limit: usize,
+    /// The thread has it while there is one.
+    bulk: &'a mut BulkWriter,
     behind: Option<Behind>,
 }
 
 /// A thread that writes one buffer while the next is filled.
-type Behind = (SyncSender<(Extent, Vec<u8>)>, JoinHandle<Result<()>>);
+type Behind = (SyncSender<(Extent, Vec<u8>)>, JoinHandle<Result<BulkWriter>>);
 
 pub(super) fn write(
     bands: &mut Bands,
+    bulk: &mut BulkWriter,
     disk: &Disk,
     in_memory: usize,
     fill: impl FnOnce(&mut RunWriter<'_>) -> Result<()>,
 ) -> Result<Run> {
     let limit = in_memory.max(disk.io_buffer.min(BLOCK_SIZE));
     let mut writer =
-        RunWriter { bands, disk, run: Run::default(), buffer: Vec::new(), first_key_len: 0, limit, behind: None };
+        RunWriter { bands, bulk, disk, run: Run::default(), buffer: Vec::new(), first_key_len: 0, limit, behind: None };
     fill(&mut writer)?;
     if !writer.run.is_on_disk() && in_memory > 0 {
         writer.run.memory = take(&mut writer.buffer);
@@ -42,6 +46,7 @@ pub(super) fn write(
         writer.flush()?;
     }
     writer.join()?;
+    writer.run.extents.back().map_or(Ok(()), |last| last.file.finish(writer.bulk))?;
     Ok(writer.run)
 }
 
@@ -86,14 +91,18 @@ impl RunWriter<'_> {
         }
         match &self.behind {
             Some((queue, _)) if full.len() <= BLOCK_SIZE => queue.send((extent, full)).or_else(|_| self.join()),
-            _ => self.join().and_then(|()| extent.write(&full)),
+            _ => self.join().and_then(|()| extent.write(&full, self.bulk)),
         }
     }
 
     fn start_thread(&mut self) -> Result<()> {
         let (queue, pieces) = sync_channel::<(Extent, Vec<u8>)>(4);
+        let mut bulk = take(self.bulk);
         let thread = thread::Builder::new().spawn(move || {
-            pieces.iter().try_for_each(|(extent, buffer)| extent.write(&buffer).map(|()| recycle(buffer)))
+            pieces
+                .iter()
+                .try_for_each(|(extent, buffer)| extent.write(&buffer, &mut bulk).map(|()| recycle(buffer)))?;
+            Ok(bulk)
         });
         self.behind = Some((queue, thread.map_err(Error::io("start a thread"))?));
         Ok(())
@@ -102,8 +111,8 @@ impl RunWriter<'_> {
     fn join(&mut self) -> Result<()> {
         let Some((queue, thread)) = self.behind.take() else { return Ok(()) };
         drop(queue);
-        thread
-            .join()
-            .unwrap_or_else(|_| Err(Error::Failed("the thread that writes sorted runs has stopped".to_owned())))
+        let stopped = |_| Error::Failed("the thread that writes sorted runs has stopped".to_owned());
+        *self.bulk = thread.join().map_err(stopped)??;
+        Ok(())
     }
 }

@@ -144,6 +144,17 @@ fn outputs_that_are_a_standard_stream_share_it() {
 }
 
 #[test]
+fn programs_that_share_an_output_file_keep_their_lines_whole_and_in_order() {
+    let shell = Shell::new();
+    shell.write("a", numbered((0..100_000).rev())).write("b", numbered((100_000..200_000).rev()));
+    shell.ok("{ echo first; streamsort sort -k .n a & streamsort sort -k .n b; wait; echo last; } > out");
+    let out = shell.read("out");
+    let events = out.strip_prefix("first\n").unwrap().strip_suffix("last\n").unwrap().split_inclusive('\n');
+    let (a, b): (Vec<_>, Vec<_>) = events.partition(|line| line.len() < numbered([100_000]).len());
+    assert!(a.concat() == numbered(0..100_000) && b.concat() == numbered(100_000..200_000));
+}
+
+#[test]
 fn a_closed_pipe_fails_a_run_whose_events_go_elsewhere() {
     let config = "transforms = [{ type = 'reorder', sort_paths = ['.n'], max_events = 1, on_late = 'route' }]
                   sinks = [{ type = 'stdout', input = 'late' }]";

@@ -1,15 +1,17 @@
 //! The `stdout` and `file` sinks.
 
 use std::fs::File;
-use std::io::{self, Write};
+use std::io::{self, Seek, SeekFrom, Write};
 use std::os::fd::AsFd;
 use std::path::Path;
 use std::sync::Arc;
 
 use async_trait::async_trait;
 use rustix::event::{PollFd, PollFlags, poll};
+use rustix::fs::{OFlags, fcntl_getfl};
 
 use super::Identity;
+use crate::bulk::BulkWriter;
 use crate::error::{Error, Result};
 use crate::event::{Batch, Encoding, Inputs};
 use crate::pipeline::Sink;
@@ -43,8 +45,9 @@ pub(super) fn widen_pipe(file: &File) {
 }
 
 pub(crate) struct FileSink {
-    pub(super) file: File,
+    pub(super) file: Arc<File>,
     pub(super) name: String,
+    bulk: Option<BulkWriter>,
     lines: Vec<u8>,
     /// Text and CSV are written as JSON, as those of their events are that a transform has changed.
     as_json: bool,
@@ -57,7 +60,8 @@ pub(crate) struct FileSink {
 impl FileSink {
     pub fn new(file: File, name: &str) -> FileSink {
         widen_pipe(&file);
-        FileSink { file, name: name.to_owned(), lines: Vec::new(), as_json: false, lacks_header: true, inputs: None }
+        let (file, name) = (Arc::new(file), name.to_owned());
+        FileSink { file, name, bulk: None, lines: Vec::new(), as_json: false, lacks_header: true, inputs: None }
     }
 
     pub fn stdout() -> Result<FileSink> {
@@ -76,6 +80,14 @@ impl FileSink {
     /// Makes it the main output of `inputs`, which has one format throughout.
     pub fn for_main(self, inputs: &Arc<Inputs>, as_json: bool) -> FileSink {
         FileSink { as_json, inputs: (!as_json).then(|| inputs.clone()), ..self }
+    }
+
+    /// For output that nobody waits for line by line. A file that is appended to has no places to write at.
+    pub fn in_bulk(self) -> FileSink {
+        let has_places = self.identity().is_some()
+            && (&*self.file).stream_position().is_ok()
+            && fcntl_getfl(&self.file).is_ok_and(|flags| !flags.contains(OFlags::APPEND));
+        FileSink { bulk: has_places.then(BulkWriter::default), ..self }
     }
 
     fn add_header(&mut self, inputs: &Inputs) {
@@ -101,14 +113,26 @@ impl FileSink {
             self.lines.extend_from_slice(&if self.as_json { event.json() } else { event.text() });
             self.lines.push(b'\n');
         }
-        self.write_all(&self.lines)
+        self.write_own_lines()
     }
 
-    fn write_all(&self, mut left: &[u8]) -> io::Result<()> {
+    fn write_own_lines(&mut self) -> io::Result<()> {
+        let lines = std::mem::take(&mut self.lines);
+        let written = self.write_all(&lines);
+        self.lines = lines;
+        written
+    }
+
+    fn write_all(&mut self, mut left: &[u8]) -> io::Result<()> {
+        if let Some(bulk) = &mut self.bulk {
+            // One step takes the place of these lines, so whoever shares the file writes before or after them.
+            let end = (&*self.file).seek(SeekFrom::Current(left.len() as i64))?;
+            return bulk.write(&self.file, end.saturating_sub(left.len() as u64), left);
+        }
         // Two sinks may share standard output, and their lines must not mix.
         let _turn = (self.name == STDOUT).then(|| io::stdout().lock());
         while !left.is_empty() {
-            match (&self.file).write(left) {
+            match (&*self.file).write(left) {
                 Ok(0) => return Err(io::ErrorKind::WriteZero.into()),
                 Ok(written) => left = &left[written..],
                 // Whoever started us may have made the pipe non-blocking.
@@ -131,6 +155,7 @@ impl Sink for FileSink {
     async fn close(&mut self) -> Result<()> {
         self.lines.clear();
         self.inputs.take().into_iter().for_each(|inputs| self.add_header(&inputs));
-        self.write_all(&self.lines).map_err(Error::io(format!("write {}", self.name)))
+        let written = self.write_own_lines().and_then(|()| self.bulk.as_mut().map_or(Ok(()), BulkWriter::finish));
+        written.map_err(Error::io(format!("write {}", self.name)))
     }
 }
