@@ -9,6 +9,7 @@ mod latency;
 mod measure;
 mod memory;
 mod race;
+mod scale;
 mod shapes;
 
 use std::io;
@@ -43,8 +44,8 @@ fn main() -> io::Result<()> {
     match part.as_deref() {
         None | Some("race") => race::run(&bench),
         Some("shapes") => shapes::run(&bench),
-        Some("scale") => shapes::scale(&bench),
-        Some("cores") => shapes::cores(&bench),
+        Some("scale") => scale::size(&bench),
+        Some("cores") => scale::cores(&bench),
         Some("memory") => memory::run(&bench),
         Some("latency") => latency::run(&bench),
         Some(other) => Err(io::Error::other(format!(

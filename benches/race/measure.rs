@@ -67,14 +67,18 @@ impl Bench {
     pub fn median_ratio(&self, slow: &str, fast: &str) -> io::Result<f64> {
         self.once(fast)?;
         let ratio = |_| Ok(self.once(slow)?.seconds / self.once(fast)?.seconds);
-        let mut ratios = (0..self.runs.max(1)).map(ratio).collect::<io::Result<Vec<f64>>>()?;
-        ratios.sort_by(f64::total_cmp);
-        Ok(ratios[ratios.len() / 2])
+        (0..self.runs.max(1)).map(ratio).collect::<io::Result<Vec<f64>>>().map(median)
     }
 
     pub fn input_megabytes(&self) -> io::Result<f64> {
         Ok(fs::metadata(self.folder.join("in"))?.len() as f64 / 1e6)
     }
+}
+
+pub fn median(values: impl IntoIterator<Item = f64>) -> f64 {
+    let mut values: Vec<f64> = values.into_iter().collect();
+    values.sort_by(f64::total_cmp);
+    values[values.len() / 2]
 }
 
 pub fn ours(arguments: &str) -> String {

@@ -1,10 +1,10 @@
-//! Whether the speed holds for other inputs, larger inputs, and fewer cores.
+//! Whether the speed holds for other inputs.
 
 use std::io;
 
 use crate::Bench;
 use crate::data::{self, Layout, Order, Request};
-use crate::measure::{PLAIN_COPY, ours};
+use crate::measure::ours;
 
 const USUAL_BYTES: u64 = 250;
 
@@ -102,37 +102,6 @@ pub fn run(bench: &Bench) -> io::Result<()> {
             cells.push(format!("{:.0}", bench.input_megabytes()? / figures[0].seconds));
         }
         println!("| {} | {} |", shape.name, cells.join(" | "));
-    }
-    Ok(())
-}
-
-pub fn scale(bench: &Bench) -> io::Result<()> {
-    println!(
-        "| Job | Time for ten times the events | With the output discarded | For a plain copy | Peak MiB, before and after |\n{}|",
-        "|---".repeat(5)
-    );
-    for job in crate::race::jobs().into_iter().filter(|job| bench.wants(job.name)) {
-        let measure = |events: u64| {
-            data::write(&bench.folder.join("in"), events, job.order, job.layout)?;
-            bench.medians(&[ours(job.arguments), ours(job.arguments) + " > /dev/null", PLAIN_COPY.to_owned()])
-        };
-        let (usual, large) = (measure(bench.events)?, measure(10 * bench.events)?);
-        let [own, discarding, copy] = [0, 1, 2].map(|at| large[at].seconds / usual[at].seconds);
-        println!(
-            "| {} | {own:.1}x | {discarding:.1}x | {copy:.1}x | {:.0}, {:.0} |",
-            job.name, usual[0].peak_mib, large[0].peak_mib
-        );
-    }
-    Ok(())
-}
-
-pub fn cores(bench: &Bench) -> io::Result<()> {
-    println!("| Job | Speed-up from all cores |\n|---|---|");
-    for job in crate::race::jobs().into_iter().filter(|job| bench.wants(job.name)) {
-        data::write(&bench.folder.join("in"), bench.events, job.order, job.layout)?;
-        let command = ours(job.arguments);
-        let on_one_core = command.replacen("exec", "exec taskset -c 0", 1);
-        println!("| {} | {:.2}x |", job.name, bench.median_ratio(&on_one_core, &command)?);
     }
     Ok(())
 }

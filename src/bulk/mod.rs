@@ -1,7 +1,7 @@
 //! Writes much data to regular files: through the page cache, or straight to the disk while that is faster.
 //!
-//! The cache is the faster as long as it gets pages cheaply. In a container at its memory limit, or in a virtual machine
-//! whose host has taken its free pages back, a large job would spend most of its time waiting for them.
+//! The cache is the faster as long as it gets pages cheaply. In a virtual machine whose host has taken its free pages
+//! back, a large job would spend most of its time waiting for them.
 
 mod route;
 mod system;
