@@ -65,8 +65,6 @@ struct Stage {
     /// Where in `memory` the bytes start, and where in the file.
     start: usize,
     offset: u64,
-    /// Where in `memory` the stage is full, which is an aligned place.
-    limit: usize,
 }
 
 impl Stage {
@@ -79,10 +77,10 @@ impl Stage {
                 self.begin(offset);
             }
             let part;
-            (part, bytes) = bytes.split_at(bytes.len().min(self.limit - self.memory.len()));
+            (part, bytes) = bytes.split_at(bytes.len().min(self.room()));
             self.memory.extend_from_slice(part);
             offset += part.len() as u64;
-            if self.memory.len() == self.limit {
+            if self.room() == 0 {
                 self.flush(target)?;
             }
         }
@@ -94,12 +92,16 @@ impl Stage {
         self.memory.reserve_exact(ALIGN + STAGE_LEN);
         let aligned = self.memory.as_ptr().addr().wrapping_neg() % ALIGN;
         (self.start, self.offset) = (aligned + (offset % ALIGN as u64) as usize, offset);
-        self.limit = aligned + STAGE_LEN;
         self.memory.resize(self.start, 0);
     }
 
     fn bytes(&self) -> &[u8] {
         &self.memory[self.start..]
+    }
+
+    /// A full stage ends at an aligned offset.
+    fn room(&self) -> usize {
+        STAGE_LEN - (self.offset % ALIGN as u64) as usize - self.bytes().len()
     }
 
     /// The ends that fill no aligned stretch go through the cache.

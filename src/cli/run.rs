@@ -31,9 +31,9 @@ struct Ends {
 }
 
 impl Ends {
-    /// Whether events leave before the input has ended.
-    fn flows(&self, config: &Config) -> bool {
-        self.are_merged || !config.stages.iter().any(Stage::is_blocking)
+    /// Whether events leave while a live input is still coming.
+    fn drains(&self, config: &Config, is_live: bool) -> bool {
+        is_live && (self.are_merged || !config.stages.iter().any(Stage::is_blocking))
     }
 
     fn finish_report(&self, report: &Report) -> Result<()> {
@@ -94,7 +94,7 @@ async fn run_files(config: &Config, source: &FileSource, ends: &Ends, mut enviro
     let (mut files, stop) = (Files::new(inputs, source)?, Stop::default());
     let (sinks, replacement) =
         open_sinks(config, ends, &files.inputs, environment.live, data_dir.as_ref(), &meters).await?;
-    let drains = environment.live && ends.flows(config);
+    let drains = ends.drains(config, environment.live);
     if drains {
         files.end_on(stop.clone())?;
     }
@@ -204,7 +204,7 @@ async fn open_sinks(
     let (mut sinks, mut replacement) = (Sinks::new(), None);
     let as_json = config.stages.iter().any(Stage::adds_fields);
     let on = |port, sink: FileSink| match port {
-        Port::Main if is_live && ends.flows(config) => sink.for_main(inputs, as_json),
+        Port::Main if ends.drains(config, is_live) => sink.for_main(inputs, as_json),
         Port::Main => sink.for_main(inputs, as_json).in_bulk(),
         _ => sink,
     };
