@@ -7,6 +7,17 @@ use crate::error::{Error, Result};
 use crate::event::{Batch, Event, Origin};
 use crate::now::{duration, nanos};
 
+/// The version of a snapshot's layout. Older ones are still read.
+pub(crate) const FORMAT: u64 = 2;
+
+/// What a machine needs to know of the snapshot that it loads.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Stored {
+    pub format: u64,
+    /// The memory budget to go on with.
+    pub budget: usize,
+}
+
 pub(crate) fn saving(write: impl FnOnce() -> io::Result<()>) -> Result<()> {
     write().map_err(Error::io("write a snapshot"))
 }
@@ -84,8 +95,13 @@ pub(crate) trait Get: Read {
     /// An instant, far enough from the ends of its type that arithmetic on it is safe.
     fn get_time(&mut self) -> io::Result<i128> {
         Some(self.get_i128()?)
-            .filter(|time| time.unsigned_abs() <= u128::MAX / 4)
+            .filter(|time| time.unsigned_abs() <= 1 << 125)
             .ok_or_else(|| damaged("a time is out of range"))
+    }
+
+    /// A flag that snapshots have had since format 2.
+    fn get_newer_flag(&mut self, stored: Stored) -> io::Result<bool> {
+        Ok(stored.format >= 2 && self.get_flag()?)
     }
 
     /// A number that must be under `limit`.

@@ -79,6 +79,7 @@ async fn run_journaled(config: &Config, ends: &Ends, environment: Environment) -
 async fn run_files(config: &Config, source: &FileSource, ends: &Ends, mut environment: Environment) -> Result<()> {
     let inputs = InputPath::find_all(if ends.inputs.is_empty() { &source.paths } else { &ends.inputs })?;
     environment.live = inputs.iter().any(InputPath::is_live);
+    environment.is_one_pipe = inputs.len() == 1;
     check_overlap(config, ends, &inputs)?;
     if config.stages.iter().any(|stage| matches!(stage.operation, Operation::Sort(..))) {
         // Else what each spill frees lingers beside the next run, and the peak creeps up by a third.

@@ -3,7 +3,7 @@
 use super::memory::Budget;
 use super::node::Node;
 use super::options::INSPECTION;
-use super::reorder::{LATE_TARGET, MAX_FUTURE, share};
+use super::reorder::{LATE_TARGET, MAX_FUTURE, share, source_paths};
 use super::table::{Faults, Table};
 use super::{ConfigError, Context, Environment, FileSource, Source, keys, read};
 use crate::key::{Axis, KeyType, Nulls};
@@ -32,6 +32,7 @@ impl Inspection {
         let table = Table::new(options, "inspect", INSPECTION, &faults);
         let mut fields = keys::fields(&table, context, false);
         fields.group_by = table.get("group_by", read::paths).unwrap_or_default();
+        fields.label_by = source_paths(&table, &fields.group_by);
         source.decoding.has_timezone = fields.has_timezone();
         match &fields.keys[..] {
             [_, _, ..] => table.refuse("sort_paths", "a range is measured along one key; give only the first"),

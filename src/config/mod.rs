@@ -53,6 +53,8 @@ pub struct Environment {
     pub cores: usize,
     /// How many partitions run the same transforms in this process, and share their memory budgets.
     pub(crate) lanes: usize,
+    /// Whether live input is a single pipe, whose events come in the order that one writer chose.
+    pub(crate) is_one_pipe: bool,
 }
 
 impl Default for Environment {
@@ -67,6 +69,7 @@ impl Default for Environment {
             spill_dir: None,
             cores,
             lanes: 1,
+            is_one_pipe: false,
         }
     }
 }

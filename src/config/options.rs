@@ -189,6 +189,15 @@ const MEMORY: &[Setting] = &[
 const GROUP_BY: Setting = option("group_by", Paths, "", "Treat each value of these paths apart");
 const MAX_FUTURE: Setting = option("max_future", Timeout, "1h", "How far ahead of the clock a time may be");
 
+const CATCH_UP: Setting = option(
+    "catch_up",
+    Timeout,
+    "range, 5s at least; off for files or one pipe",
+    "How long an event of a backlog holds back the later ones",
+);
+const WATERMARK_BY: Setting =
+    option("watermark_by", Paths, "", "The paths that name an event's source; range is measured from the slowest");
+
 const REORDER: &[Setting] = &[
     option("range", Range, "", "Release an event once the first key has moved this far past it: 5s, a number, or auto"),
     option("max_events", Count, "", "Hold at most this many events in each group"),
@@ -198,9 +207,15 @@ const REORDER: &[Setting] = &[
         "twice a duration range, max_range or source_timeout, else 30s",
         "Hold an event at most this long by the clock",
     ),
+    CATCH_UP,
     GROUP_BY,
     MAX_FUTURE,
-    option("expire_after", Timeout, "10m", "Forget a group that has been empty this long"),
+    option(
+        "expire_after",
+        Timeout,
+        "10m; off with sequence, or any on_late but forward",
+        "Forget a group that has been empty this long",
+    ),
     FORWARD_ERRORS,
     option(
         "on_late",
@@ -213,6 +228,7 @@ const REORDER: &[Setting] = &[
 /// The flags of `streamsort inspect`, beside those of its key and its source.
 pub(crate) const INSPECT: &[Setting] = &[
     GROUP_BY,
+    WATERMARK_BY,
     option("when", Vrl, "", "A VRL condition; events that fail it are left out"),
     option("order", Choice(&["ascending", "descending"]), "ascending", "The direction that the key should move in"),
     option("late_target", Share, "0.001", "Suggest the least range that leaves no more than this share late"),
@@ -225,7 +241,7 @@ pub(crate) const INSPECTION: &[&[Setting]] = &[TYPE, INSPECT, KEYS, MEMORY];
 const HARD_TIME: &[Setting] = &[
     option("max_range", Distance, "1m", "Where an automatic range starts, and the most it can be"),
     option("late_target", Share, "0.001", "The share of late events that an automatic range aims at"),
-    option("watermark_by", Paths, "", "The paths that name an event's source; range is measured from the slowest"),
+    WATERMARK_BY,
     option("source_timeout", Timeout, "1m", "Stop waiting for a source that has been quiet this long"),
     option("sequence", Switch, "false", "The first key is a counter: wait only at gaps, and report them"),
     option("sequence_start", Integer, "", "The counter's first value"),
@@ -274,7 +290,12 @@ const TOP_K: &[Setting] = &[
         "Give a result its window's start and end, or the end twice",
     ),
     option("on_error", ERROR_FATES, "drop", "What becomes of an event that cannot be read"),
-    option("on_late", Choice(&["forward", "route", "drop"]), "drop", "What becomes of a late event"),
+    option(
+        "on_late",
+        Choice(&["reopen", "forward", "route", "drop"]),
+        "reopen; drop with allowed_lateness or snapshot windows",
+        "What becomes of a late event; reopen ranks those of a window among themselves",
+    ),
 ];
 
 pub(crate) const WINDOWS: &[Kind] = &[
@@ -309,7 +330,7 @@ const TIMING: &[Setting] = &[
     option(
         "allowed_lateness",
         Duration,
-        "30s; no limit for regular files",
+        "30s, and longer for a backlog; no limit for regular files",
         "How far behind the greatest time windows stay open",
     ),
     option(

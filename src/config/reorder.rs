@@ -15,6 +15,8 @@ use crate::operator::reorder::{Range, Sequence, Settings};
 pub(super) const MAX_FUTURE: Nanos = 3600 * SECOND;
 pub(super) const LATE_TARGET: f64 = 0.001;
 const MAX_RANGE: Nanos = 60 * SECOND;
+const LEAST_CATCH_UP: Duration = Duration::from_secs(5);
+const EXPIRE_AFTER: Duration = Duration::from_secs(600);
 const SOURCE_TIMEOUT: Duration = Duration::from_secs(60);
 
 pub(super) fn read(table: &Table<'_>, context: Context<'_>) -> (Fields, Settings) {
@@ -44,12 +46,23 @@ pub(super) fn read(table: &Table<'_>, context: Context<'_>) -> (Fields, Settings
         _ => {}
     }
     let usual_hold = usual_hold(range, has_sources.then(|| source_timeout.unwrap_or(SOURCE_TIMEOUT)));
+    let catch_up = context.timeout(table, "catch_up", read::duration, usual_catch_up(range.filter(|_| !is_auto)));
+    if catch_up.is_some() && !rising_time && !has_sources && (range.is_some() || !table.has("range")) {
+        table.forbid(&["catch_up"], "it needs an ascending first key and a range that is a duration, or watermark_by");
+    }
+    // A group that has been forgotten cannot tell what is late, nor where its counter stood.
+    let may_forget = sequence.is_none() && table.word("on_late").is_none_or(|fate| fate == "forward");
+    let expire_after = context.timeout(table, "expire_after", read::duration, EXPIRE_AFTER);
     let settings = Settings {
         key_label: fields.keys.first().map(|key| key.label.clone()).unwrap_or_default(),
         max_events: table.get("max_events", read::count(0)),
         range,
         max_hold: context.timeout(table, "max_hold", read::duration, usual_hold),
-        expire_after: context.timeout(table, "expire_after", read::duration, Duration::from_secs(600)),
+        hold_yields: !table.has("max_hold") && context.environment.has_clock,
+        catch_up,
+        has_set_catch_up: table.has("catch_up"),
+        catches_up: follows_clock && catch_up.is_some(),
+        expire_after: expire_after.filter(|_| may_forget || table.has("expire_after")),
         follows_clock,
         late_target: is_auto.then(|| table.get("late_target", share).unwrap_or(LATE_TARGET)),
         has_sources,
@@ -69,12 +82,20 @@ pub(super) fn read(table: &Table<'_>, context: Context<'_>) -> (Fields, Settings
     (fields, settings)
 }
 
+fn as_duration(range: Option<Range>) -> Option<Duration> {
+    match range? {
+        Range { axis: Axis { is_time: true, .. }, distance: Number::Int(range) } => Some(duration(range)),
+        _ => None,
+    }
+}
+
+fn usual_catch_up(range: Option<Range>) -> Duration {
+    as_duration(range).unwrap_or_default().max(LEAST_CATCH_UP)
+}
+
 /// Twice the longest wait that is meant to happen, so that `max_hold` cuts neither short.
 fn usual_hold(range: Option<Range>, source_timeout: Option<Duration>) -> Duration {
-    let for_range = match range {
-        Some(Range { axis: Axis { is_time: true, .. }, distance: Number::Int(range) }) => Some(duration(2 * range)),
-        _ => None,
-    };
+    let for_range = as_duration(range).map(|range| 2 * range);
     match (for_range, source_timeout) {
         (_, Some(timeout)) => for_range.unwrap_or_default().max(2 * timeout),
         (Some(hold), None) => hold.max(Duration::from_secs(2)),
@@ -115,6 +136,10 @@ fn sources(table: &Table<'_>, group_by: &[Path]) -> Vec<Path> {
     } else if !table.has("range") {
         table.refuse("watermark_by", "it says where range is measured from, and there is none; set range");
     }
+    source_paths(table, group_by)
+}
+
+pub(super) fn source_paths(table: &Table<'_>, group_by: &[Path]) -> Vec<Path> {
     let paths = table.get("watermark_by", |node| match read::paths(node)? {
         paths if paths.is_empty() => {
             Err("it is empty; name the paths of an event's source, like [\".host\"]".to_owned())

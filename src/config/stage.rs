@@ -70,7 +70,7 @@ pub(super) fn read_all(nodes: &[Node], context: Context<'_>, faults: &Faults) ->
 fn read_one(node: &Node, context: Context<'_>, faults: &Faults) -> Option<Stage> {
     let (kind, table) = Table::typed(node, "transform", TRANSFORMS, None, faults)?;
     let name = table.get("name", read::text).unwrap_or_else(|| kind.to_owned());
-    let policy = policy(kind, &table, context);
+    let mut policy = policy(kind, &table, context);
     let operation = match kind {
         "select" => {
             Operation::Rewrite(Rewrite::Select(table.require("paths", "[\".timestamp\", \".message\"]", kept_paths)?))
@@ -84,6 +84,7 @@ fn read_one(node: &Node, context: Context<'_>, faults: &Faults) -> Option<Stage>
         }
         "top_k" => {
             let (fields, settings) = top_k::read(&table, context);
+            policy.on_late = if settings.reopens { OnLate::Reopen } else { policy.on_late };
             Operation::TopK(Box::new(fields), Box::new(settings))
         }
         _ => {

@@ -31,6 +31,14 @@ pub(super) fn read(table: &Table<'_>, context: Context<'_>) -> (Fields, Settings
             Windows::None
         }
     };
+    let is_grid = matches!(windows, Windows::Grid(_));
+    let reopens = table.word("on_late").map_or(is_grid && !timing.has_set_lateness, |fate| fate == "reopen");
+    if reopens && matches!(windows, Windows::Snapshot(_)) {
+        table.refuse(
+            "on_late",
+            "snapshot windows cannot be reopened, since a late event would split them; use \"route\"",
+        );
+    }
     let ties = match table.word("ties") {
         Some("dense") => Ties::Dense,
         Some("first") => Ties::First,
@@ -50,6 +58,7 @@ pub(super) fn read(table: &Table<'_>, context: Context<'_>) -> (Fields, Settings
         timing,
         disk: sort::disk(table, context),
         is_live: true,
+        reopens,
     };
     (fields, settings)
 }

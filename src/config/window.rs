@@ -2,6 +2,8 @@
 
 use std::time::Duration;
 
+use jiff::tz::TimeZone;
+
 use super::keys::{self, Inherited};
 use super::node::Value;
 use super::options::WINDOWS;
@@ -18,7 +20,6 @@ const MAX_OVERLAP: Nanos = 10_000;
 const USUAL_LATENESS: Nanos = 30 * SECOND;
 const LEAST_IDLE_TIMEOUT: Nanos = 120 * SECOND;
 
-#[derive(Clone, Copy)]
 pub(super) enum Window {
     None,
     Count(usize),
@@ -45,13 +46,9 @@ pub(super) fn read(parent: &Table<'_>, fields: &mut Fields, context: Context<'_>
     }
     let implied = if node.member("hop").is_some() { "hopping" } else { "tumbling" };
     let window = Table::typed(node, "window", WINDOWS, Some(implied), parent.faults).and_then(|(kind, table)| {
-        let shape = shape(kind, &table);
-        let size = match shape {
-            Some(Window::Count(_)) => return Some((shape?, Timing::default())),
-            Some(Window::Tumbling(grid) | Window::Hopping(grid)) => grid.size,
-            Some(Window::Snapshot(lifetime)) => lifetime.unwrap_or(0),
-            _ => 0,
-        };
+        if kind == "count" {
+            return Some((Window::Count(table.require("size", "1000", read::count(1))?), Timing::default()));
+        }
         let max_future = context.timeout(
             if table.has("max_future") { &table } else { parent },
             "max_future",
@@ -60,17 +57,23 @@ pub(super) fn read(parent: &Table<'_>, fields: &mut Fields, context: Context<'_>
         );
         fields.time = time_key("time_path", &table, context).map(|key| Key { max_future, ..key });
         fields.end = time_key("end_path", &table, context).filter(|_| kind == "snapshot");
-        let timing = timing(&table, size, context);
+        let shape = shape(kind, &table, fields.time.as_ref().and_then(|key| key.time.zone.as_ref()));
+        let size = match &shape {
+            Some(Window::Tumbling(grid) | Window::Hopping(grid)) => grid.size,
+            Some(Window::Snapshot(lifetime)) => lifetime.unwrap_or(0),
+            _ => 0,
+        };
+        let has_set_max_future = table.has("max_future") || parent.has("max_future");
+        let timing = Timing { has_set_max_future, ..timing(&table, size, context) };
         Some((shape?, timing))
     });
     window.unwrap_or((Window::None, Timing::default()))
 }
 
-fn shape(kind: &str, table: &Table<'_>) -> Option<Window> {
+fn shape(kind: &str, table: &Table<'_>, zone: Option<&TimeZone>) -> Option<Window> {
     let size = || table.require("size", "\"1m\"", read::positive_length);
     match kind {
-        "count" => table.require("size", "1000", read::count(1)).map(Window::Count),
-        "tumbling" => size().map(|size| Window::Tumbling(Grid { size, hop: size })),
+        "tumbling" => size().map(|size| Window::Tumbling(Grid::new(size, size, zone))),
         "hopping" => {
             let (size, hop) = size().zip(table.require("hop", "\"10s\"", read::positive_length))?;
             if hop > size {
@@ -85,7 +88,7 @@ fn shape(kind: &str, table: &Table<'_>) -> Option<Window> {
                     ),
                 );
             }
-            Some(Window::Hopping(Grid { size, hop }))
+            Some(Window::Hopping(Grid::new(size, hop, zone)))
         }
         _ if table.has("end_path") => {
             table.forbid(&["duration"], "an event ends at its end_path or after a duration, not both; remove one");
@@ -125,5 +128,11 @@ fn timing(table: &Table<'_>, size: Nanos, context: Context<'_>) -> Timing {
     let lateness = written.unwrap_or(USUAL_LATENESS);
     let usual_timeout: Duration = duration((size + lateness).max(LEAST_IDLE_TIMEOUT));
     let idle_timeout = context.timeout(table, "idle_timeout", read::duration, usual_timeout);
-    Timing { by_arrival: false, lateness: Some(lateness), has_set_lateness: written.is_some(), idle_timeout, has_clock }
+    Timing {
+        lateness: Some(lateness),
+        has_set_lateness: written.is_some(),
+        idle_timeout,
+        has_clock,
+        ..Timing::default()
+    }
 }

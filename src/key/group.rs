@@ -70,6 +70,11 @@ pub(crate) fn describe(mut name: &[u8]) -> String {
     crate::event::excerpt(&text)
 }
 
+/// Words that name a group in a message, or none if there is no `group_by`.
+pub(crate) fn of_group(name: &[u8]) -> String {
+    if name.is_empty() { String::new() } else { format!(" of group {}", describe(name)) }
+}
+
 fn read_nested<'a>(is_object: bool, mut rest: &'a [u8], out: &mut Vec<u8>) -> &'a [u8] {
     out.push(if is_object { b'{' } else { b'[' });
     while rest.first().is_some_and(|tag| *tag != END) {

@@ -32,6 +32,10 @@ pub struct Counts {
     pub dropped: u64,
     /// Events released early to stay within the memory budget.
     pub forced_releases: u64,
+    /// Events from a fast clock that left before their turn.
+    pub out_of_turn: u64,
+    /// Values that an aggregate could not read, and skipped.
+    pub skipped_values: u64,
     /// Empty groups forgotten after `expire_after` or at the memory budget.
     pub groups_forgotten: u64,
     /// Sources of `watermark_by` given up on, after `source_timeout` or at the memory budget.

@@ -2,6 +2,7 @@
 //!
 //! Nothing here is async or reads a clock. The same inputs at the same [`Now`]s give the same output.
 
+mod catch_up;
 mod counts;
 pub(crate) mod extract;
 mod fields;
@@ -31,6 +32,7 @@ pub(crate) use running::{Lookahead, Operator};
 use crate::error::Result;
 use crate::event::Batch;
 use crate::now::Now;
+use crate::state::Stored;
 
 /// A machine is given fewer events than this at a time, so that an index fits in 20 bits.
 pub(crate) const MAX_BATCH_EVENTS: usize = 1 << 20;
@@ -56,6 +58,11 @@ pub(crate) trait Machine: Send {
 
     fn advance(&mut self, out: &mut Outbox) -> Result<Progress>;
 
+    /// Whether the machine's clock has been put back so far that it must end, and begin anew, before the next input.
+    fn is_overtaken(&self, _now: Now) -> bool {
+        false
+    }
+
     /// When it next wants [`Input::Wake`], on the clock of [`Now::waited`].
     fn deadline(&self) -> Option<Duration>;
 
@@ -64,6 +71,6 @@ pub(crate) trait Machine: Send {
 
     fn save(&mut self, out: &mut dyn Write) -> Result<()>;
 
-    /// Replaces the state with a saved one, and the memory budget with `budget`.
-    fn load(&mut self, input: &mut dyn Read, budget: usize) -> Result<()>;
+    /// Replaces the state with a saved one.
+    fn load(&mut self, input: &mut dyn Read, stored: Stored) -> Result<()>;
 }

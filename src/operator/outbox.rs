@@ -49,6 +49,8 @@ pub(crate) enum OnLate {
     Flag,
     /// The machine has changed the event already.
     Clamp,
+    /// The machine ranks it apart.
+    Reopen,
     Route,
     Drop,
 }
@@ -189,9 +191,9 @@ impl Outbox {
         Ok(())
     }
 
-    /// Applies `on_late`. `cause` says why it is late, and what would help.
+    /// Applies `on_late`. `owner` names its group and source, and `cause` says why it is late and what would help.
     #[cold]
-    pub fn late(&mut self, event: Event<'_>, cause: impl FnOnce() -> String) {
+    pub fn late(&mut self, event: Event<'_>, owner: impl FnOnce() -> String, cause: impl FnOnce() -> String) {
         self.counts.late += 1;
         let fate = match self.policy.on_late {
             OnLate::Forward => {
@@ -206,6 +208,7 @@ impl Outbox {
                 self.emit(event);
                 "given the last key released and passed on"
             }
+            OnLate::Reopen => "kept for a further result of its window",
             OnLate::Route => {
                 self.push(Port::Late, event);
                 "sent to the late output"
@@ -215,7 +218,7 @@ impl Outbox {
                 "dropped"
             }
         };
-        self.warn("late", || format!("{}: a late event was {fate}: {}", event.place(), cause()));
+        self.warn("late", || format!("{}: a late event{} was {fate}: {}", event.place(), owner(), cause()));
     }
 
     /// Warns at a limited rate for each `kind`.
@@ -237,9 +240,15 @@ impl Outbox {
     /// At the end, gives the totals that the limit on warnings has hidden.
     pub fn summarize(&mut self) {
         if self.warned.values_mut().map(|warned| take(&mut warned.unsaid)).sum::<u64>() > 0 {
-            let Counts { name, received, late, error_codes, forced_releases, gaps, jumps, .. } = &self.counts;
-            let totals =
-                [("late", *late), ("released early", *forced_releases), ("missing in gaps", *gaps), ("jumps", *jumps)];
+            let Counts { name, received, error_codes, .. } = &self.counts;
+            let totals = [
+                ("late", self.counts.late),
+                ("released early", self.counts.forced_releases),
+                ("out of turn", self.counts.out_of_turn),
+                ("missing in gaps", self.counts.gaps),
+                ("jumps", self.counts.jumps),
+                ("values skipped in totals", self.counts.skipped_values),
+            ];
             let totals = totals.into_iter().chain(error_codes.clone());
             let totals: Vec<String> =
                 totals.filter(|(_, count)| *count > 0).map(|(kind, count)| format!("{count} {kind}")).collect();

@@ -12,6 +12,7 @@ use crate::event::{Batch, Field, Path, Selector};
 use crate::key::time::Years;
 use crate::key::{Program, Remapped};
 use crate::now::{Nanos, Now};
+use crate::state::Stored;
 
 #[derive(Clone, Debug)]
 pub(crate) enum Rewrite {
@@ -104,7 +105,7 @@ impl Machine for Relay {
         Ok(())
     }
 
-    fn load(&mut self, _: &mut dyn Read, _: usize) -> Result<()> {
+    fn load(&mut self, _: &mut dyn Read, _: Stored) -> Result<()> {
         Ok(())
     }
 }

@@ -11,10 +11,7 @@ use crate::error::{Error, Result};
 use crate::event::Batch;
 use crate::key::time::Years;
 use crate::now::{Nanos, Now};
-use crate::state::{self, Get, Put, damaged};
-
-/// The version of what [`Operator::save`] writes.
-const FORMAT: u64 = 1;
+use crate::state::{self, FORMAT, Get, Put, Stored, damaged};
 
 /// An operator's extractor, for other threads to run on batches that are still on their way.
 #[derive(Clone)]
@@ -154,6 +151,9 @@ impl Operator {
                     self.jobs.clear();
                     self.failure = Some(error);
                 }
+            } else if !self.jobs.is_empty() && self.machine.is_overtaken(self.now) {
+                self.machine.begin(Input::End, self.now);
+                self.is_advancing = true;
             } else if let Some(job) = self.jobs.pop_front() {
                 self.begin(job);
             } else {
@@ -213,8 +213,9 @@ impl Operator {
     }
 
     pub fn load(&mut self, input: &mut dyn Read) -> Result<()> {
-        state::loading(|| {
-            if input.get_u64()? != FORMAT {
+        let format = state::loading(|| {
+            let format = input.get_u64()?;
+            if !(1..=FORMAT).contains(&format) {
                 return Err(damaged(
                     "it is in a format that this version does not know; use the version that wrote it",
                 ));
@@ -222,8 +223,8 @@ impl Operator {
             self.budget = input.get_u64()?.try_into().unwrap_or(usize::MAX);
             self.now.waited = input.get_duration()?;
             self.years = Years::load(input)?;
-            Ok(())
+            Ok(format)
         })?;
-        self.machine.load(input, self.budget)
+        self.machine.load(input, Stored { format, budget: self.budget })
     }
 }

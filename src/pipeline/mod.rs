@@ -21,7 +21,7 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
 pub(crate) use delivery::{ConfirmingSink, Delivery};
 #[allow(unused_imports)]
-pub(crate) use durable::{DurableSource, Intake, Retry, Stopped};
+pub(crate) use durable::{DurableSource, Intake, Presence, Retry, Stopped};
 pub(crate) use journal::SinkId;
 #[cfg(any(test, streamsort_fuzzing))]
 pub(crate) use journal::tests::check_journal;

@@ -47,19 +47,28 @@ fn operator(stage: &Stage, environment: &Environment) -> Result<Operator> {
     let timing = |timing: Timing| {
         if environment.live { Ok(timing) } else { timing.for_files().ok_or_else(|| needs_time_path(stage)) }
     };
+    let reader = |fields: &Fields, timing: Timing| {
+        let mut fields = fields.clone();
+        // In a file, a date in the future is data, and has no stream to disturb.
+        if let Some(time) = fields.time.as_mut().filter(|_| !environment.live && !timing.has_set_max_future) {
+            time.max_future = None;
+        }
+        FieldReader::new(&fields)
+    };
     let disk =
         |disk: &Disk| disk.prepared(environment.spill_dir.as_ref(), stage.node.member("spill_dir").is_some(), budget);
     Ok(match &stage.operation {
         Operation::Reorder(fields, settings) => {
-            Operator::new(FieldReader::new(fields), Reorder::new(*settings.clone(), budget), outbox, budget)
+            let settings = settings.for_input(environment.live, environment.is_one_pipe);
+            Operator::new(FieldReader::new(fields), Reorder::new(settings, budget), outbox, budget)
         }
         Operation::Sort(fields, settings) => {
             let settings =
-                sort::Settings { timing: timing(settings.timing)?, disk: disk(&settings.disk)?, ..*settings };
-            Operator::new(FieldReader::new(fields), Sort::new(settings, budget), outbox, budget)
+                sort::Settings { timing: timing(settings.timing)?, disk: disk(&settings.disk)?, ..settings.clone() };
+            Operator::new(reader(fields, settings.timing), Sort::new(settings, budget), outbox, budget)
         }
         Operation::TopK(fields, settings) => {
-            let (reader, mut settings) = (FieldReader::new(fields), (**settings).clone());
+            let (reader, mut settings) = (reader(fields, settings.timing), (**settings).clone());
             (settings.timing, settings.disk, settings.is_live) =
                 (timing(settings.timing)?, disk(&settings.disk)?, environment.live);
             match settings.windows {

@@ -16,6 +16,8 @@ struct Options {
     max_hold: u64,
     /// With it, there is a `watermark_by`.
     source_timeout: Option<u64>,
+    /// How long after the first event it waits for sources that it has not met.
+    catch_up: u64,
     /// A sequence, and its start.
     sequence: Option<Option<i64>>,
     max_jump: Option<i64>,
@@ -29,12 +31,14 @@ impl Options {
     }
 
     fn toml(&self) -> String {
-        let Options { range, max_hold, on_late, .. } = self;
+        let Options { range, max_hold, on_late, catch_up, .. } = self;
         let lines = [
             Some(format!("range = {range}\nmax_hold = '{max_hold}ms'\non_late = '{on_late}'\non_error = 'route'")),
             self.descending.then(|| "order = 'descending'".to_owned()),
             self.max_events.map(|most| format!("max_events = {most}")),
-            self.source_timeout.map(|millis| format!("watermark_by = ['.from']\nsource_timeout = '{millis}ms'")),
+            self.source_timeout.map(|millis| {
+                format!("watermark_by = ['.from']\nsource_timeout = '{millis}ms'\ncatch_up = '{catch_up}ms'")
+            }),
             self.sequence.map(|_| "sequence = true".to_owned()),
             self.sequence.flatten().map(|start| format!("sequence_start = {}", self.written(start))),
             self.max_jump.map(|jump| format!("max_jump = {jump}")),
@@ -63,6 +67,7 @@ struct Group {
     aside: Option<(Item, u64)>,
     furthest: Option<i64>,
     last: Option<i64>,
+    now: u64,
     /// Each source's furthest key, and when it was heard.
     sources: BTreeMap<u8, (i64, u64)>,
     out: Vec<Value>,
@@ -74,6 +79,7 @@ struct Group {
 
 impl Group {
     fn add(&mut self, item: Item, now: u64, options: &Options) {
+        self.now = now;
         let is_far =
             self.furthest.zip(options.max_jump).is_some_and(|(furthest, jump)| (item.n - furthest).abs() > jump);
         match (is_far, self.aside) {
@@ -122,7 +128,10 @@ impl Group {
         let lowest = self.held[0].0.n;
         let pace = self.sources.values().map(|(furthest, _)| *furthest).min().or(self.furthest).unwrap();
         let is_next = options.sequence.is_some() && self.last.is_some_and(|last| lowest <= last + 1);
-        is_next || pace - lowest > options.range || options.max_events.is_some_and(|most| self.held.len() > most)
+        let is_opening = options.source_timeout.is_some() && self.now < options.catch_up;
+        is_next
+            || (pace - lowest > options.range && !is_opening)
+            || options.max_events.is_some_and(|most| self.held.len() > most)
     }
 
     fn release_while(&mut self, options: &Options, is_due: impl Fn(&Group) -> bool) {
@@ -147,6 +156,7 @@ impl Group {
     }
 
     fn tick(&mut self, now: u64, options: &Options) {
+        self.now = now;
         let is_due = |(_, came): &(Item, u64)| came + options.max_hold <= now;
         self.release_while(options, |group| group.held.iter().any(is_due));
         if self.aside.as_ref().is_some_and(is_due) {
@@ -166,6 +176,7 @@ fn plain() -> impl Strategy<Value = Options> {
             range,
             max_hold,
             source_timeout: None,
+            catch_up: max_hold * 7 % 100,
             sequence: None,
             max_jump: None,
             on_late: "forward",

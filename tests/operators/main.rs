@@ -1,11 +1,14 @@
 //! Each operator against a naive model, through the public interface, on a simulated clock.
 
 mod auto_range;
+mod catch_up;
 mod hard_time;
 mod inspect;
 mod keys;
 mod recording;
 mod reorder;
+mod shipper;
 mod sort;
 mod support;
 mod top_k;
+mod windows;

@@ -198,7 +198,9 @@ fn a_fast_clock_makes_no_other_event_late() {
     for second in 0..30 {
         rig.send(&[timed(2 + 2 * second, second as f64), timed(1 + 2 * second, second as f64 - 3.5)]).wait(1000);
     }
-    assert!(rig.ids(Port::Main).contains(&0), "it left at max_hold");
+    assert!(!rig.ids(Port::Main).contains(&0), "it waits while earlier events keep arriving");
+    assert!(rig.wait(9000).ids(Port::Main).contains(&0), "it leaves when none has for max_hold");
+    assert_eq!(rig.counts().out_of_turn, 1);
     let times: Vec<f64> = rig
         .finish()
         .values(Port::Main)
@@ -271,5 +273,14 @@ fn odd_events_among_iso_times_leave_the_others_their_keys_and_groups() {
         wanted.sort_by_key(|id| id % 5);
         assert_eq!(rig.lines(Port::Errors).len(), 600 - wanted.len());
         assert_eq!(ids, wanted);
+    }
+}
+
+#[test]
+fn a_group_is_not_forgotten_by_default_where_lateness_matters() {
+    for (option, forgets) in [("", true), ("on_late = 'drop'", false), ("sequence = true", false)] {
+        let mut rig = Rig::live(&format!("type = 'reorder'\nsort_paths = ['.id']\nmax_hold = '1s'\n{option}"));
+        rig.send(&[r#"{"id":9}"#]).wait(3_600_000).send(&[r#"{"id":1}"#]);
+        assert_eq!((rig.counts().groups_forgotten, rig.counts().late), (forgets.into(), (!forgets).into()), "{option}");
     }
 }

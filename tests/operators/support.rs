@@ -27,6 +27,8 @@ pub struct Rig {
     transform: Box<dyn Transform>,
     output: Vec<(Port, Batch)>,
     pub waited: Duration,
+    /// How far the machine's clock has moved while the waiting clock stood, in seconds.
+    pub clock_shift: i64,
 }
 
 impl Rig {
@@ -42,11 +44,21 @@ impl Rig {
         let mut environment = Environment::default();
         environment.live = live;
         let transform = streamsort::from_toml_in(toml, &environment).unwrap_or_else(|error| panic!("{error}\n{toml}"));
-        Rig { toml: toml.to_owned(), environment, transform, output: Vec::new(), waited: Duration::ZERO }
+        Rig {
+            toml: toml.to_owned(),
+            environment,
+            transform,
+            output: Vec::new(),
+            waited: Duration::ZERO,
+            clock_shift: 0,
+        }
     }
 
     fn now(&self) -> Now {
-        Now::new(SystemTime::UNIX_EPOCH + Duration::from_secs(START) + self.waited, self.waited)
+        Now::new(
+            SystemTime::UNIX_EPOCH + Duration::from_secs(START.saturating_add_signed(self.clock_shift)) + self.waited,
+            self.waited,
+        )
     }
 
     /// Sends the lines as one batch.
@@ -99,6 +111,11 @@ impl Rig {
 
     pub fn values(&self, port: Port) -> Vec<Value> {
         self.lines(port).iter().map(|line| serde_json::from_str(line).unwrap()).collect()
+    }
+
+    /// How many events have left through the main output.
+    pub fn emitted(&self) -> usize {
+        self.output.iter().filter(|(port, _)| *port == Port::Main).map(|(_, batch)| batch.len()).sum()
     }
 
     /// The field `id` of each event that has left through `port`.

@@ -136,7 +136,7 @@ fn repeated_requests(requests: &[Vec<Vec<u8>>], expected: &[Vec<u8>]) -> u64 {
 fn reorder_survives_with_an_automatic_range_sources_and_clamps() {
     let report = survives(
         "type = 'reorder'\nsort_paths = ['.ts']\nrange = 'auto'\nlate_target = 0.01\nwatermark_by = ['.host']\n\
-         max_jump = '1m'\non_late = 'clamp'\nmax_hold = 'off'\nsource_timeout = 'off'",
+         max_jump = '1m'\non_late = 'clamp'\nmax_hold = 'off'\nsource_timeout = 'off'\ncatch_up = 'off'",
     );
     assert!(report["late"].as_u64() > Some(0) && report["transforms"][0]["range"].as_f64() < Some(1.0), "{report}");
 }
@@ -154,8 +154,9 @@ fn reorder_survives_with_a_sequence_jumps_and_flags() {
 
 #[test]
 fn reorder_survives() {
-    let report =
-        survives("type = 'reorder'\nsort_paths = ['.ts']\nrange = '1s'\ngroup_by = ['.host']\nmax_hold = 'off'");
+    let report = survives(
+        "type = 'reorder'\nsort_paths = ['.ts']\nrange = '1s'\ngroup_by = ['.host']\nmax_hold = 'off'\ncatch_up = 'off'",
+    );
     assert_eq!((&report["emitted"], &report["late"]), (&report["received"], &json!(0)));
 }
 

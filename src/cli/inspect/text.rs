@@ -112,7 +112,9 @@ fn configuration(Answer { findings, late_target, source, options, .. }: &Answer)
     }
     lines.extend(["[[transforms]]".to_owned(), "type = \"reorder\"".to_owned()]);
     let is_clock_bound = findings.axis.is_time && !findings.axis.descending;
-    let shared = ["sort_paths", "order", "when", "group_by"].into_iter().chain(is_clock_bound.then_some("max_future"));
+    let shared = ["sort_paths", "order", "when", "group_by", "watermark_by"]
+        .into_iter()
+        .chain(is_clock_bound.then_some("max_future"));
     lines.extend(shared.filter_map(|name| Some(format!("{name} = {}", plainly(options.member(name)?)))));
     let (quote, label) = (if findings.axis.is_time { "\"" } else { "" }, &enough.rung.label);
     lines.push(format!(

@@ -19,13 +19,13 @@ use tonic::codec::CompressionEncoding;
 use tonic::codegen::http;
 use tonic::server::Grpc;
 use tonic::transport::Server;
-use tonic::transport::server::Connected;
+use tonic::transport::server::{Connected, TlsConnectInfo};
 use tonic::{Code, Request, Response, Status, Streaming};
 use tower::service_fn;
 
 use super::budget::Budget;
 use super::codec::Raw;
-use super::socket::Socket;
+use super::socket::{Sender, Socket};
 use super::{HEALTH_CHECK, PING, PUSH_EVENTS, root_cause, tls};
 use crate::config::vector::SourceSettings;
 use crate::error::{Error, Result};
@@ -134,7 +134,7 @@ impl Receiver {
     async fn accept(&self, listener: &TcpListener) -> (Socket, SocketAddr) {
         loop {
             match listener.accept().await.and_then(|accepted| accepted.0.set_nodelay(true).map(|()| accepted)) {
-                Ok((stream, peer)) => return (Socket(stream), peer),
+                Ok((stream, peer)) => return (Socket::new(stream), peer),
                 Err(error) => self.complain(Code::Unknown, format_args!("cannot accept a connection: {error}")),
             }
             // Out of file descriptors, the next try would fail at once.
@@ -178,6 +178,10 @@ impl Receiver {
 
     async fn push(self: Arc<Self>, request: Request<Streaming<Vec<u8>>>) -> Result<Response<Vec<u8>>, Status> {
         let later = |retry: Retry| Status::unavailable(retry.to_string());
+        let behind_tls = request.extensions().get::<TlsConnectInfo<Sender>>().map(TlsConnectInfo::get_ref);
+        if let Some(sender) = behind_tls.or(request.extensions().get::<Sender>()) {
+            sender.get_or_init(|| self.intake.presence());
+        }
         self.intake.ready().map_err(later)?;
         let batch = read(request.into_inner()).await.map_err(|status| self.refuse(status))?;
         let _share = self.budget.take(batch.footprint().min(2 * MAX_REQUEST)).map_err(|status| self.refuse(status))?;

@@ -11,25 +11,37 @@ use std::time::Duration;
 
 pub(crate) use self::findings::{Disorder, Findings, GroupDisorder, Outcome};
 use self::ladder::Ladder;
+use super::reorder::Sources;
 use super::{Counts, Extracted, Feed, Input, Machine, Named, Outbox, Progress};
 use crate::error::{Error, Result};
 use crate::event::{Batch, Event, Number};
 use crate::key::{Axis, group};
-use crate::now::Now;
+use crate::now::{Now, SECOND};
+use crate::state::Stored;
 
 const WORST_GROUPS: usize = 5;
 /// A key in a tree whose nodes are half full, and its turn in `arrivals`.
 const KEY_BYTES: usize = 52;
+/// `reorder` lets no time move the range that is more than `range` ahead of the clock. One pass serves all ranges, so
+/// this stands in for them.
+const TRUSTED_AHEAD: Number = Number::Int(SECOND);
 
 #[derive(Default)]
 struct Group {
     greatest: u128,
-    /// As `reorder` has it: no further than the machine's clock.
+    /// What `reorder` measures the range from: the slowest source, and no further than the machine's clock.
     furthest: u128,
+    /// When a new source last set `furthest` back: where that had been, and the lowest key then.
+    setback: Option<Box<Setback>>,
     /// The greatest key that has been forgotten, or 0.
     forgotten: u128,
     keys: usize,
     disorder: Disorder,
+}
+
+struct Setback {
+    furthest: u128,
+    lowest: u128,
 }
 
 /// A position has its low 32 bits clear, which leaves room to put a group's id above it.
@@ -50,6 +62,7 @@ pub(crate) struct Inspect {
     budget: usize,
     ladder: Ladder,
     groups: Named<Group>,
+    sources: Sources,
     /// How many events have had each [`filed`] key.
     keys: BTreeMap<u128, u32>,
     /// The group of each of `keys`, in order of arrival.
@@ -88,6 +101,7 @@ impl Inspect {
             budget,
             ladder,
             groups: Named::default(),
+            sources: Sources::default(),
             keys: BTreeMap::new(),
             arrivals: VecDeque::new(),
             total: Disorder::default(),
@@ -110,7 +124,7 @@ impl Inspect {
         }
     }
 
-    fn observe(&mut self, event: Event<'_>, name: &[u8], position: u128) {
+    fn observe(&mut self, event: Event<'_>, name: &[u8], source: &[u8], position: u128) {
         let id = self.groups.find_or_insert(name, Group::default);
         self.total.events += 1;
         self.bytes += event.bytes.len() as u64;
@@ -135,6 +149,7 @@ impl Inspect {
                 }
             }
         }
+        self.set_pace(id, source, position);
         self.remember(id, position);
         // A sample visits every key, so they are spaced by the number of keys.
         let spacing = self.keys.len() / if self.keys.len() < 20_000 { 64 } else { 4 };
@@ -147,6 +162,9 @@ impl Inspect {
         let Group { furthest, forgotten, greatest, .. } = self.groups[id];
         let successor = self.keys.range(filed(id, position) + 1..).next().map_or(greatest, |(key, _)| unfiled(*key).1);
         let mut ranges = self.ladder.releasing(furthest, successor);
+        if let Some(setback) = &self.groups[id].setback {
+            ranges = ranges.max(self.ladder.releasing(setback.furthest, successor.max(setback.lowest)));
+        }
         if position < forgotten {
             let at_least = ranges.max(self.ladder.releasing(furthest, forgotten));
             ranges = self.ladder.releasing(furthest, self.axis.just_past(position)).max(at_least);
@@ -155,10 +173,28 @@ impl Inspect {
         self.late[ranges] += 1;
     }
 
+    fn set_pace(&mut self, id: u32, source: &[u8], position: u128) {
+        let (group, reached) = (&mut self.groups[id], position.min(self.clock));
+        if source.is_empty() {
+            if position <= self.clock || self.axis.behind(position, TRUSTED_AHEAD) <= self.clock {
+                group.furthest = group.furthest.max(reached);
+            }
+            return;
+        }
+        self.sources.hear(id, source, reached, Duration::ZERO);
+        let before = std::mem::replace(&mut group.furthest, self.sources.pace(id).unwrap_or(reached));
+        let lowest = self.keys.range(filed(id, 0)..).next().map_or(0, |(key, _)| unfiled(*key).1);
+        if group.furthest < before && lowest < before {
+            group.setback = Some(Box::new(Setback { furthest: before, lowest }));
+        }
+        if self.sources.weight() > self.budget / 4 {
+            self.sources.remove_quietest();
+        }
+    }
+
     fn remember(&mut self, id: u32, position: u128) {
         let group = &mut self.groups[id];
         group.greatest = group.greatest.max(position);
-        group.furthest = group.furthest.max(position.min(self.clock));
         let events = self.keys.entry(filed(id, position)).or_insert_with(|| {
             group.keys += 1;
             self.arrivals.push_back(id);
@@ -185,12 +221,13 @@ impl Inspect {
         if group.keys == 0 {
             self.rank_group(id);
             self.groups.remove(id);
+            self.sources.remove_group(id);
             self.groups_forgotten += 1;
         }
     }
 
     fn footprint(&self) -> usize {
-        self.keys.len() * KEY_BYTES + self.groups.footprint()
+        self.keys.len() * KEY_BYTES + self.groups.footprint() + self.sources.footprint()
     }
 
     fn sample_held(&mut self) {
@@ -283,7 +320,7 @@ impl Machine for Inspect {
         let (batch, extracted) = std::mem::take(&mut self.feeding);
         while let Some(index) = self.feed.next_good(&batch, out)? {
             let position = self.axis.position(extracted.keys.prefix(index, 0).0);
-            self.observe(batch.event(index), extracted.groups.get(index), position);
+            self.observe(batch.event(index), extracted.groups.get(index), extracted.labels.get(index), position);
         }
         Ok(Progress::Done)
     }
@@ -300,7 +337,7 @@ impl Machine for Inspect {
         Err(Error::Failed("inspect has no snapshots".to_owned()))
     }
 
-    fn load(&mut self, _: &mut dyn Read, _: usize) -> Result<()> {
+    fn load(&mut self, _: &mut dyn Read, _: Stored) -> Result<()> {
         Err(Error::Failed("inspect has no snapshots".to_owned()))
     }
 }

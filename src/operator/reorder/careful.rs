@@ -69,7 +69,8 @@ impl Reorder {
     }
 
     /// Holds an event that is not set aside, or finds it late. Either way it tells of its source and of the disorder.
-    fn take_in(&mut self, id: u32, handle: Handle, label: &[u8], out: &mut Outbox) {
+    #[inline(never)]
+    pub(super) fn take_in(&mut self, id: u32, handle: Handle, label: &[u8], out: &mut Outbox) {
         let entry = Entry::new(handle, &self.store);
         let is_late = self.groups[id].is_late(&entry, &self.store);
         if let Some(jump) = self.settings.max_jump {
@@ -81,7 +82,10 @@ impl Reorder {
                 self.sources.hear(id, label, reached, self.now.waited);
             }
             if !is_late {
-                self.groups[id].furthest = self.groups[id].furthest.max(reached);
+                self.note_arrival(id, handle, axis.position(entry.prefix()));
+                if !self.came_far_ahead(handle) {
+                    self.groups[id].furthest = self.groups[id].furthest.max(reached);
+                }
             }
             let pace = self.auto.as_ref().map(|_| self.pace(id).max(reached));
             if let Some((auto, pace)) = self.auto.as_mut().zip(pace) {
@@ -89,7 +93,7 @@ impl Reorder {
             }
         }
         if is_late {
-            self.send_late(id, entry, out);
+            self.send_late(id, entry, label, out);
         } else {
             self.hold(id, entry, self.came_ahead(handle));
         }
@@ -98,15 +102,18 @@ impl Reorder {
 
     /// The position that a group's range is measured from.
     fn pace(&self, id: u32) -> u128 {
-        self.sources.pace(id).unwrap_or(self.groups[id].furthest)
+        let furthest = self.groups[id].furthest;
+        self.sources.pace(id).map_or(furthest, |slowest| slowest.min(furthest))
     }
 
-    /// Unlike the plain floor, this one can also go back. `arrived` is the key that has just come, or 0.
-    fn set_floor(&mut self, id: u32, arrived: u128) {
+    /// Works out anew the position below which a group's events leave, which a slow source or a wait can also lower.
+    /// `arrived` is the key that has just come, or 0.
+    pub(super) fn set_floor(&mut self, id: u32, arrived: u128) {
         let by_range = match (self.range_in_force(), self.pace(id)) {
             (Some(Range { axis, distance }), pace @ 1..) => axis.behind(pace, distance),
             _ => 0,
         };
+        let by_range = self.floor_with_waits(id, by_range);
         let group = &mut self.groups[id];
         group.floor = by_range.max(self.settings.sequence.map_or(0, |sequence| sequence.floor(group.line, arrived)));
         self.unsettled = Some(id);
@@ -117,12 +124,33 @@ impl Reorder {
         Some(self.auto.as_ref().map_or(range, |auto| Range { distance: Number::Float(auto.range()), ..range }))
     }
 
-    pub(super) fn send_late(&mut self, id: u32, entry: Entry, out: &mut Outbox) {
-        let (settings, group) = (&self.settings, &self.groups[id]);
+    /// `label` names its source.
+    pub(super) fn send_late(&mut self, id: u32, entry: Entry, label: &[u8], out: &mut Outbox) {
+        self.emit_released(out);
+        let (settings, group, name) = (&self.settings, &self.groups[id], self.groups.name(id));
         let cause = || lateness(settings, entry.prefix(), group.line);
+        let owner = || match label {
+            [] => group::of_group(name),
+            _ => format!("{} from {}", group::of_group(name), group::describe(label)),
+        };
         self.store.remove(entry.handle(), |event, _| match settings.clamp.as_ref().zip(group.extras.as_ref()) {
-            Some((key, extras)) => extras.clamp(event, key, |clamped| out.late(clamped, cause)),
-            None => out.late(event, cause),
+            Some((key, extras)) => extras.clamp(event, key, |clamped| out.late(clamped, owner, cause)),
+            None => out.late(event, owner, cause),
+        });
+    }
+
+    /// Counts an event from a fast clock that leaves before the clock has come near its time.
+    #[cold]
+    pub(super) fn note_out_of_turn(&self, id: u32, handle: Handle, out: &mut Outbox) {
+        let Some(Range { axis, .. }) = self.settings.range.filter(|_| self.came_far_ahead(handle)) else { return };
+        out.counts.out_of_turn += 1;
+        out.warn("ahead", || {
+            let (place, time) = (self.store.event(handle).place(), axis.position(self.store.prefix(handle).0));
+            let ahead = axis.describe_distance(axis.distance(time, self.store.clock_at_arrival(handle)));
+            format!(
+                "{place}: an event{} left out of turn: it came {ahead} ahead of this machine's clock; check both clocks, and the key's timezone",
+                self.of_group(id)
+            )
         });
     }
 
@@ -178,6 +206,7 @@ impl Reorder {
             let (place, leap) = (self.store.event(aside).place(), self.describe_jump(id, aside, jump));
             format!("{place}: {leap}, and no event came back, so the order starts afresh here")
         });
+        self.cancel_alarm(id);
         let label = self.edit_extras(id, take).aside_label;
         self.sources.remove_group(id);
         let group = &mut self.groups[id];
@@ -198,14 +227,11 @@ impl Reorder {
         )
     }
 
-    fn of_group(&self, id: u32) -> String {
-        match self.groups.name(id) {
-            [] => String::new(),
-            name => format!(" of group {}", group::describe(name)),
-        }
+    pub(super) fn of_group(&self, id: u32) -> String {
+        group::of_group(self.groups.name(id))
     }
 
-    fn edit_extras<T>(&mut self, id: u32, edit: impl FnOnce(&mut Extras) -> T) -> T {
+    pub(super) fn edit_extras<T>(&mut self, id: u32, edit: impl FnOnce(&mut Extras) -> T) -> T {
         self.groups[id].edit_extras(&mut self.group_bytes, edit)
     }
 

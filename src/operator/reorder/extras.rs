@@ -1,6 +1,7 @@
-//! What a group remembers only for `max_jump` or `on_late = "clamp"`.
+//! What a group remembers only for `max_jump`, `on_late = "clamp"`, or while it has [`Waits`].
 
 use super::store::Handle;
+use super::waits::Waits;
 use crate::event::{Event, Field, Origin, Path, Placement};
 
 #[derive(Debug, Default)]
@@ -14,6 +15,7 @@ pub(super) struct Extras {
     /// A copy of the event that drew the line for lateness. Copying each is cheaper than finding its key's spelling.
     pub released: Vec<u8>,
     pub released_origin: Origin,
+    pub waits: Option<Box<Waits>>,
 }
 
 impl Extras {
@@ -35,7 +37,12 @@ impl Extras {
         then(moved.with_field(&Path::field("clamped_from"), &own, Placement::Last, &mut second));
     }
 
+    pub fn is_unused(&self) -> bool {
+        self.furthest == 0 && self.aside.is_none() && self.released.is_empty() && self.waits.is_none()
+    }
+
     pub fn footprint(&self) -> usize {
-        size_of::<Extras>() + self.aside_label.capacity() + self.released.capacity()
+        let waits = self.waits.as_ref().map_or(0, |waits| waits.footprint());
+        size_of::<Extras>() + self.aside_label.capacity() + self.released.capacity() + waits
     }
 }

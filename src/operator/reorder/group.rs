@@ -5,6 +5,7 @@ use std::time::Duration;
 use super::extras::Extras;
 use super::queue::{Entry, Queue};
 use super::store::{Handle, Store};
+use super::waits::Waits;
 
 #[derive(Debug, Default)]
 pub(super) struct Group {
@@ -78,6 +79,17 @@ impl Group {
 
     pub fn aside(&self) -> Option<Handle> {
         self.extras.as_ref()?.aside
+    }
+
+    #[inline]
+    pub fn waits(&self) -> Option<&Waits> {
+        self.extras.as_ref()?.waits.as_deref()
+    }
+
+    /// Lets go of the waits, and of extras that held nothing else, so that the group can take the short path again.
+    pub fn end_waits(&mut self, total: &mut usize) {
+        self.edit_extras(total, |extras| extras.waits = None);
+        *total -= self.extras.take_if(|extras| extras.is_unused()).map_or(0, |extras| extras.footprint());
     }
 
     /// Keeps `total` in step with the memory that the extras take.

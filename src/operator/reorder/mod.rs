@@ -12,9 +12,10 @@ mod snapshot;
 mod sources;
 mod store;
 mod stragglers;
+mod waits;
 
 use std::cmp::Reverse;
-use std::collections::BinaryHeap;
+use std::collections::{BTreeSet, BinaryHeap};
 use std::io::{Read, Write};
 use std::mem::take;
 use std::time::Duration;
@@ -25,17 +26,21 @@ use self::group::Group;
 use self::queue::Entry;
 pub(crate) use self::sequence::Sequence;
 pub(crate) use self::settings::{Range, Settings};
-use self::sources::Sources;
+pub(crate) use self::sources::Sources;
 use self::store::{Handle, Store};
 use super::{Counts, Extracted, Feed, Input, Machine, Named, Outbox, Progress};
 use crate::error::Result;
 use crate::event::Number;
 use crate::now::{Nanos, Now, SECOND, nanos};
 use crate::prefetch::prefetch;
-use crate::state;
+use crate::state::{self, Stored};
 
 /// How many events are looked up, or copied out, together.
 const STRIDE: usize = 64;
+/// An item of [`Reorder::alarms`], in a tree whose nodes are half full.
+const ALARM_BYTES: usize = 56;
+/// An automatic range can shrink below the usual time in transit, so an event must be this old too to count as behind.
+const LEAST_AUTO_LAG: Nanos = 5 * SECOND;
 
 /// Invariants, between inputs:
 ///
@@ -59,11 +64,19 @@ pub(crate) struct Reorder {
     idle: BinaryHeap<Reverse<((Duration, u64), u32)>>,
     auto: Option<Auto>,
     sources: Sources,
+    /// When each group that has waits is next looked at.
+    alarms: BTreeSet<(Duration, u32)>,
+    /// The events before this have reached `max_hold`, but their groups wait. `None` if there are no such events.
+    overdue_before: Option<Handle>,
+    /// When the first batch came.
+    first_input: Option<Duration>,
     batches: u64,
     now: Now,
     /// The position of the machine's clock, and how far an event from ahead of it may move the line for lateness.
     clock: u128,
     horizon: u128,
+    /// An event below this position is part of a backlog.
+    behind: u128,
     feed: Feed,
     feeding: (Handle, Extracted),
     /// The groups of the next events of the batch, from this index on, as far as they existed.
@@ -91,10 +104,14 @@ impl Reorder {
             group_bytes: 0,
             empty_groups: 0,
             idle: BinaryHeap::new(),
+            alarms: BTreeSet::new(),
+            overdue_before: None,
+            first_input: None,
             batches: 0,
             now: Now::default(),
             clock: u128::MAX,
             horizon: u128::MAX,
+            behind: 0,
             feed: Feed::default(),
             feeding: Default::default(),
             found: Default::default(),
@@ -174,6 +191,8 @@ impl Reorder {
         if let Some(entry) = group.pop(from_ahead, &self.store) {
             if draws_line(&entry, self.horizon) {
                 group.draw_line(&entry, &self.store);
+            } else if !self.is_ending {
+                self.note_out_of_turn(id, entry.handle(), out);
             }
             self.released.push(entry.handle());
         }
@@ -218,8 +237,13 @@ impl Reorder {
         if oldest > self.prefetched && self.groups.len() > STRIDE {
             self.prefetch_oldest();
         }
+        self.release_towards(oldest, id, out)
+    }
+
+    /// Releases one event on the way to `oldest`, which has waited longest in its group.
+    fn release_towards(&mut self, oldest: Handle, id: u32, out: &mut Outbox) -> bool {
         if !self.is_plain {
-            if self.groups[id].aside() == Some(oldest) {
+            if self.groups[id].aside() == Some(oldest) && self.groups[id].len() == 0 {
                 self.start_afresh(id, out);
             }
             // In a sequence, those that waited for this one can follow it.
@@ -238,6 +262,34 @@ impl Reorder {
         true
     }
 
+    /// Deals with the next event that has reached `max_hold`.
+    fn end_hold(&mut self, out: &mut Outbox) -> bool {
+        let next = match self.overdue_before {
+            Some(before) => self.store.first_from(before),
+            None => self.store.oldest(),
+        };
+        let Some((handle, id)) = next else { return false };
+        let group = &self.groups[id];
+        let waits = self.settings.hold_yields && group.waits().is_some() && group.aside() != Some(handle);
+        match self.settings.range.filter(|_| waits) {
+            Some(range) => {
+                self.overdue_before = Some(handle.plus(1));
+                self.mark_overdue(id, handle, range.axis);
+                true
+            }
+            None if self.overdue_before.is_none() => self.release_towards_oldest(out),
+            None => self.release_towards(handle, id, out),
+        }
+    }
+
+    /// Moves `overdue_before` on to an event that is still here, so that no search for one starts far back.
+    fn skip_overdue(&mut self) {
+        let before =
+            self.overdue_before.filter(|before| self.store.oldest().is_some_and(|(oldest, _)| oldest < *before));
+        self.overdue_before =
+            before.map(|before| self.store.first_from(before).map_or(self.store.end(), |(next, _)| next));
+    }
+
     /// Asks for the groups of the next events in order of arrival, so that their cache misses overlap.
     fn prefetch_oldest(&mut self) {
         let next = self.store.oldest_few().take(STRIDE);
@@ -254,7 +306,7 @@ impl Reorder {
     }
 
     /// Forgets the group that has been empty longest, if its item is current. False if there are no items.
-    fn forget_next(&mut self, out: &mut Outbox) -> bool {
+    fn forget_next(&mut self, is_for_room: bool, out: &mut Outbox) -> bool {
         let Some(Reverse((listed, id))) = self.idle.pop() else { return false };
         let group = &mut self.groups[id];
         if group.len() > 0 || group.aside().is_some() {
@@ -263,6 +315,13 @@ impl Reorder {
             self.idle.push(Reverse((group.emptied, id)));
         } else {
             self.group_bytes -= group.footprint() + group.extras_footprint();
+            if is_for_room {
+                out.warn("forgotten", || {
+                    let group = self.of_group(id);
+                    format!("the memory budget is full, so the order{group} is forgotten and cannot tell what is late; raise memory_limit")
+                });
+            }
+            self.cancel_alarm(id);
             self.groups.remove(id);
             self.sources.remove_group(id);
             self.empty_groups -= 1;
@@ -275,7 +334,8 @@ impl Reorder {
     fn relieve(&mut self, out: &mut Outbox) -> bool {
         // A few empty groups cost little, and forgetting one forgets what is late in it.
         let empty_bytes = (self.groups.footprint() + self.group_bytes) / self.groups.len().max(1) * self.empty_groups;
-        if self.store.compact_one() || (self.groups.len() > 1 && empty_bytes > self.budget / 4 && self.forget_next(out))
+        if self.store.compact_one()
+            || (self.groups.len() > 1 && empty_bytes > self.budget / 4 && self.forget_next(true, out))
         {
             return true;
         }
@@ -283,7 +343,7 @@ impl Reorder {
             return self.forget_source(None, out);
         }
         if !self.release_towards_oldest(out) {
-            return (self.groups.len() > 1 && self.forget_next(out)) || self.forget_source(None, out);
+            return (self.groups.len() > 1 && self.forget_next(true, out)) || self.forget_source(None, out);
         }
         out.counts.forced_releases += 1;
         out.warn("budget", || {
@@ -293,7 +353,15 @@ impl Reorder {
     }
 
     fn hold_deadline(&self) -> Option<Duration> {
-        self.store.first_arrival()?.checked_add(self.settings.max_hold?)
+        let arrived = match self.overdue_before {
+            Some(before) => self.store.arrival(self.store.first_from(before)?.0),
+            None => self.store.first_arrival()?,
+        };
+        arrived.checked_add(self.settings.max_hold?)
+    }
+
+    fn alarm_deadline(&self) -> Option<Duration> {
+        self.alarms.first().map(|(at, _)| *at)
     }
 
     fn idle_deadline(&self) -> Option<Duration> {
@@ -304,13 +372,18 @@ impl Reorder {
     /// Does one piece of the work that follows a batch. False if there is none.
     fn tidy(&mut self, out: &mut Outbox) -> bool {
         self.emit_released(out);
+        self.skip_overdue();
         let is_due = |deadline: Option<Duration>| deadline.is_some_and(|deadline| deadline <= self.now.waited);
-        if self.is_ending || is_due(self.hold_deadline()) {
+        if self.is_ending {
             self.release_towards_oldest(out)
+        } else if is_due(self.hold_deadline()) {
+            self.end_hold(out)
+        } else if is_due(self.alarm_deadline()) {
+            self.ring_alarm()
         } else if is_due(self.source_deadline()) {
             self.forget_source(self.settings.source_timeout, out)
         } else if is_due(self.idle_deadline()) {
-            self.forget_next(out)
+            self.forget_next(false, out)
         } else if self.footprint() > self.room() {
             self.relieve(out)
         } else {
@@ -326,7 +399,12 @@ impl Reorder {
     fn footprint(&self) -> usize {
         let idle = self.idle.capacity() * size_of::<((Duration, u64), u32)>();
         let options = self.sources.footprint() + self.auto.as_ref().map_or(0, Auto::footprint);
-        self.store.footprint() + self.groups.footprint() + self.group_bytes + idle + options
+        self.store.footprint()
+            + self.groups.footprint()
+            + self.group_bytes
+            + idle
+            + options
+            + self.alarms.len() * ALARM_BYTES
     }
 
     fn set_time(&mut self, now: Now) {
@@ -339,6 +417,10 @@ impl Reorder {
             let margin = self.settings.max_hold.map_or(range, |hold| range.min(nanos(hold) / 2));
             self.clock = axis.position_of(Number::Int(now.wall));
             self.horizon = axis.position_of(Number::Int(now.wall - margin));
+            if self.settings.catches_up {
+                let lag = if self.auto.is_some() { range.max(LEAST_AUTO_LAG) } else { range };
+                self.behind = axis.position_of(Number::Int(now.wall - lag));
+            }
         }
     }
 }
@@ -363,6 +445,7 @@ impl Machine for Reorder {
         self.is_ending = matches!(input, Input::End);
         if let Input::Events(batch, mut extracted) = input {
             self.batches += 1;
+            self.first_input.get_or_insert(now.waited);
             self.found = Default::default();
             self.feed = Feed::new(batch.len(), &mut extracted);
             self.feeding = (self.store.admit(batch, take(&mut extracted.keys), now.waited, self.clock), extracted);
@@ -399,7 +482,10 @@ impl Machine for Reorder {
     }
 
     fn deadline(&self) -> Option<Duration> {
-        [self.hold_deadline(), self.source_deadline(), self.idle_deadline()].into_iter().flatten().min()
+        [self.hold_deadline(), self.alarm_deadline(), self.source_deadline(), self.idle_deadline()]
+            .into_iter()
+            .flatten()
+            .min()
     }
 
     fn measure(&self, counts: &mut Counts) {
@@ -415,8 +501,8 @@ impl Machine for Reorder {
         state::saving(|| self.write_snapshot(out))
     }
 
-    fn load(&mut self, input: &mut dyn Read, budget: usize) -> Result<()> {
-        *self = Reorder::new(self.settings.clone(), budget);
-        state::loading(|| self.read_snapshot(input))
+    fn load(&mut self, input: &mut dyn Read, stored: Stored) -> Result<()> {
+        *self = Reorder::new(self.settings.clone(), stored.budget);
+        state::loading(|| self.read_snapshot(input, stored))
     }
 }

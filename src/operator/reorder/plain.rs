@@ -12,19 +12,17 @@ impl Reorder {
         let id = self.group_of(index);
         let group = &mut self.groups[id];
         if group.is_late(&entry, &self.store) {
-            self.emit_released(out);
-            return self.send_late(id, entry, out);
+            return self.send_late(id, entry, &[], out);
         }
-        let mut is_ahead = false;
         if let Some(range) = self.settings.range {
             let position = range.axis.position(entry.prefix());
-            is_ahead = position > self.clock;
-            if position.min(self.clock) > group.furthest {
-                group.furthest = position.min(self.clock);
-                group.floor = range.axis.behind(group.furthest, range.distance);
+            if position > self.clock || position < self.behind || group.extras.is_some() {
+                return self.take_in(id, handle, &[], out);
+            } else if position > group.furthest {
+                (group.furthest, group.floor) = (position, range.axis.behind(position, range.distance));
             }
         }
-        self.hold(id, entry, is_ahead);
+        self.hold(id, entry, false);
         self.unsettled = Some(id);
     }
 
@@ -33,7 +31,9 @@ impl Reorder {
     #[inline(always)]
     pub(super) fn hold_stretch(&mut self) -> bool {
         match self.settings.range {
-            Some(range) if self.is_plain && self.has_one_group() && !self.feed.is_done() => self.hold_within(range) > 0,
+            Some(range) if self.is_plain && self.has_one_group() && !self.feed.is_done() => {
+                self.groups[0].extras.is_none() && self.hold_within(range) > 0
+            }
             _ => false,
         }
     }
@@ -45,7 +45,7 @@ impl Reorder {
         let room = self.settings.max_events.map_or(usize::MAX, |most| most.saturating_sub(len));
         for entry in store.entries(self.feeding.0, self.feed.good_stretch()).take(room) {
             let position = axis.position(entry.prefix());
-            if entry.prefix() <= group.line || position < group.floor || position > self.clock {
+            if entry.prefix() <= group.line || position < group.floor.max(self.behind) || position > self.clock {
                 break;
             }
             if position > group.furthest {

@@ -21,6 +21,13 @@ pub(crate) struct Settings {
     /// With `late_target`, the most that the range can be.
     pub range: Option<Range>,
     pub max_hold: Option<Duration>,
+    /// Whether `max_hold` is the default one, which yields to a group's waits.
+    pub hold_yields: bool,
+    /// How long to wait for the next event of a backlog, and for sources that `watermark_by` has not met.
+    pub catch_up: Option<Duration>,
+    pub has_set_catch_up: bool,
+    /// Whether an event that is behind the clock holds back the others.
+    pub catches_up: bool,
     pub expire_after: Option<Duration>,
     /// Whether the first key is a rising time that the machine's clock can be held against.
     pub follows_clock: bool,
@@ -36,6 +43,16 @@ pub(crate) struct Settings {
 }
 
 impl Settings {
+    /// Waiting is not timed on regular files. One pipe has no parts that run at different speeds, unless we are told so.
+    pub fn for_input(&self, is_live: bool, is_one_pipe: bool) -> Settings {
+        Settings {
+            hold_yields: self.hold_yields && is_live,
+            catch_up: self.catch_up.filter(|_| is_live),
+            catches_up: self.catches_up && is_live && (!is_one_pipe || self.has_set_catch_up),
+            ..self.clone()
+        }
+    }
+
     /// Whether the three bounds are all there is, so that events can take the short path.
     pub(super) fn is_plain(&self) -> bool {
         self.late_target.is_none()

@@ -7,16 +7,19 @@ use super::Reorder;
 use super::extras::Extras;
 use super::group::Group;
 use super::queue::Entry;
+use super::waits::Waits;
 use crate::event::{Batch, Origin};
 use crate::key::Column;
 use crate::operator::MAX_BATCH_EVENTS;
-use crate::state::{Get, Put};
+use crate::state::{Get, Put, Stored};
 
 impl Reorder {
     pub(super) fn write_snapshot(&self, out: &mut dyn Write) -> io::Result<()> {
         let ids: Vec<u32> = self.groups.ids().collect();
         let renumbered = |id: u32| ids.partition_point(|known| *known < id);
         out.put_u64(self.batches)?;
+        out.put_flag(self.first_input.is_some())?;
+        self.first_input.iter().try_for_each(|first| out.put_duration(*first))?;
         self.auto.iter().try_for_each(|auto| auto.save(out))?;
         out.put_len(ids.len())?;
         for &id in &ids {
@@ -44,14 +47,17 @@ impl Reorder {
         out.put_len(0)
     }
 
-    pub(super) fn read_snapshot(&mut self, input: &mut dyn Read) -> io::Result<()> {
+    pub(super) fn read_snapshot(&mut self, input: &mut dyn Read, stored: Stored) -> io::Result<()> {
         self.batches = input.get_u64()?;
+        self.first_input = input.get_newer_flag(stored)?.then(|| input.get_duration()).transpose()?;
         self.auto.iter_mut().try_for_each(|auto| auto.load(input))?;
         for _ in 0..input.get_u64()? {
-            let (name, group) = (input.get_bytes()?, read_group(input)?);
+            let (name, group) = (input.get_bytes()?, read_group(input, stored)?);
             self.group_bytes += group.footprint() + group.extras_footprint();
             self.empty_groups += 1;
-            self.groups.insert(&name, group);
+            let alarm = group.waits().and_then(|waits| waits.alarm);
+            let id = self.groups.insert(&name, group);
+            self.alarms.extend(alarm.map(|at| (at, id)));
         }
         for _ in 0..input.get_u64()? {
             let (id, label) = (input.get_index(self.groups.len())? as u32, input.get_bytes()?);
@@ -97,27 +103,30 @@ fn write_group(group: &Group, out: &mut dyn Write) -> io::Result<()> {
     out.put_u128(extras.furthest)?;
     out.put_bytes(&extras.aside_label)?;
     out.put_bytes(&extras.released)?;
-    out.put_u64(extras.released_origin.0)
+    out.put_u64(extras.released_origin.0)?;
+    out.put_flag(extras.waits.is_some())?;
+    extras.waits.iter().try_for_each(|waits| waits.save(out))
 }
 
-fn read_group(input: &mut dyn Read) -> io::Result<Group> {
+fn read_group(input: &mut dyn Read, stored: Stored) -> io::Result<Group> {
     Ok(Group {
         line: input.get_u128()?,
         floor: input.get_u128()?,
         furthest: input.get_u128()?,
         line_rest: input.get_bytes()?,
         emptied: (input.get_duration()?, input.get_u64()?),
-        extras: input.get_flag()?.then(|| read_extras(input)).transpose()?,
+        extras: input.get_flag()?.then(|| read_extras(input, stored)).transpose()?,
         ..Group::default()
     })
 }
 
-fn read_extras(input: &mut dyn Read) -> io::Result<Box<Extras>> {
+fn read_extras(input: &mut dyn Read, stored: Stored) -> io::Result<Box<Extras>> {
     Ok(Box::new(Extras {
         furthest: input.get_u128()?,
         aside: None,
         aside_label: input.get_bytes()?,
         released: input.get_bytes()?,
         released_origin: Origin(input.get_u64()?),
+        waits: input.get_newer_flag(stored)?.then(|| Waits::load(input).map(Box::new)).transpose()?,
     }))
 }

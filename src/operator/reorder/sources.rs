@@ -21,7 +21,7 @@ struct Source {
 }
 
 /// Every step is O(log sources), in one group or many.
-pub(super) struct Sources {
+pub(crate) struct Sources {
     /// Named by the group's id and then the values of `watermark_by`.
     named: Named<Source>,
     /// Group, furthest position and source.

@@ -154,8 +154,9 @@ impl Store {
         self.block_bytes += block.footprint();
         self.weight += block.weight;
         self.events += block.events;
+        let first = self.end();
         self.blocks.push_back(Some(Box::new(block)));
-        Handle((self.first_serial + self.blocks.len() as u64 - 1) << Handle::INDEX_BITS)
+        first
     }
 
     #[inline(always)]
@@ -270,6 +271,26 @@ impl Store {
         let first = block.present().next()?;
         block.first = first;
         Some(block.held_at(first, self.first_serial))
+    }
+
+    /// The first event from `from` on, and its group.
+    pub fn first_from(&self, from: Handle) -> Option<(Handle, u32)> {
+        let skipped = (from.serial().saturating_sub(self.first_serial) as usize).min(self.blocks.len());
+        (self.first_serial + skipped as u64..).zip(self.blocks.range(skipped..)).find_map(|(serial, block)| {
+            let block = block.as_ref()?;
+            let start = if serial == from.serial() { block.position(from) } else { 0 };
+            let position = (start..block.owners.len()).find(|position| block.owners[*position] != GONE)?;
+            Some(block.held_at(position, serial))
+        })
+    }
+
+    /// The handle that the next event to come will have.
+    pub fn end(&self) -> Handle {
+        Handle((self.first_serial + self.blocks.len() as u64) << Handle::INDEX_BITS)
+    }
+
+    pub fn arrival(&self, handle: Handle) -> Duration {
+        self.block(handle).arrived
     }
 
     /// The events that are left of the first block, and their groups.

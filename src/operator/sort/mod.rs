@@ -16,12 +16,13 @@ use super::{Counts, Feed, Input, Machine, Outbox, Progress};
 use crate::error::Result;
 use crate::event::{Event, Inputs, shed_spare};
 use crate::now::{Nanos, Now};
-use crate::spill::{Disk, Merge, Runs, window_key};
+use crate::spill::{Disk, Merge, Runs, window_key, window_of};
+use crate::state::Stored;
 
 /// About what the allocator and the buffers of a spill take beside the pile, whose size it hardly depends on.
 const ALLOCATOR_KEEPS: usize = 40 << 20;
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Debug)]
 pub(crate) enum Windows {
     None,
     Count(usize),
@@ -65,10 +66,10 @@ pub(crate) struct Sort {
 
 impl Sort {
     pub fn new(settings: Settings, budget: usize) -> Sort {
-        let mut watermark = Watermark::new(settings.timing);
-        if !matches!(settings.windows, Windows::Tumbling(_)) {
-            watermark.mark = 0;
-        }
+        let watermark = match &settings.windows {
+            Windows::Tumbling(grid) => Watermark::new(settings.timing, Some(grid.clone())),
+            Windows::None | Windows::Count(_) => Watermark::counting(),
+        };
         Sort {
             runs: Runs::new(&settings.disk),
             settings,
@@ -107,15 +108,13 @@ impl Sort {
                     self.watermark.mark += Nanos::from(self.counted == 0);
                     end
                 }
-                Windows::Tumbling(grid) => {
+                Windows::Tumbling(_) => {
                     let time = self.watermark.time_of(times, index);
-                    let end = grid.last_end(time);
-                    if end <= self.watermark.mark {
-                        out.late(batch.event(index), || self.watermark.explain_late(time));
+                    if !self.watermark.admit(time) {
+                        out.late(batch.event(index), String::new, || self.watermark.explain_late(time));
                         continue;
                     }
-                    self.watermark.observe(time, end);
-                    end
+                    self.watermark.slot.last_end
                 }
             };
             if (end, index) != (window, stretch.end) {
@@ -181,12 +180,17 @@ impl Sort {
                 if sent < sorted.entries.len() {
                     return Ok(Some(Leaving::Memory(sorted, sent)));
                 }
+                self.watermark.note_left(sorted.window);
                 self.pile.release(sorted, |arrived, events| {
                     out.counts.held_times.record(self.now.waited.saturating_sub(arrived), events)
                 });
             }
             Leaving::Disk(mut merge) => {
-                while let Some((_, event)) = merge.peek() {
+                let is_timed = matches!(self.settings.windows, Windows::Tumbling(_));
+                while let Some((key, event)) = merge.peek() {
+                    if is_timed {
+                        self.watermark.note_left(window_of(key));
+                    }
                     out.emit(Event { inputs: self.inputs.as_ref(), ..event });
                     merge.advance()?;
                     if out.is_full() {
@@ -240,6 +244,10 @@ impl Machine for Sort {
         Ok(Progress::More)
     }
 
+    fn is_overtaken(&self, now: Now) -> bool {
+        self.watermark.is_overtaken(now)
+    }
+
     fn deadline(&self) -> Option<Duration> {
         self.watermark.deadline(self.first_window())
     }
@@ -255,9 +263,9 @@ impl Machine for Sort {
         self.runs.save(out)
     }
 
-    fn load(&mut self, input: &mut dyn Read, budget: usize) -> Result<()> {
-        *self = Sort { inputs: self.inputs.take(), ..Sort::new(self.settings.clone(), budget) };
-        crate::state::loading(|| self.read_snapshot(input))?;
+    fn load(&mut self, input: &mut dyn Read, stored: Stored) -> Result<()> {
+        *self = Sort { inputs: self.inputs.take(), ..Sort::new(self.settings.clone(), stored.budget) };
+        crate::state::loading(|| self.read_snapshot(input, stored))?;
         self.runs = Runs::load(&self.settings.disk, input)?;
         Ok(())
     }

@@ -9,7 +9,7 @@ use super::Sort;
 use crate::event::Batch;
 use crate::key::Column;
 use crate::now::Nanos;
-use crate::state::{Get, Put};
+use crate::state::{Get, Put, Stored};
 
 /// Events that have been read back, to become one block.
 #[derive(Default)]
@@ -37,8 +37,8 @@ impl Sort {
         out.put_option(None)
     }
 
-    pub(super) fn read_snapshot(&mut self, input: &mut dyn Read) -> io::Result<()> {
-        self.watermark.load(input)?;
+    pub(super) fn read_snapshot(&mut self, input: &mut dyn Read, stored: Stored) -> io::Result<()> {
+        self.watermark.load(input, stored)?;
         self.counted = input.get_index(usize::MAX)?;
         let mut refill = Refill::default();
         while input.get_flag()? {

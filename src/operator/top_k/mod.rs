@@ -4,6 +4,7 @@ mod alive;
 mod best;
 mod panes;
 mod ranker;
+mod ranking;
 mod rows;
 mod snapshot_windows;
 mod sum;
@@ -21,7 +22,7 @@ use crate::event::Path;
 use crate::now::Nanos;
 use crate::spill::Disk;
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Debug)]
 pub(crate) enum Windows {
     None,
     Grid(Grid),
@@ -40,6 +41,14 @@ pub(crate) struct Settings {
     pub disk: Disk,
     pub totals: Option<Totalling>,
     pub is_live: bool,
+    /// Whether late events are ranked among themselves.
+    pub reopens: bool,
+}
+
+impl Settings {
+    fn grid(&self) -> Option<Grid> {
+        if let Windows::Grid(grid) = &self.windows { Some(grid.clone()) } else { None }
+    }
 }
 
 /// How events become rows.

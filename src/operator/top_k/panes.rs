@@ -109,10 +109,10 @@ impl<S: Summary> Panes<S> {
         Panes { rules, grid, budget, panes: BTreeMap::new(), runs: Runs::new(disk), closed: DAWN, due: None, bytes: 0 }
     }
 
-    /// Notes a watermark that has not reached `due`.
+    /// Notes the time by which windows are closed, which has not reached `due`.
     #[inline]
-    pub fn pass(&mut self, mark: Nanos) {
-        self.closed = mark;
+    pub fn pass(&mut self, closed: Nanos) {
+        self.closed = closed;
     }
 
     #[inline(always)]
@@ -125,7 +125,7 @@ impl<S: Summary> Panes<S> {
     #[inline]
     pub fn update(&mut self, start: Nanos, name: &[u8], change: impl FnOnce(&mut S, &S::Rules)) {
         let pane = self.panes.entry(start).or_insert_with(|| {
-            let end = self.grid.first_end(start.max(self.closed));
+            let end = self.grid.slot(start.max(self.closed)).first_end;
             self.due = Some(self.due.map_or(end, |due| due.min(end)));
             let pane = Pane { summaries: Named::default(), bytes: 0, entries: 0 };
             self.bytes += pane.footprint();
@@ -151,12 +151,12 @@ impl<S: Summary> Panes<S> {
         let mut after = self.closed;
         self.runs.add(in_memory, counts, |writer| {
             while let Some(first) = self.panes.first_entry() {
-                let end = self.grid.first_end(after.max(*first.key()));
-                if self.grid.last_end(*first.key()) <= after {
+                let end = self.grid.slot(after.max(*first.key())).first_end;
+                if self.grid.slot(*first.key()).last_end <= after {
                     self.bytes -= first.remove().footprint();
                 } else if end <= through {
                     write_window(
-                        self.panes.range(end - self.grid.size..end).map(|(_, pane)| pane),
+                        self.panes.range(self.grid.start(end)..end).map(|(_, pane)| pane),
                         end,
                         &self.rules,
                         writer,
@@ -188,7 +188,8 @@ impl<S: Summary> Panes<S> {
     }
 
     fn find_due(&mut self) {
-        let in_memory = self.panes.first_key_value().map(|(start, _)| self.grid.first_end(self.closed.max(*start)));
+        let in_memory =
+            self.panes.first_key_value().map(|(start, _)| self.grid.slot(self.closed.max(*start)).first_end);
         self.due = in_memory.into_iter().chain(self.runs.first_window()).min();
     }
 

@@ -47,6 +47,7 @@ impl Ranks {
 pub(super) struct Stamp {
     path: Path,
     aligns_to_end: bool,
+    is_late: bool,
     /// The window's start and end, as members of a JSON object.
     span: String,
     field: Vec<u8>,
@@ -54,14 +55,15 @@ pub(super) struct Stamp {
 }
 
 impl Stamp {
-    pub fn new(settings: &Settings) -> Stamp {
+    pub fn new(settings: &Settings, is_late: bool) -> Stamp {
         let (path, aligns_to_end) = (settings.result_field.clone(), settings.aligns_to_end);
-        Stamp { path, aligns_to_end, span: String::new(), field: Vec::new(), result: Vec::new() }
+        Stamp { path, aligns_to_end, is_late, span: String::new(), field: Vec::new(), result: Vec::new() }
     }
 
     pub fn set_window(&mut self, start: Nanos, end: Nanos) {
         let start = if self.aligns_to_end { end } else { start };
         self.span = format!(r#","start":"{}","end":"{}""#, rfc3339(start), rfc3339(end));
+        self.span += if self.is_late { r#","late":true"# } else { "" };
     }
 
     pub fn emit(&mut self, event: Event<'_>, rank: usize, out: &mut Outbox) {

@@ -12,11 +12,12 @@ use super::ranker::Stamp;
 use crate::error::{Error, Result};
 use crate::event::{Batch, Event, Origin};
 use crate::key::encode::TIME_LEN;
+use crate::key::group;
 use crate::now::{Nanos, Now};
 use crate::operator::window::Watermark;
 use crate::operator::{Counts, Extracted, Feed, Input, Machine, Named, Outbox, Progress};
 use crate::spill::{Merge, Runs, window_key, window_of};
-use crate::state::{self, Get, Put};
+use crate::state::{self, Get, Put, Stored};
 
 /// A start or an end, as a record: its key, and for a start the event followed by its end.
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
@@ -60,8 +61,8 @@ impl SnapshotTopK {
     pub fn new(settings: Settings, lifetime: Option<Nanos>, budget: usize) -> SnapshotTopK {
         SnapshotTopK {
             runs: Runs::new(&settings.disk),
-            watermark: Watermark::new(settings.timing),
-            stamp: Stamp::new(&settings),
+            watermark: Watermark::new(settings.timing, None),
+            stamp: Stamp::new(&settings, false),
             settings,
             lifetime,
             budget,
@@ -88,12 +89,13 @@ impl SnapshotTopK {
 
     fn place(&mut self, index: usize, out: &mut Outbox) -> Result<()> {
         let (start, event) = (self.watermark.time_of(&self.extracted.times, index), self.batch.event(index));
-        if start < self.watermark.mark {
-            out.late(event, || self.watermark.explain_late(start));
+        if start < self.watermark.closed() {
+            let owner = || group::of_group(self.extracted.groups.get(index));
+            out.late(event, owner, || self.watermark.explain_late(start));
             return Ok(());
         }
         let end = self.extracted.ends.get(index).copied().unwrap_or(start + self.lifetime.unwrap_or(1));
-        self.watermark.observe(start, end);
+        self.watermark.observe(start, start, end);
         self.arrivals += 1;
         let entry = Entry { key: self.extracted.keys.get(index), arrival: self.arrivals, event };
         let edges = [(start, [event.bytes, &window_key(end)].concat()), (end, Vec::new())].map(|(time, body)| Edge {
@@ -119,6 +121,7 @@ impl SnapshotTopK {
     /// Ends the group's window at the edge, and lets the edge's event in or out.
     fn cross(&mut self, record: &Record<'_>, out: &mut Outbox) {
         let (time, entry) = (record.window(), record.entry);
+        self.watermark.note_left(time);
         let id = self.living(record.name(), time);
         let alive = &mut self.groups[id];
         if alive.since < time {
@@ -212,6 +215,10 @@ impl Machine for SnapshotTopK {
         Ok(Progress::More)
     }
 
+    fn is_overtaken(&self, now: Now) -> bool {
+        self.watermark.is_overtaken(now)
+    }
+
     fn deadline(&self) -> Option<Duration> {
         self.watermark.deadline(self.due())
     }
@@ -243,10 +250,10 @@ impl Machine for SnapshotTopK {
         self.runs.save(out)
     }
 
-    fn load(&mut self, input: &mut dyn Read, budget: usize) -> Result<()> {
-        *self = SnapshotTopK::new(self.settings.clone(), self.lifetime, budget);
+    fn load(&mut self, input: &mut dyn Read, stored: Stored) -> Result<()> {
+        *self = SnapshotTopK::new(self.settings.clone(), self.lifetime, stored.budget);
         state::loading(|| {
-            self.watermark.load(input)?;
+            self.watermark.load(input, stored)?;
             self.arrivals = input.get_u64()?;
             get_entries(input, |_, _, Entry { key, event, .. }| {
                 self.queue(Edge { key: key.into(), body: event.bytes.into(), origin: event.origin.0 });

@@ -1,6 +1,6 @@
 //! The way into a lane, for its source.
 
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex, PoisonError};
 
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc, oneshot};
@@ -33,6 +33,20 @@ pub(super) struct Gate {
     obstacle: Mutex<Option<Retry>>,
     /// Whether input has been turned away since the last was taken.
     pub has_refused: AtomicBool,
+    senders: AtomicUsize,
+    /// Whether the last sender has left since the lane last looked.
+    pub is_deserted: AtomicBool,
+}
+
+/// Counts a sender as connected for as long as it lives.
+pub(crate) struct Presence(Arc<Gate>);
+
+impl Drop for Presence {
+    fn drop(&mut self) {
+        if self.0.senders.fetch_sub(1, Ordering::Relaxed) == 1 {
+            self.0.is_deserted.store(true, Ordering::Relaxed);
+        }
+    }
 }
 
 impl Gate {
@@ -99,6 +113,13 @@ impl Intake {
         answered.await.unwrap_or(Err(Retry::Stopping))?;
         promise.keep();
         Ok(())
+    }
+
+    /// For a connection that sends events. While there is none left, the waiting clock stands.
+    pub fn presence(&self) -> Presence {
+        self.gate.senders.fetch_add(1, Ordering::Relaxed);
+        self.gate.is_deserted.store(false, Ordering::Relaxed);
+        Presence(self.gate.clone())
     }
 
     /// Refuses early, before a large request is read.

@@ -94,6 +94,9 @@ impl Lane {
                 self.room.push(room);
             }
             self.turn().await?;
+            if self.gate.is_deserted.swap(false, Ordering::Relaxed) {
+                self.clock.pause(Instant::now());
+            }
             self.publish();
         }
         Ok(())

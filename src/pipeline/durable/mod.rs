@@ -23,7 +23,7 @@ use tokio::time::{Instant, sleep, timeout, timeout_at};
 use tracing::{Instrument, Span};
 
 pub(crate) use data_dir::{DataDir, LaneId};
-pub(crate) use intake::{Intake, Retry, Stopped};
+pub(crate) use intake::{Intake, Presence, Retry, Stopped};
 
 use super::Stop;
 use super::delivery::{ConfirmingSink, Courier, Delivery};
@@ -92,7 +92,7 @@ pub(crate) async fn run(
     let max_backlog = (settings.max_journal / count as u64).max(1);
     let outbox_memory = (OUTBOX_MEMORY / count).max(LEAST_LANE_MEMORY);
     let plan = Plan {
-        version: env!("CARGO_PKG_VERSION"),
+        version: env!("STREAMSORT_BUILD"),
         transforms,
         build,
         outbox_memory,

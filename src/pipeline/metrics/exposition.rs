@@ -18,7 +18,7 @@ const HELD_SECONDS: Family = ("streamsort_held_seconds", "How long released even
 
 type Figure = (Family, fn(&Counts) -> u64);
 
-const OF_TRANSFORMS: [Figure; 15] = [
+const OF_TRANSFORMS: [Figure; 17] = [
     (RECEIVED, |counts| counts.received),
     (SENT, |counts| counts.emitted),
     (DISCARDED, |counts| counts.dropped),
@@ -30,6 +30,10 @@ const OF_TRANSFORMS: [Figure; 15] = [
     (("streamsort_forced_releases_total", "Events released early to stay within the memory budget."), |counts| {
         counts.forced_releases
     }),
+    (("streamsort_out_of_turn_events_total", "Events from a fast clock that left before their turn."), |counts| {
+        counts.out_of_turn
+    }),
+    (("streamsort_skipped_values_total", "Values that an aggregate could not read."), |counts| counts.skipped_values),
     (("streamsort_forgotten_groups_total", "Empty groups that were forgotten."), |counts| counts.groups_forgotten),
     (("streamsort_forgotten_sources_total", "Sources of `watermark_by` that were given up on."), |counts| {
         counts.sources_forgotten

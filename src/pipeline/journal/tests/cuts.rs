@@ -169,7 +169,11 @@ fn without_journal(transforms: &str, script: &[Move]) -> Vec<String> {
 
 /// Gives the counts of the last transform in the unbroken run, for the caller to check that its feature was at work.
 fn cut_everywhere(seed: u64, padding: usize, transforms: &str) -> Counts {
-    let (script, is_pulled) = (script(seed, padding), seed % 2 == 1);
+    cut_script(script(seed, padding), seed, transforms)
+}
+
+fn cut_script(script: Vec<Move>, seed: u64, transforms: &str) -> Counts {
+    let is_pulled = seed % 2 == 1;
     let mut unbroken = World::new(transforms, &script, is_pulled);
     unbroken.live().unwrap();
     assert!(!unbroken.received[0].events.is_empty() && unbroken.received[0].events == unbroken.received[1].events);
@@ -209,6 +213,41 @@ fn reorder(options: &str) -> String {
     format!("type = 'reorder'\non_error = 'route'\n{options}")
 }
 
+/// A backlog that takes `pace` times 40 s to catch up, beside a current host, a fast clock and a frozen one.
+fn backlog(pace: u64) -> Vec<Move> {
+    let now = |second: u64| Now { wall: Nanos::from(START + second) * SECOND, waited: Duration::from_secs(second) };
+    let mut moves = Vec::new();
+    for round in 0..16 {
+        let second = round * 4 * pace;
+        let behind =
+            (0..12).map(|step| ("behind", (START - 440 * pace + (round * 12 + step) * 4 * pace).min(START + second)));
+        let others = [("current", START + second), ("fast", START + second + 90), ("frozen", START - 3600)];
+        let line = |(id, (host, time))| {
+            format!(r#"{{"id":{id},"ts":{time},"host":"{host}","v":{},"pad":"{:99}"}}"#, id % 7, "")
+        };
+        moves.push(Move::Input((round * 100..).zip(behind.chain(others)).map(line).collect(), now(second)));
+        moves.push(Move::Wake(now(second + 3 * pace)));
+        moves.push(Move::Deliver { sink: 0, count: 9 });
+        moves.extend((round % 3 == 1).then_some(Move::Checkpoint));
+    }
+    moves.extend([Move::Wake(now(80 * pace)), Move::Checkpoint, Move::Drain(now(80 * pace))]);
+    moves.extend((0..sinks().len()).map(|sink| Move::Deliver { sink, count: usize::MAX }));
+    moves
+}
+
+#[test]
+fn reorder_that_catches_up() {
+    let counts = cut_script(backlog(1), 30, &reorder("sort_paths = ['.ts']\nrange = '5s'\non_late = 'route'"));
+    assert!((1..16).contains(&counts.late) && counts.out_of_turn > 0, "{counts:?}");
+}
+
+#[test]
+fn windows_that_catch_up_and_reopen() {
+    let window = "window = { size = '1m', time_path = '.ts' }";
+    let counts = cut_script(backlog(7), 31, &format!("{TOP_K}\nsort_paths = ['.v']\n{window}"));
+    assert!((1..16).contains(&counts.late) && counts.dropped == 0, "{counts:?}");
+}
+
 #[test]
 fn reorder_by_range_and_hold() {
     let counts = cut_everywhere(
@@ -221,7 +260,8 @@ fn reorder_by_range_and_hold() {
 
 #[test]
 fn reorder_with_an_automatic_range_and_flags() {
-    let options = "sort_paths = ['.ts']\nrange = 'auto'\nmax_range = '2s'\nlate_target = 0.1\non_late = 'flag'";
+    let options =
+        "sort_paths = ['.ts']\nrange = 'auto'\ncatch_up = '1s'\nmax_range = '2s'\nlate_target = 0.1\non_late = 'flag'";
     let counts = cut_everywhere(2, 0, &reorder(options));
     assert!(counts.late > 0 && counts.range < Some(2.0), "{counts:?}");
 }

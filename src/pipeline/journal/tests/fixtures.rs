@@ -1,4 +1,4 @@
-//! Journals that were written in format 1, which every later release must still open.
+//! Journals that were written in each format, which every later release must still open.
 //!
 //! If a change to what is stored fails this test, raise `FORMAT`, and keep reading the old one. A fixture that is
 //! missing is written, so that a new format or operator can get its own.
@@ -78,8 +78,8 @@ fn take(journal: &mut Journal, round: u64) {
 }
 
 /// A checkpoint after three steps, and two more. `reorder` also has a file of each other kind.
-fn write(name: &str, disk: &MemoryDisk) -> (Journal, Vec<Feed>) {
-    let plan = Plan { outbox_memory: if name == "reorder" { 256 } else { 1 << 20 }, ..plan(&transforms(name)) };
+fn write(name: &str, transforms: &str, disk: &MemoryDisk) -> (Journal, Vec<Feed>) {
+    let plan = Plan { outbox_memory: if name == "reorder" { 256 } else { 1 << 20 }, ..plan(transforms) };
     let (mut journal, mut feeds) = start(disk, &plan, &sinks()[..1]).unwrap();
     (0..3).for_each(|round| take(&mut journal, round));
     journal.checkpoint().unwrap();
@@ -98,14 +98,22 @@ fn rest_of_output((mut journal, mut feeds): (Journal, Vec<Feed>)) -> Vec<String>
     waiting(&mut feeds[0], usize::MAX).unwrap()
 }
 
-#[test]
-fn format_1_opens_and_carries_on() {
-    let fixtures = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures/journal-format-1");
+/// Events leave at other times under other defaults, so only each host's order can be compared.
+fn by_host(mut lines: Vec<String>) -> Vec<String> {
+    lines.sort_by_key(|line| line.contains(r#""host":1"#));
+    lines
+}
+
+fn opens_and_carries_on(format: u32) {
+    let fixtures = Path::new(env!("CARGO_MANIFEST_DIR")).join(format!("tests/fixtures/journal-format-{format}"));
     let mut missing = Vec::new();
     for name in ["reorder", "hard-time", "sort", "top-k", "snapshot", "totals"] {
         let (dir, today, stored) = (fixtures.join(name), MemoryDisk::default(), MemoryDisk::default());
-        let unbroken = write(name, &today);
-        if !dir.exists() {
+        // The first format was written before there was any catching up.
+        let written_with =
+            transforms(name).replace("range =", if format == 1 { "catch_up = 'off'\nrange =" } else { "range =" });
+        let unbroken = write(name, &written_with, &today);
+        if !dir.exists() && format == file::FORMAT {
             fs::create_dir_all(&dir).unwrap();
             today.list().unwrap().iter().for_each(|file| fs::write(dir.join(file), today.contents(file)).unwrap());
             missing.push(name);
@@ -113,7 +121,8 @@ fn format_1_opens_and_carries_on() {
         for entry in fs::read_dir(&dir).unwrap().map(Result::unwrap) {
             stored.replace(entry.file_name().to_str().unwrap(), &fs::read(entry.path()).unwrap());
         }
-        let (mut journal, feeds) = start(&stored, &plan(&transforms(name)), &sinks()[..1]).unwrap();
+        let later = Plan { version: "later", ..plan(&transforms(name)) };
+        let (mut journal, feeds) = start(&stored, &later, &sinks()[..1]).unwrap();
         assert_eq!(journal.position(), Some(&[4][..]));
         assert!(!journal.unanswered.admit(Fingerprint::of(&input(3)), Fate::default()));
         if name == "reorder" {
@@ -121,9 +130,15 @@ fn format_1_opens_and_carries_on() {
             let mut kept = Kept::open(&stored, &undeliverable::list(&stored).unwrap()[0]).unwrap();
             assert_eq!(kept.next_batch().unwrap().unwrap().event(7).json(), input(1).event(7).json());
         }
-        let expected = rest_of_output(unbroken);
+        let order = if name == "reorder" { by_host } else { std::convert::identity };
+        let expected = order(rest_of_output(unbroken));
         assert!(expected.len() >= 8, "{name}");
-        assert_eq!(rest_of_output((journal, feeds)), expected, "{name}");
+        assert_eq!(order(rest_of_output((journal, feeds))), expected, "{name}");
     }
     assert!(missing.is_empty(), "these fixtures were missing, and have been written: {missing:?}");
+}
+
+#[test]
+fn format_1_opens_and_carries_on() {
+    opens_and_carries_on(1);
 }
