@@ -70,6 +70,8 @@ pub(super) fn of(command: &str) -> Vec<Arg> {
             .chain(source_settings())
             .map(flag),
     );
+    let no_header = Arg::new("no-header").long("no-header").action(ArgAction::SetTrue).conflicts_with("header");
+    flags.push(no_header.help("Read CSV that has no header, as header = false does"));
     if command == "inspect" {
         return flags;
     }
@@ -263,9 +265,15 @@ fn transform(command: &str, arguments: &ArgMatches) -> Result<Members> {
     Ok(transform)
 }
 
+fn source(arguments: &ArgMatches) -> Node {
+    let mut source = given(source_settings(), arguments);
+    source.extend(arguments.get_flag("no-header").then(|| ("header".to_owned(), Node::flag(Value::Bool(false)))));
+    table(source)
+}
+
 /// The source and the options of `inspect`.
 pub(super) fn inspection(arguments: &ArgMatches) -> Result<(Node, Node)> {
-    Ok((table(given(source_settings(), arguments)), table(transform("inspect", arguments)?)))
+    Ok((source(arguments), table(transform("inspect", arguments)?)))
 }
 
 /// The configuration that a short command stands for.
@@ -280,7 +288,7 @@ pub(super) fn configuration(command: &str, arguments: &ArgMatches) -> Result<Nod
         sinks.push(table(sink.into()));
     }
     Ok(table(vec![
-        ("source".to_owned(), table(given(source_settings(), arguments))),
+        ("source".to_owned(), source(arguments)),
         ("transforms".to_owned(), table(transform)),
         ("sinks".to_owned(), Node::flag(Value::List(sinks))),
     ]))

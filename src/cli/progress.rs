@@ -86,7 +86,7 @@ impl Sink for Watched {
         self.sink.write(batch).await
     }
 
-    async fn close(&mut self) -> Result<()> {
-        self.sink.close().await
+    async fn close(&mut self, is_complete: bool) -> Result<()> {
+        self.sink.close(is_complete).await
     }
 }

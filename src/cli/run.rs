@@ -36,6 +36,11 @@ impl Ends {
         is_live && (self.are_merged || !config.stages.iter().any(Stage::is_blocking))
     }
 
+    /// Whether `-o` gets the events as their file was saved, which it cannot once they have become JSON.
+    fn keeps_style(&self, config: &Config) -> bool {
+        self.output.is_some() && !config.stages.iter().any(Stage::adds_fields)
+    }
+
     fn finish_report(&self, report: &Report) -> Result<()> {
         self.report.as_ref().map_or(Ok(()), |path| write_report(path, &format!("{}\n", serde_json::json!(report))))
     }
@@ -92,7 +97,9 @@ async fn run_files(config: &Config, source: &FileSource, ends: &Ends, mut enviro
     let meters = durable::start_metrics(config).await?.add_lane(None, "file");
     let data_dir = durable::for_undeliverable(config)?;
     let size = inputs.iter().map(|input| input.metadata.len()).sum();
-    let (mut files, stop) = (Files::new(inputs, source)?, Stop::default());
+    let mut source = source.clone();
+    source.decoding.keeps_style = ends.keeps_style(config);
+    let (mut files, stop) = (Files::new(inputs, &source)?, Stop::default());
     let (sinks, replacement) =
         open_sinks(config, ends, &files.inputs, environment.live, data_dir.as_ref(), &meters).await?;
     let drains = ends.drains(config, environment.live);
@@ -101,7 +108,7 @@ async fn run_files(config: &Config, source: &FileSource, ends: &Ends, mut enviro
     }
     signals::watch(drains.then(|| stop.clone()), replacement.as_ref().map(Replacement::draft_path))?;
 
-    let (tally, mut report) = (files.tally.clone(), Report::default());
+    let (tally, inputs, mut report) = (files.tally.clone(), files.inputs.clone(), Report::default());
     let skipped = tally.clone();
     let transform = Box::new(MeteredTransform::new(transform, meters, move || skipped.oversized.load(Relaxed)));
     let read = tally.clone();
@@ -123,6 +130,7 @@ async fn run_files(config: &Config, source: &FileSource, ends: &Ends, mut enviro
     };
     drop(progress);
     report.add_oversized(tally.oversized.load(Relaxed));
+    report.rows_left_out = inputs.rows_left_out.load(Relaxed);
     let is_main_elsewhere = |sink: &config::Sink| sink.input == Port::Main && sink.kind != SinkKind::Stdout;
     let outcome = outcome.map_err(|error| {
         if is_closed_stdout(&error) && (ends.output.is_some() || config.sinks.iter().any(is_main_elsewhere)) {
@@ -214,7 +222,10 @@ async fn open_sinks(
         (sink, replacement) = Replacement::begin(path)?;
         sinks.push((
             Port::Main,
-            Box::new(MeteredSink(on(Port::Main, sink), meters.add_sink("output", "file", Port::Main))),
+            Box::new(MeteredSink(
+                on(Port::Main, sink).keeping_style(ends.keeps_style(config)),
+                meters.add_sink("output", "file", Port::Main),
+            )),
         ));
     }
     for sink in &config.sinks {

@@ -7,6 +7,8 @@ use super::read::{self, Read};
 use super::table::Table;
 use crate::event::cell::Decimal;
 
+const CSV_OPTIONS: [&str; 3] = ["delimiter", "decimal", "header"];
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Codec {
     Json,
@@ -21,7 +23,10 @@ pub(crate) struct Decoding {
     pub pattern: Option<Regex>,
     pub delimiter: Option<u8>,
     pub decimal: Option<Decimal>,
+    pub lacks_header: bool,
     pub with_file: bool,
+    /// Whether `-o` writes the events as their file was saved.
+    pub keeps_style: bool,
     /// Whether a key has a `timezone`, which settles what a zone's name in a log leaves open.
     pub has_timezone: bool,
 }
@@ -33,20 +38,22 @@ impl Decoding {
             Some("text") => Some(Codec::Text),
             Some(_) => Some(Codec::Csv),
             None if table.has("pattern") => Some(Codec::Text),
-            None if table.has("delimiter") || table.has("decimal") => Some(Codec::Csv),
+            None if CSV_OPTIONS.iter().any(|option| table.has(option)) => Some(Codec::Csv),
             None => None,
         };
         if codec != Some(Codec::Text) {
             table.forbid(&["pattern"], "it is for the codec text; remove it, or change the codec");
         }
         if codec != Some(Codec::Csv) {
-            table.forbid(&["delimiter", "decimal"], "it is for the codec csv; remove it, or change the codec");
+            table.forbid(&CSV_OPTIONS, "it is for the codec csv; remove it, or change the codec");
         }
         Decoding {
             codec,
             pattern: table.get("pattern", pattern),
             delimiter: table.get("delimiter", delimiter),
             decimal: table.word("decimal").map(|mark| if mark == "comma" { Decimal::Comma } else { Decimal::Point }),
+            lacks_header: table.get("header", read::switch) == Some(false),
+            keeps_style: false,
             with_file: table.get("with_file", read::switch).unwrap_or(false),
             has_timezone: false,
         }

@@ -45,7 +45,7 @@ pub(super) fn fields(table: &Table<'_>, context: Context<'_>, is_ranking: bool) 
             .filter(Program::can_be_boolean)
             .ok_or_else(|| "it can never be true or false; write a condition, like '.status == 500'".to_owned())
     });
-    Fields { keys, when, ..Fields::default() }
+    Fields { keys, when, has_set_leniency: table.has("lenient_paths"), ..Fields::default() }
 }
 
 pub(super) fn program(node: &Node, context: Context<'_>) -> Read<Program> {

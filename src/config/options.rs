@@ -104,6 +104,7 @@ pub(crate) const FILE_SOURCE: &[Setting] = &[
         "Text: a regular expression for the first line of an entry; its named groups become fields",
     ),
     option("delimiter", Text, "as the header shows", "CSV: the sign between cells, or tab"),
+    option("header", Switch, "true", "CSV: whether a row names the columns; if not, they are .column_1 and so on"),
     option("decimal", Choice(&["point", "comma"]), "as the first rows show", "CSV: the decimal mark of numbers"),
     option("with_file", Switch, "false", "Put the name of its file on each event"),
 ];

@@ -44,6 +44,17 @@ impl Stage {
         }
     }
 
+    /// Whether it fails if no event has any of its keys, which it can only if nothing has left by then.
+    pub fn needs_keys(&self, is_live: bool) -> bool {
+        let (fields, timing) = match &self.operation {
+            Operation::Sort(fields, settings) => (fields, settings.timing),
+            Operation::TopK(fields, settings) => (fields, settings.timing),
+            Operation::Reorder(..) | Operation::Rewrite(_) => return false,
+        };
+        let waits_for_the_end = self.is_blocking() || (!is_live && fields.time.is_some() && !timing.has_set_lateness);
+        waits_for_the_end && !fields.has_set_leniency
+    }
+
     /// Whether it gives nothing before the end of its input.
     pub fn is_blocking(&self) -> bool {
         matches!(self.operation, Operation::Sort(..) | Operation::TopK(..)) && self.node.member("window").is_none()

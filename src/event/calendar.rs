@@ -13,6 +13,16 @@ pub(crate) const DAY_SECONDS: i64 = 86_400;
 pub(crate) const INSTANTS: Range<Nanos> =
     (-62_135_596_800 - 2 * 86_400) * SECOND..(253_402_300_800 + 2 * 86_400) * SECOND;
 
+/// A reading of a wall clock.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Reading {
+    /// Since the epoch, as if the clock showed UTC.
+    pub seconds: i64,
+    pub nanos: u32,
+    /// Seconds east of UTC, if the text gave them.
+    pub offset: Option<i32>,
+}
+
 /// Days from 1 March of the year 0 to the epoch. Years that start in March end with their leap day.
 const EPOCH_DAY: i64 = 719_468;
 

@@ -2,9 +2,9 @@
 
 use std::borrow::Cow;
 
-use super::cell::{self, Decimal};
+use super::cell::{self, DateOrder, Decimal};
 use super::text::stamp;
-use super::{calendar, json};
+use super::{Number, calendar, is_integer, json};
 use crate::now::Nanos;
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -33,6 +33,10 @@ pub(crate) enum Form {
         year: u32,
     },
     Number(Decimal),
+    /// A number, or a word for null, in a column of words. Only a key with a type reads it as that.
+    Word(Decimal),
+    /// Any other cell in a column of numbers or times: an amount, a date, or a word for null.
+    Figure(Decimal, DateOrder),
 }
 
 impl<'a> Field<'a> {
@@ -46,7 +50,19 @@ impl<'a> Field<'a> {
             [b'n', ..] => Field::Null,
             [b't', ..] => Field::Bool(true),
             [b'f', ..] => Field::Bool(false),
+            [b'N', ..] => Field::Float(f64::NAN),
+            [b'I', ..] => Field::Float(f64::INFINITY),
+            [b'-', b'I', ..] => Field::Float(f64::NEG_INFINITY),
             _ => Field::Number(value),
+        }
+    }
+
+    /// A number for VRL or Vector, whose integers are 64-bit and signed. A longer one is text, so that it keeps its digits.
+    pub fn narrowed(number: &'a [u8]) -> Field<'a> {
+        match Number::parse(number) {
+            Some(Number::Int(int)) => i64::try_from(int).map_or(Field::Text(number.into()), Field::Int),
+            Some(Number::Float(float)) if !is_integer(number) => Field::Float(float),
+            _ => Field::Text(number.into()),
         }
     }
 
@@ -54,6 +70,8 @@ impl<'a> Field<'a> {
     pub fn plain(&self) -> Field<'a> {
         match *self {
             Field::Written(text, Form::Number(decimal)) => cell::plain_number(text, decimal),
+            Field::Written(text, Form::Word(decimal)) => cell::read(text, decimal).plain(),
+            Field::Written(text, Form::Figure(..)) => Field::Text(text.into()),
             Field::Written(text, Form::Time { year }) => match stamp::whole(text).and_then(|stamp| stamp.iso(year)) {
                 Some(iso) => Field::Text(iso.into_bytes().into()),
                 None => Field::Text(text.into()),

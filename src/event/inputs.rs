@@ -1,6 +1,7 @@
 //! What is known of the files that events come from.
 
 use std::sync::OnceLock;
+use std::sync::atomic::AtomicU64;
 
 use regex::bytes::Regex;
 
@@ -17,6 +18,8 @@ pub(crate) struct Inputs {
     pub with_file: bool,
     /// Whether a key says what zone their times are in.
     pub has_timezone: bool,
+    /// Rows of CSV that are no events: titles, empty rows and repeated headers.
+    pub rows_left_out: AtomicU64,
     /// The first file whose header was read. Every other header must agree with it.
     pub header_file: OnceLock<usize>,
     /// Set by the warning that a log with no years lies far from the others.
@@ -28,10 +31,19 @@ pub(crate) struct InputFile {
     pub name: String,
     /// The last change of a regular file, which dates times that have no year.
     pub modified: Option<Nanos>,
+    /// Once reading has begun, if it has a line.
+    pub style: OnceLock<Style>,
     /// Of a CSV file, once reading has begun.
     pub header: OnceLock<Header>,
     /// Of a plain log, once reading has begun.
     pub start: OnceLock<Start>,
+}
+
+/// How a file was saved.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Style {
+    pub has_byte_order_mark: bool,
+    pub line_end: &'static [u8],
 }
 
 /// A time from the beginning of a log.

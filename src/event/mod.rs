@@ -27,9 +27,9 @@ pub use batch::Batch;
 pub(crate) use batch::Span;
 pub(crate) use blocks::{BLOCK_SIZE, new_block, recycle, reserve, shed_spare, stock_block};
 pub(crate) use field::{Field, Form};
-pub(crate) use inputs::{InputFile, Inputs, Start};
+pub(crate) use inputs::{InputFile, Inputs, Start, Style};
 pub(crate) use json::Placement;
-pub(crate) use number::Number;
+pub(crate) use number::{LongInteger, Number, is_integer};
 pub(crate) use path::{Path, Segment};
 pub(crate) use picker::Picker;
 pub(crate) use problem::{Code, Problem, excerpt};
@@ -121,6 +121,12 @@ impl<'a> Event<'a> {
         (self.origin.encoding() == Encoding::Record).then(|| Record::read(self.bytes))
     }
 
+    /// Whether its fields are cells: text with no type of its own.
+    #[inline]
+    pub(crate) fn has_cells(&self) -> bool {
+        matches!(self.origin.encoding(), Encoding::Text | Encoding::Csv)
+    }
+
     pub(crate) fn file(&self) -> Option<&'a InputFile> {
         self.inputs?.files.get(self.origin.file())
     }
@@ -193,7 +199,7 @@ impl<'a> Event<'a> {
         }
         let mut text = Vec::new();
         value.write_json(&mut text);
-        self.rewritten(out, |event, out| json::set(event, &path.segments, &text, placement, out))
+        self.with_json(out, |out| json::set(&self.json(), &path.segments, &text, placement, out))
     }
 
     /// Replaces `out` with the parts of this event, which must have been checked, that `paths` name.
@@ -206,11 +212,11 @@ impl<'a> Event<'a> {
             vector::select(self.bytes, paths, out);
             return Event { bytes: out, ..*self };
         }
-        self.rewritten(out, |event, out| json::select(event, paths, out))
+        self.with_json(out, |out| json::select(&self.json(), paths, out))
     }
 
-    /// Replaces `out` with an event whose JSON is what `edit` makes of this one's. A record keeps its key and time.
-    pub(crate) fn rewritten<'o>(&self, out: &'o mut Vec<u8>, edit: impl FnOnce(&[u8], &mut Vec<u8>)) -> Event<'o>
+    /// Replaces `out` with this event, with the JSON that `write` gives in place of its own. A record keeps its key and time.
+    pub(crate) fn with_json<'o>(&self, out: &'o mut Vec<u8>, write: impl FnOnce(&mut Vec<u8>)) -> Event<'o>
     where
         'a: 'o,
     {
@@ -222,7 +228,7 @@ impl<'a> Event<'a> {
             }
             _ => Encoding::Json,
         };
-        edit(&self.json(), out);
+        write(out);
         Event { bytes: out, origin: self.origin.encoded_as(encoding), inputs: self.inputs }
     }
 }

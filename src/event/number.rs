@@ -1,4 +1,4 @@
-//! Numbers by value: 64-bit integers exactly, the rest as doubles.
+//! Numbers by value: 64-bit integers exactly, the rest as doubles. A longer integer keeps its digits as a [`LongInteger`].
 
 use std::fmt;
 
@@ -87,6 +87,40 @@ impl Number {
             Number::Float(value) => super::json::write_plain(&value, out),
         }
     }
+}
+
+/// An integer that does not fit 64 bits, such as a SIM card's number.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct LongInteger {
+    pub is_negative: bool,
+    /// With no leading zero.
+    pub digits: Box<[u8]>,
+    pub nearest: f64,
+}
+
+impl LongInteger {
+    #[inline]
+    pub fn parse(text: &[u8]) -> Option<Box<LongInteger>> {
+        if text.len() < 20 { None } else { LongInteger::parse_digits(text) }
+    }
+
+    #[cold]
+    fn parse_digits(text: &[u8]) -> Option<Box<LongInteger>> {
+        let digits = text.strip_prefix(b"-").or(text.strip_prefix(b"+")).unwrap_or(text);
+        let Number::Float(nearest) = Number::parse(text).filter(|_| is_integer(digits))? else { return None };
+        let digits = digits.iter().copied().skip_while(|digit| *digit == b'0').collect();
+        Some(Box::new(LongInteger { is_negative: nearest < 0.0, digits, nearest }))
+    }
+
+    pub fn write_json(&self, out: &mut Vec<u8>) {
+        out.extend(self.is_negative.then_some(b'-'));
+        out.extend_from_slice(&self.digits);
+    }
+}
+
+/// Whether a number is written as a whole one.
+pub(crate) fn is_integer(text: &[u8]) -> bool {
+    text.strip_prefix(b"-").unwrap_or(text).iter().all(u8::is_ascii_digit)
 }
 
 /// Out of line, or the compiler makes the slow conversion for every number.

@@ -5,7 +5,7 @@ use std::ops::Range;
 use fearless_simd::Level;
 
 use super::json::Layout;
-use super::{BLOCK_SIZE, Batch, Encoding, Field, Problem, Selector};
+use super::{BLOCK_SIZE, Batch, Encoding, Event, Field, Problem, Selector};
 
 /// Fewer events than this are not worth learning a layout from.
 const FEW: usize = 8;
@@ -73,6 +73,11 @@ impl<'a, 's> Picker<'a, 's> {
             }
         }
         self.next_len = Layout::MOST_EVENTS.min(2 * self.next_len);
+    }
+
+    #[inline(always)]
+    pub fn event(&self, index: usize) -> Event<'a> {
+        self.batch.event(index)
     }
 
     /// The fields of an event of the stride.

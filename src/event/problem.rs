@@ -11,6 +11,8 @@ pub(crate) enum Code {
     UnsortableKey,
     BadNumber,
     BadTimestamp,
+    /// It ends the run whatever `on_error` says, since the rest of its column is as doubtful.
+    AmbiguousDate,
     FutureTimestamp,
     BadLifetime,
     Outlier,
@@ -29,6 +31,7 @@ impl Code {
             Code::UnsortableKey => "unsortable_key",
             Code::BadNumber => "bad_number",
             Code::BadTimestamp => "bad_timestamp",
+            Code::AmbiguousDate => "ambiguous_date",
             Code::FutureTimestamp => "future_timestamp",
             Code::BadLifetime => "bad_lifetime",
             Code::Outlier => "outlier",

@@ -1,11 +1,13 @@
 //! Events and fields as VRL values, and back.
 
+use std::hash::Hash;
+
 use chrono::DateTime;
 use foldhash::HashMap;
 use vrl::value::{ObjectMap, Value};
 
 use super::record::Record;
-use super::{Encoding, Event, Field, Number, json, vector};
+use super::{Encoding, Event, Field, json, vector};
 
 use crate::now::{Nanos, SECOND};
 
@@ -15,11 +17,7 @@ pub(crate) fn from_field(field: &Field<'_>) -> Value {
         Field::Bool(value) => Value::Boolean(*value),
         Field::Int(value) => Value::Integer(*value),
         Field::Float(value) => from_float(*value),
-        Field::Number(text) => match Number::parse(text) {
-            Some(Number::Int(value)) => i64::try_from(value).map_or_else(|_| from_float(value as f64), Value::Integer),
-            Some(Number::Float(value)) => from_float(value),
-            None => Value::Null,
-        },
+        Field::Number(text) => from_field(&Field::narrowed(text)),
         Field::Text(text) => Value::from(&text[..]),
         Field::Time(time) => DateTime::from_timestamp(time.div_euclid(SECOND) as i64, time.rem_euclid(SECOND) as u32)
             .map_or(Value::Null, Value::Timestamp),
@@ -88,12 +86,21 @@ impl<'a> Event<'a> {
         Tree { value: from_json(&self.json()), metadata: Value::Object(metadata) }
     }
 
+    /// What [`Event::with_tree`] needs to know of this event. It serves all the events that a program makes of it.
+    pub(crate) fn spellings(&self) -> Spellings {
+        match self.origin.encoding() {
+            Encoding::Vector => Spellings::None,
+            _ => Spellings::of(self.json().trim_ascii()),
+        }
+    }
+
     /// Replaces `out` with the event that a program made of this one. JSON has no place for metadata.
     /// An error says what the event's kind does not allow.
     pub(crate) fn with_tree<'o>(
         &self,
         value: &Value,
         metadata: &Value,
+        spellings: &Spellings,
         out: &'o mut Vec<u8>,
     ) -> Result<Event<'o>, String>
     where
@@ -104,33 +111,62 @@ impl<'a> Event<'a> {
             vector::tree::with_tree(self.bytes, value, metadata, out)?;
             return Ok(Event { bytes: out, ..*self });
         }
-        Ok(self.rewritten(out, |before, out| write_changed(value, before.trim_ascii(), out)))
+        Ok(self.with_json(out, |out| spellings.write(value, out)))
     }
 }
 
-/// Writes `value`, which a program made of the JSON `before`. VRL holds a long number as the nearest double, so one that
-/// is still in its place keeps its own digits.
-fn write_changed(value: &Value, before: &[u8], out: &mut Vec<u8>) {
-    match (value, before.first()) {
-        (Value::Float(_), Some(b'-' | b'0'..=b'9')) if from_json(before) == *value => out.extend_from_slice(before),
-        (Value::Object(members), Some(b'{')) if !members.is_empty() => {
-            let known: HashMap<_, _> = json::members(before).map(|member| (member.name, member.value)).collect();
-            for (index, (name, member)) in members.iter().enumerate() {
-                out.push(if index == 0 { b'{' } else { b',' });
-                json::write_string(name.as_bytes(), out);
-                out.push(b':');
-                write_changed(member, known.get(name.as_bytes()).map_or(&[], |text| text.trim_ascii()), out);
-            }
-            out.push(b'}');
+/// The numbers of an event that VRL cannot hold as they were written, by their places. One that a program leaves in its
+/// place is written as it was.
+pub(crate) enum Spellings {
+    None,
+    Number(Value, Box<[u8]>),
+    Object(HashMap<Box<[u8]>, Spellings>),
+    Array(HashMap<usize, Spellings>),
+}
+
+impl Spellings {
+    fn of(json: &[u8]) -> Spellings {
+        fn inside<'j, K: Hash + Eq>(values: impl Iterator<Item = (K, &'j [u8])>) -> Option<HashMap<K, Spellings>> {
+            let all = values.map(|(place, value)| (place, Spellings::of(value)));
+            let found: HashMap<_, _> = all.filter(|(_, found)| !matches!(found, Spellings::None)).collect();
+            Some(found).filter(|found| !found.is_empty())
         }
-        (Value::Array(items), Some(b'[')) if !items.is_empty() => {
-            let mut known = json::elements(before).fuse();
-            for (index, item) in items.iter().enumerate() {
-                out.push(if index == 0 { b'[' } else { b',' });
-                write_changed(item, known.next().unwrap_or_default().trim_ascii(), out);
+        let found = match Field::from_json(json, false) {
+            Field::Nested(_) if json.starts_with(b"[") => {
+                inside(json::elements(json).enumerate()).map(Spellings::Array)
             }
-            out.push(b']');
+            Field::Nested(_) => {
+                inside(json::members(json).map(|member| (member.name.into(), member.value))).map(Spellings::Object)
+            }
+            Field::Number(text) if matches!(Field::narrowed(text), Field::Int(_)) => None,
+            number @ (Field::Number(_) | Field::Float(_)) => Some(Spellings::Number(from_field(&number), json.into())),
+            _ => None,
+        };
+        found.unwrap_or(Spellings::None)
+    }
+
+    fn write(&self, value: &Value, out: &mut Vec<u8>) {
+        match (self, value) {
+            (Spellings::Number(read, text), _) if read == value => out.extend_from_slice(text),
+            (Spellings::Object(inside), Value::Object(members)) => {
+                out.push(b'{');
+                for (name, member) in members.iter() {
+                    json::write_string(name.as_bytes(), out);
+                    out.push(b':');
+                    inside.get(name.as_bytes()).unwrap_or(&Spellings::None).write(member, out);
+                    out.push(b',');
+                }
+                json::close(b'}', out);
+            }
+            (Spellings::Array(inside), Value::Array(items)) => {
+                out.push(b'[');
+                for (index, item) in items.iter().enumerate() {
+                    inside.get(&index).unwrap_or(&Spellings::None).write(item, out);
+                    out.push(b',');
+                }
+                json::close(b']', out);
+            }
+            _ => json::write_plain(value, out),
         }
-        _ => json::write_plain(value, out),
     }
 }

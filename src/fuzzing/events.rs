@@ -1,3 +1,6 @@
+use std::sync::LazyLock;
+
+use regex::bytes::Regex;
 use serde::de::IgnoredAny;
 use serde_json::Value;
 
@@ -10,7 +13,9 @@ fn parse_all<const N: usize>(paths: [&str; N]) -> [Path; N] {
 }
 
 fn is_json(text: &[u8]) -> bool {
-    serde_json::from_slice::<IgnoredAny>(text).is_ok()
+    // Python's words for numbers give way to a value that is valid in the same places.
+    static WORDS: LazyLock<Regex> = LazyLock::new(|| Regex::new("NaN|-?Infinity").unwrap());
+    serde_json::from_slice::<IgnoredAny>(&WORDS.replace_all(text, b"[]")).is_ok()
 }
 
 /// Reads and edits an event as the operators do, and gives the fields at `paths` if it is valid.

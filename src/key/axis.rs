@@ -63,6 +63,11 @@ impl Axis {
             (Number::Int(value), Number::Int(distance)) => {
                 Number::Int(if self.descending { value + distance } else { value - distance })
             }
+            // Long integers that share a double are told apart only after the position, so they wait for the next double.
+            _ if value.as_f64().abs() >= i64::MAX as f64 => Number::Float(match self.descending {
+                true => (value.as_f64() + distance.as_f64()).next_up(),
+                false => (value.as_f64() - distance.as_f64()).next_down(),
+            }),
             _ if self.descending => Number::Float(value.as_f64() + distance.as_f64()),
             _ => Number::Float(value.as_f64() - distance.as_f64()),
         })

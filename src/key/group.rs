@@ -1,7 +1,7 @@
 //! The name of a group: bytes that are equal exactly if the values are.
 
 use super::{Value, encode, prefix};
-use crate::event::{Field, Number, json};
+use crate::event::{Field, Form, json};
 
 const ARRAY: u8 = 0x50;
 const OBJECT: u8 = 0x60;
@@ -14,6 +14,24 @@ pub(crate) fn write(field: &Field<'_>, out: &mut Vec<u8>) {
         Field::Nested(text) => write_nested(text, out),
         Field::Written(..) => write(&field.plain(), out),
         _ => encode::write(&Value::plain(field).unwrap_or(Value::Null), out),
+    }
+}
+
+/// A cell names its group by its text, so `1.10` is not `1.1`. It is a number only if that is written with the same text.
+#[inline]
+pub(crate) fn write_cell(field: &Field<'_>, out: &mut Vec<u8>) {
+    match *field {
+        Field::Written(_, Form::Time { .. }) => write(field, out),
+        Field::Number(text) | Field::Written(text, _) => {
+            let (start, mut rewritten) = (out.len(), Vec::new());
+            write(&Field::Number(text), out);
+            read_json(&out[start..], &mut rewritten);
+            if rewritten != text || out[start] != encode::NUMBER {
+                out.truncate(start);
+                encode::write_text(text, out);
+            }
+        }
+        _ => write(field, out),
     }
 }
 
@@ -41,11 +59,7 @@ pub(crate) fn read_json<'a>(name: &'a [u8], out: &mut Vec<u8>) -> &'a [u8] {
     let Some((&tag, body)) = name.split_first() else { return name };
     let (field, rest) = match tag {
         ARRAY | OBJECT => return read_nested(tag == OBJECT, body, out),
-        encode::NUMBER => {
-            let number: Number = encode::read_number(prefix(name));
-            number.write_json(out);
-            return name.get(encode::NUMBER_LEN..).unwrap_or_default();
-        }
+        encode::NUMBER => return encode::number_to_json(name, out),
         encode::TIME => {
             (Field::Time(encode::read_time(prefix(name))), name.get(encode::TIME_LEN..).unwrap_or_default())
         }

@@ -11,7 +11,7 @@ use vrl::diagnostic::Formatter;
 use vrl::path::{OwnedSegment, OwnedTargetPath, OwnedValuePath, PathPrefix};
 
 use crate::event::value::{Tree, from_field, to_field};
-use crate::event::{Batch, Code, Event, Field, Path, Problem, Segment, Selector, json};
+use crate::event::{Batch, Code, Event, Field, Path, Problem, Segment, Selector, is_integer, json};
 use crate::now::Nanos;
 
 /// Functions that would make a replay of the journal differ from the first run.
@@ -93,13 +93,15 @@ impl Program {
         match value {
             Value::Array(items) => {
                 // All of them or none, since an event that fails may be forwarded whole.
-                let mut made = Batch::new();
+                let (mut made, spellings) = (Batch::new(), event.spellings());
                 for item in items.iter() {
-                    made.push(event.with_tree(item, metadata, &mut scratch).map_err(unfit)?);
+                    made.push(event.with_tree(item, metadata, &spellings, &mut scratch).map_err(unfit)?);
                 }
                 made.iter().for_each(|event| out.push(event));
             }
-            _ if subject.changed => out.push(event.with_tree(value, metadata, &mut scratch).map_err(unfit)?),
+            _ if subject.changed => {
+                out.push(event.with_tree(value, metadata, &event.spellings(), &mut scratch).map_err(unfit)?)
+            }
             _ => out.push(event),
         }
         Ok(Remapped::Kept)
@@ -150,7 +152,16 @@ impl Expression {
             Problem::at(Code::VrlFailed, self.program.source.trim(), format!("the VRL expression failed: {cause}"))
         };
         let value = self.program.run(&mut subject, wall).map_err(|error| failed(error.to_string()))?;
-        then(&to_field(&value))
+        // VRL has an integer that is too long for it as text, but as a key it is a number again.
+        let is_long = |text: &[u8]| {
+            matches!(text, [b'-' | b'1'..=b'9', _, ..])
+                && is_integer(text)
+                && !matches!(Field::narrowed(text), Field::Int(_))
+        };
+        match to_field(&value) {
+            Field::Text(text) if is_long(&text) => then(&Field::Number(&text)),
+            field => then(&field),
+        }
     }
 
     fn tree(&self, event: Event<'_>, fields: &[Field<'_>]) -> Tree {

@@ -3,7 +3,8 @@
 use super::time::{Dating, LastDate, TimeReader};
 use super::{Program, encode};
 use crate::event::calendar::{INSTANTS, rfc3339};
-use crate::event::{Code, Field, Form, Number, Path, Problem};
+use crate::event::cell::{self, DateOrder, Decimal, Moment};
+use crate::event::{Code, Field, Form, LongInteger, Number, Path, Problem};
 use crate::now::{Nanos, spell};
 
 #[derive(Clone, Debug)]
@@ -38,18 +39,29 @@ pub(crate) enum Value<'a> {
     Null,
     Bool(bool),
     Number(Number),
+    Long(Box<LongInteger>),
     Time(Nanos),
     Text(std::borrow::Cow<'a, [u8]>),
 }
 
 impl<'a> Value<'a> {
+    /// From a decimal number.
+    #[inline]
+    fn number(text: &[u8]) -> Option<Value<'a>> {
+        LongInteger::parse(text).map(Value::Long).or_else(|| Number::parse(text).map(Value::Number))
+    }
+
+    fn is_fraction(&self) -> bool {
+        matches!(self, Value::Number(number) if number.as_f64().fract() != 0.0)
+    }
+
     /// The field taken for what it is, or `None` for an array or an object.
     #[inline]
     pub(super) fn plain(field: &'a Field<'_>) -> Option<Value<'a>> {
         Some(match field {
             Field::Missing | Field::Null => Value::Null,
             Field::Bool(value) => Value::Bool(*value),
-            Field::Number(text) => Value::Number(Number::parse(text)?),
+            Field::Number(text) => Value::number(text)?,
             Field::Int(value) => Value::Number(Number::Int((*value).into())),
             Field::Float(value) if value.is_nan() => Value::Null,
             Field::Float(value) => Value::Number(Number::Float(*value)),
@@ -125,9 +137,7 @@ impl Key {
             (KeyType::Auto, _) => Value::plain(field),
             (KeyType::String, _) => as_text(field),
             (KeyType::Number, _) => as_number(field),
-            (KeyType::Counter, _) => {
-                as_number(field).filter(|value| !matches!(value, Value::Number(n) if n.as_f64().fract() != 0.0))
-            }
+            (KeyType::Counter, _) => as_number(field).filter(|value| !value.is_fraction()),
             (KeyType::Quantity, Field::Text(text)) => {
                 self.time.iso_instant(text).map(Value::Time).or_else(|| as_number(field))
             }
@@ -168,18 +178,40 @@ impl Key {
     #[inline]
     fn written<'a>(&self, text: &'a [u8], form: Form, dating: Dating<'_>) -> Option<Value<'a>> {
         match (self.kind, form) {
-            (KeyType::String, _) => Some(Value::Text(text.into())),
-            (KeyType::Number | KeyType::Counter, Form::Time { .. }) => Number::parse(text).map(Value::Number),
+            (KeyType::String, _) | (KeyType::Auto, Form::Word(_)) => Some(Value::Text(text.into())),
+            (_, Form::Word(_)) if cell::is_null(text) => Some(Value::Null),
+            (_, Form::Figure(decimal, order)) => self.figure(text, decimal, order, dating),
+            (KeyType::Number | KeyType::Counter, Form::Time { .. }) => Value::number(text),
             (_, Form::Time { year }) => self.time.logged(text, year, dating).map(Value::Time),
-            (KeyType::Timestamp, Form::Number(_)) if self.time.format.is_some() => {
-                self.time.text(text, dating).map(Value::Time)
-            }
-            (KeyType::Timestamp, Form::Number(decimal)) => {
+            (KeyType::Timestamp, _) if self.time.format.is_some() => self.time.text(text, dating).map(Value::Time),
+            (KeyType::Timestamp, Form::Number(decimal) | Form::Word(decimal)) => {
                 self.time.number(&decimal.respell(text)?, dating).map(Value::Time)
             }
-            (kind, Form::Number(decimal)) => {
-                let is_allowed = |number: &Number| kind != KeyType::Counter || number.as_f64().fract() == 0.0;
-                decimal.read_any(text).filter(is_allowed).map(Value::Number)
+            (_, Form::Number(decimal) | Form::Word(decimal)) => self.respelled(&decimal.respell(text)?),
+        }
+    }
+
+    fn respelled<'a>(&self, number: &[u8]) -> Option<Value<'a>> {
+        Value::number(number).filter(|value| self.kind != KeyType::Counter || !value.is_fraction())
+    }
+
+    /// A cell that is no plain number, in a column of numbers or times.
+    fn figure<'a>(&self, cell: &'a [u8], decimal: Decimal, order: DateOrder, dating: Dating<'_>) -> Option<Value<'a>> {
+        let text = cell.trim_ascii();
+        if cell::is_null(text) {
+            return Some(Value::Null);
+        } else if let Some(amount) = decimal.respell_amount(text).filter(|_| self.kind != KeyType::Timestamp) {
+            return self.respelled(&amount);
+        }
+        let moment = Moment::read(text, order).filter(|_| self.time.format.is_none());
+        match (self.kind, moment) {
+            (KeyType::Number | KeyType::Counter, _) | (_, Some(Moment::Ambiguous)) => None,
+            (_, Some(Moment::TimeOfDay(time))) => Some(Value::Time(time)),
+            (_, Some(Moment::Dated(reading))) => self.time.place(reading).map(Value::Time),
+            (KeyType::Timestamp, None) => self.time.text(text, dating).map(Value::Time),
+            (kind, None) => {
+                let as_text = (kind == KeyType::Auto).then(|| Value::Text(cell.into()));
+                self.time.iso_instant(text).map(Value::Time).or(as_text)
             }
         }
     }
@@ -199,6 +231,18 @@ impl Key {
     #[cold]
     fn unreadable(&self, field: &Field<'_>) -> Problem {
         let (label, found) = (&self.label, field.describe());
+        if let (Field::Written(text, Form::Figure(_, order)), KeyType::Auto | KeyType::Timestamp, None) =
+            (field, self.kind, &self.time.format)
+            && Moment::read(text.trim_ascii(), *order) == Some(Moment::Ambiguous)
+        {
+            let [day_first, month_first] =
+                [DateOrder::DayFirst, DateOrder::MonthFirst].map(|order| order.format(text.trim_ascii()));
+            let message = format!(
+                "{label} is {found}, and the first rows do not show whether the day or the month comes first; \
+                 give the key a format: \"{day_first}\" or \"{month_first}\""
+            );
+            return Problem::at(Code::AmbiguousDate, label, message);
+        }
         let is_time = self.kind == KeyType::Auto && matches!(field, Field::Written(..));
         let kind = if is_time { KeyType::Timestamp } else { self.kind };
         let (code, message) = match (kind, field, &self.time.format) {
@@ -261,6 +305,9 @@ fn as_text<'a>(field: &'a Field<'_>) -> Option<Value<'a>> {
         Field::Text(text) => text[..].into(),
         Field::Nested(_) => return None,
         Field::Time(time) => rfc3339(*time).into_bytes().into(),
+        Field::Float(float) if float.is_infinite() => {
+            (if *float < 0.0 { &b"-Infinity"[..] } else { b"Infinity" }).into()
+        }
         _ => {
             let mut text = Vec::new();
             field.write_json(&mut text);
@@ -274,7 +321,7 @@ fn as_number<'a>(field: &'a Field<'_>) -> Option<Value<'a>> {
     match field {
         Field::Number(_) | Field::Int(_) | Field::Float(_) => Value::plain(field),
         Field::Text(text) if text.trim_ascii().eq_ignore_ascii_case(b"nan") => Some(Value::Null),
-        Field::Text(text) => Number::parse(text.trim_ascii()).map(Value::Number),
+        Field::Text(text) => Value::number(text.trim_ascii()),
         _ => None,
     }
 }

@@ -32,6 +32,14 @@ pub(crate) enum Skip {
     Bad(Problem),
 }
 
+#[derive(Debug)]
+pub(crate) struct Unread {
+    pub count: u64,
+    /// The event of the first one, and what is wrong with it.
+    pub index: usize,
+    pub problem: Problem,
+}
+
 /// What was read from a batch. A column that is in use has an item for every event, skipped ones too.
 #[derive(Debug, Default)]
 pub(crate) struct Extracted {
@@ -44,6 +52,8 @@ pub(crate) struct Extracted {
     /// For each event, each aggregated value as an encoded number or time, or 0 for null.
     pub amounts: Vec<u128>,
     pub skips: Vec<(usize, Skip)>,
+    /// The values that an aggregate could not read.
+    pub unread: Option<Unread>,
     /// What has been seen at each watched path.
     pub seen: Vec<super::hints::Seen>,
     pub rewritten: Batch,

@@ -2,7 +2,7 @@
 
 use fearless_simd::Level;
 
-use super::extract::Skip;
+use super::extract::{Skip, Unread};
 use super::hints::{self, Watched};
 use super::{Extract, Extracted};
 use crate::event::calendar::rfc3339;
@@ -24,6 +24,8 @@ pub(crate) struct Fields {
     /// A snapshot window's `end_path`.
     pub end: Option<Key>,
     pub amounts: Vec<Key>,
+    /// Whether `lenient_paths` was written out, so that events with none of the keys are expected.
+    pub has_set_leniency: bool,
 }
 
 impl Fields {
@@ -57,6 +59,7 @@ pub(crate) struct FieldReader {
 
 /// One event, with its fields picked.
 struct Subject<'a, 'f> {
+    index: usize,
     event: Event<'a>,
     fields: &'f [Field<'a>],
     wall: Nanos,
@@ -162,23 +165,28 @@ impl FieldReader {
             }
         }
         for bound in &self.amounts {
-            out.amounts.push(bound.read(subject, years, |value| match value {
+            let amount = bound.read(subject, years, |value| match value {
                 Value::Number(number) => encode::number(number),
+                Value::Long(long) => encode::long_amount(&long),
                 Value::Time(time) => encode::time(time),
                 _ => 0,
-            })?);
+            });
+            out.amounts.push(amount.unwrap_or_else(|problem| {
+                out.unread.get_or_insert(Unread { count: 0, index: subject.index, problem }).count += 1;
+                0
+            }));
         }
         if !self.keys.is_empty() {
             out.keys.seal();
         }
-        self.write_names(subject.fields, out);
+        self.write_names(subject.event, subject.fields, out);
         Ok(true)
     }
 
     #[inline(always)]
-    fn write_names(&self, fields: &[Field<'_>], out: &mut Extracted) {
-        write_name(&self.group_slots, fields, &mut out.groups);
-        write_name(&self.label_slots, fields, &mut out.labels);
+    fn write_names(&self, event: Event<'_>, fields: &[Field<'_>], out: &mut Extracted) {
+        write_name(&self.group_slots, event, fields, &mut out.groups);
+        write_name(&self.label_slots, event, fields, &mut out.labels);
     }
 
     /// A short path for the commonest case, in which the one key is an ISO time. It does what [`FieldReader::read`] would
@@ -206,8 +214,8 @@ impl FieldReader {
         if key.kind == KeyType::Auto && !done.is_empty() {
             hints::note_kind(&Value::Time(0), &mut out.seen[*slot]);
         }
-        for row in done.clone().map(|index| picker.row(index)) {
-            self.write_names(row, out);
+        if !self.group_slots.is_empty() || !self.label_slots.is_empty() {
+            done.clone().for_each(|index| self.write_names(picker.event(index), picker.row(index), out));
         }
         done.len()
     }
@@ -237,9 +245,14 @@ impl FieldReader {
 }
 
 #[inline(always)]
-fn write_name(slots: &[usize], fields: &[Field<'_>], column: &mut Column) {
+fn write_name(slots: &[usize], event: Event<'_>, fields: &[Field<'_>], column: &mut Column) {
     if !slots.is_empty() {
-        slots.iter().for_each(|slot| group::write(&fields[*slot], &mut column.bytes));
+        for field in slots.iter().map(|slot| &fields[*slot]) {
+            match event.has_cells() {
+                true => group::write_cell(field, &mut column.bytes),
+                false => group::write(field, &mut column.bytes),
+            }
+        }
         column.seal();
     }
 }
@@ -276,7 +289,7 @@ impl Extract for FieldReader {
             let done = self.read_times(&picker, stride.start, wall, last_date, &mut out);
             for index in stride.skip(done) {
                 let checked = picker.check(index);
-                let subject = Subject { event: batch.event(index), fields: picker.row(index), wall, last_date };
+                let subject = Subject { index, event: batch.event(index), fields: picker.row(index), wall, last_date };
                 match checked.and_then(
                     #[inline(always)]
                     |()| self.read(&subject, years, &mut out),
@@ -292,6 +305,10 @@ impl Extract for FieldReader {
     }
 
     fn watched(&self) -> Vec<Watched> {
-        self.selector.paths[..self.configured].iter().cloned().map(Watched::new).collect()
+        let slots = self.keys.iter().map(|bound| if let Place::Slot(slot) = bound.place { Some(slot) } else { None });
+        // A computed key always has a value, so with one no event lacks them all.
+        let key_slots: Vec<usize> = slots.collect::<Option<_>>().unwrap_or_default();
+        let paths = self.selector.paths[..self.configured].iter().enumerate();
+        paths.map(|(slot, path)| Watched::new(path.clone(), key_slots.contains(&slot))).collect()
     }
 }

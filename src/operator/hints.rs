@@ -1,5 +1,6 @@
 //! Warns, once each, of paths and keys that look like mistakes.
 
+use std::collections::BTreeMap;
 use std::sync::LazyLock;
 use std::time::Duration;
 
@@ -29,13 +30,14 @@ const ANY_TEXT: Seen = NUMERIC_TEXT | TEXT | DATE_TEXT | AMOUNT_TEXT | PADDED_TE
 const PATIENCE: Duration = Duration::from_secs(2);
 /// A larger event is not searched for a name to suggest.
 const MAX_SAMPLE: usize = 64 << 10;
+const MAX_NAMED_FILES: usize = 5;
 
 #[inline(always)]
 pub(super) fn note_kind(value: &Value<'_>, seen: &mut Seen) {
     *seen |= match value {
         Value::Null => 0,
         Value::Bool(_) => BOOLEAN,
-        Value::Number(_) => NUMBER,
+        Value::Number(_) | Value::Long(_) => NUMBER,
         Value::Time(_) => TIME,
         Value::Text(text) if *seen & TEXT == 0 => kind_of_text(text.trim_ascii()),
         Value::Text(_) => TEXT,
@@ -81,13 +83,14 @@ fn starts_with_day_or_month(text: &[u8]) -> bool {
 #[derive(Debug)]
 pub(crate) struct Watched {
     path: Path,
+    is_key: bool,
     seen: Seen,
     warned: bool,
 }
 
 impl Watched {
-    pub fn new(path: Path) -> Watched {
-        Watched { path, seen: 0, warned: false }
+    pub fn new(path: Path, is_key: bool) -> Watched {
+        Watched { path, is_key, seen: 0, warned: false }
     }
 
     /// What is wrong, if anything. Absence is only judged once `settled`.
@@ -129,19 +132,53 @@ pub(super) struct Hints {
     sample: Option<Vec<u8>>,
     settles_at: Option<Duration>,
     settled: bool,
+    /// For each file that has had events, its name, unless one of them had a key.
+    keyless_files: BTreeMap<usize, Option<String>>,
 }
 
 impl Hints {
     pub fn new(watched: Vec<Watched>) -> Hints {
-        Hints { watched, sample: None, settles_at: None, settled: false }
+        Hints { watched, sample: None, settles_at: None, settled: false, keyless_files: BTreeMap::new() }
     }
 
     pub fn observe(&mut self, batch: &Batch, seen: &[Seen], waited: Duration) {
         self.watched.iter_mut().zip(seen).for_each(|(watched, seen)| watched.seen |= seen);
+        let has_key = self.watched.iter().zip(seen).any(|(watched, seen)| watched.is_key && *seen != 0);
+        if let Some((first, file)) = batch.iter().next().and_then(|first| Some((first.origin.file(), first.file()?)))
+            && batch.iter().all(|event| event.origin.file() == first)
+        {
+            self.keyless_files.entry(first).or_insert_with(|| Some(file.name.clone())).take_if(|_| has_key);
+        }
         if self.sample.is_none() {
             let valid = batch.iter().map(|event| event.json()).find(|text| json::is_valid(text));
             self.sample = valid.map(|text| if text.len() <= MAX_SAMPLE { text.into_owned() } else { Vec::new() });
             self.settles_at = self.sample.as_ref().map(|_| waited + PATIENCE);
+        }
+    }
+
+    /// Says so, if there were events and none had any of the keys.
+    pub fn lack_of_keys(&self) -> Option<String> {
+        let (sample, mut keys) = (self.sample.as_ref()?, self.watched.iter().filter(|watched| watched.is_key));
+        let first = keys.clone().next().filter(|_| keys.all(|key| key.seen == 0))?;
+        Some(format!("no event has {}{}", self.keys(), suggestion(&first.path, sample)))
+    }
+
+    fn keys(&self) -> String {
+        let keys = self.watched.iter().filter(|watched| watched.is_key);
+        keys.map(|key| key.path.to_string()).collect::<Vec<_>>().join(" or ")
+    }
+
+    fn warn_of_files(&mut self, name: &str) {
+        let files = std::mem::take(&mut self.keyless_files);
+        let keyless: Vec<&str> = files.values().flatten().map(String::as_str).collect();
+        if (1..files.len()).contains(&keyless.len()) {
+            let (named, others) = keyless.split_at(keyless.len().min(MAX_NAMED_FILES));
+            let others = if others.is_empty() { String::new() } else { format!(" and {} more", others.len()) };
+            tracing::warn!(
+                "{name}: no event of {}{others} has {}; check the names of the fields there",
+                named.join(", "),
+                self.keys()
+            );
         }
     }
 
@@ -153,6 +190,9 @@ impl Hints {
     }
 
     pub fn warn(&mut self, name: &str, waited: Duration, at_end: bool) {
+        if at_end {
+            self.warn_of_files(name);
+        }
         let Some(sample) = &self.sample else { return };
         self.settled |= at_end || self.settles_at.is_some_and(|at| at <= waited);
         for watched in self.watched.iter_mut().filter(|watched| !watched.warned) {

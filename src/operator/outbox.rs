@@ -8,7 +8,7 @@ use serde::Serialize;
 use super::Counts;
 use super::extract::Skip;
 use crate::error::{Error, Result};
-use crate::event::{Batch, Event, Field, Path, Placement, Problem, json};
+use crate::event::{Batch, Code, Event, Field, Path, Placement, Problem, json};
 use crate::now::{Nanos, SECOND};
 
 /// One of a transform's outputs.
@@ -171,7 +171,7 @@ impl Outbox {
         self.counts.errors += 1;
         *self.counts.error_codes.entry(code).or_default() += 1;
         self.counts.first_error.get_or_insert_with(describe);
-        let fate = match self.policy.on_error {
+        let fate = match if problem.code == Code::AmbiguousDate { OnError::Fail } else { self.policy.on_error } {
             OnError::Fail => return Err(Error::Failed(format!("{}: {}", self.counts.name, describe()))),
             OnError::Forward => {
                 self.emit(event);
@@ -189,6 +189,14 @@ impl Outbox {
         };
         self.warn(code, || format!("{}; the event was {fate}", describe()));
         Ok(())
+    }
+
+    /// Counts values that an aggregate could not read. `event` had the first of them.
+    #[cold]
+    pub fn skip_values(&mut self, count: u64, event: Event<'_>, problem: &Problem) {
+        self.counts.skipped_values += count;
+        let others = if count > 1 { format!(", as were {} more", count - 1) } else { String::new() };
+        self.warn("value", || format!("{}: {}; it was left out of its total{others}", event.place(), problem.message));
     }
 
     /// Applies `on_late`. `owner` names its group and source, and `cause` says why it is late and what would help.

@@ -57,7 +57,7 @@ impl Extract for Rewrite {
     }
 
     fn watched(&self) -> Vec<Watched> {
-        self.paths().iter().cloned().map(Watched::new).collect()
+        self.paths().iter().cloned().map(|path| Watched::new(path, false)).collect()
     }
 
     fn rewrites(&self) -> bool {

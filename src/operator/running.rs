@@ -84,6 +84,8 @@ pub(crate) struct Operator {
     jobs: VecDeque<Job>,
     is_advancing: bool,
     has_ended: bool,
+    /// Whether it fails at the end if no event had any of the keys.
+    needs_keys: bool,
     /// Reported once what left before it has been taken.
     failure: Option<Error>,
 }
@@ -107,8 +109,14 @@ impl Operator {
             jobs: VecDeque::new(),
             is_advancing: false,
             has_ended: false,
+            needs_keys: false,
             failure: None,
         }
+    }
+
+    /// For an operator that gives nothing before its end: there, a mistyped key would pass for a sorted result.
+    pub fn needing_keys(self, needs_keys: bool) -> Operator {
+        Operator { needs_keys, ..self }
     }
 
     pub fn name(&self) -> &str {
@@ -182,11 +190,18 @@ impl Operator {
                 };
                 self.outbox.counts.received += batch.len() as u64;
                 self.hints.observe(&batch, &extracted.seen, self.now.waited);
+                if let Some(unread) = &extracted.unread {
+                    self.outbox.skip_values(unread.count, batch.event(unread.index), &unread.problem);
+                }
                 Input::Events(batch, extracted)
             }
             Job::Wake => Input::Wake,
             Job::End => Input::End,
         };
+        if let Some(lack) = (self.has_ended && self.needs_keys).then(|| self.hints.lack_of_keys()).flatten() {
+            let allow = "to take such events as they come, set lenient_paths = true";
+            return self.failure = Some(Error::Failed(format!("{}: {lack} ({allow})", self.name())));
+        }
         self.hints.warn(&self.outbox.counts.name, self.now.waited, self.has_ended);
         self.machine.begin(input, self.now);
         self.is_advancing = true;

@@ -35,7 +35,7 @@ pub(crate) async fn merge(
     let mut outlets = Outlets::start(sinks, Clock::new(false))?;
     let readings = sources.into_iter().map(|source| read_ahead(source, merger.parser())).collect();
     let outcome = drive(readings, &mut merger, &mut outlets, is_live).await;
-    let closed = outlets.close().await;
+    let closed = outlets.close(outcome.is_ok()).await;
     *report = Report::new(vec![merger.counts()], outlets.emitted);
     outcome.and(closed)
 }

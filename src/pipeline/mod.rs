@@ -51,8 +51,8 @@ pub(crate) struct Piece {
 pub(crate) trait Sink: Send {
     async fn write(&mut self, batch: Arc<Batch>) -> Result<()>;
 
-    /// Returns once all that was written has arrived.
-    async fn close(&mut self) -> Result<()> {
+    /// Returns once all that was written has arrived. The output is not complete if the run has failed.
+    async fn close(&mut self, _is_complete: bool) -> Result<()> {
         Ok(())
     }
 }

@@ -1,6 +1,6 @@
 //! Hands batches to the sinks, each of which writes on a thread of its own.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 use std::time::Instant;
 
 use async_trait::async_trait;
@@ -26,6 +26,8 @@ pub(super) struct Outlets {
     outlets: Vec<Outlet>,
     /// It ends when every sink's thread has.
     failures: mpsc::UnboundedReceiver<Error>,
+    /// Set at the close.
+    is_complete: Arc<OnceLock<bool>>,
     pub clock: Clock,
     /// Events sent to the main output.
     pub emitted: u64,
@@ -34,22 +36,22 @@ pub(super) struct Outlets {
 impl Outlets {
     pub fn start(sinks: Vec<(Port, Box<dyn Sink>)>, clock: Clock) -> Result<Outlets> {
         let (failed, failures) = mpsc::unbounded_channel();
-        let mut outlets = Vec::new();
+        let (mut outlets, is_complete) = (Vec::new(), Arc::new(OnceLock::new()));
         for (port, mut sink) in sinks {
             let (queue, mut batches) = mpsc::unbounded_channel();
             outlets.push(Outlet { port, queue, room: Room::new(QUEUE_BLOCKS) });
-            let (failed, runtime) = (failed.clone(), Handle::current());
+            let (failed, is_complete, runtime) = (failed.clone(), is_complete.clone(), Handle::current());
             spawn("write", move || {
                 let outcome = runtime.block_on(async {
                     while let Some((batch, _room)) = batches.recv().await {
                         sink.write(batch).await?;
                     }
-                    sink.close().await
+                    sink.close(is_complete.get() == Some(&true)).await
                 });
                 let _ = outcome.map_err(|error| failed.send(error));
             })?;
         }
-        Ok(Outlets { outlets, failures, clock, emitted: 0 })
+        Ok(Outlets { outlets, failures, is_complete, clock, emitted: 0 })
     }
 
     /// Waits until the clock reads `deadline`, or until a sink fails.
@@ -61,7 +63,8 @@ impl Outlets {
     }
 
     /// Waits until every sink has written all that it was given, or failed.
-    pub async fn close(&mut self) -> Result<()> {
+    pub async fn close(&mut self, is_complete: bool) -> Result<()> {
+        self.is_complete.get_or_init(|| is_complete);
         self.outlets.clear();
         let mut first = None;
         while let Some(error) = self.failures.recv().await {

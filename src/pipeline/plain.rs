@@ -21,7 +21,7 @@ pub(crate) async fn run(pipeline: Pipeline, environment: &Environment, report: &
     let mut outlets = Outlets::start(sinks, Clock::new(environment.live))?;
     let readers = Readers::start(source, transform.preparer(), environment.cores)?;
     let outcome = drive(readers, &mut *transform, &mut outlets, environment.live).await;
-    let closed = outlets.close().await;
+    let closed = outlets.close(outcome.is_ok()).await;
     *report = Report::new(transform.counts(), outlets.emitted);
     outcome.and(closed)
 }

@@ -62,11 +62,11 @@ impl Sink for Relay {
         let room = self.room.take(batch.data.len()).await;
         match &self.queue {
             Some(queue) if queue.send((batch, room)).is_ok() => Ok(()),
-            _ => self.close().await,
+            _ => self.close(false).await,
         }
     }
 
-    async fn close(&mut self) -> Result<()> {
+    async fn close(&mut self, _: bool) -> Result<()> {
         self.queue = None;
         let stopped = || Err(Error::Failed("a sink's thread has stopped".to_owned()));
         let Some(outcome) = self.outcome.take() else { return stopped() };

@@ -12,6 +12,8 @@ pub(crate) struct Report {
     pub errors: u64,
     /// Lines over `max_event_size` that a live source skipped. They are among `received` and `errors`.
     pub oversized: u64,
+    /// Rows of CSV that were no events: titles, empty rows and repeated headers.
+    pub rows_left_out: u64,
     /// Values that a `sequence` skipped.
     pub gaps: u64,
     pub spilled_runs: u64,
@@ -28,6 +30,7 @@ impl Report {
             late: total(|counts| counts.late),
             errors: total(|counts| counts.errors),
             oversized: 0,
+            rows_left_out: 0,
             gaps: transforms.iter().fold(0, |sum, counts| sum.saturating_add(counts.gaps)),
             spilled_runs: total(|counts| counts.spilled_runs),
             merge_passes: total(|counts| counts.merge_passes),

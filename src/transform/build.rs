@@ -57,7 +57,7 @@ fn operator(stage: &Stage, environment: &Environment) -> Result<Operator> {
     };
     let disk =
         |disk: &Disk| disk.prepared(environment.spill_dir.as_ref(), stage.node.member("spill_dir").is_some(), budget);
-    Ok(match &stage.operation {
+    let operator = match &stage.operation {
         Operation::Reorder(fields, settings) => {
             let settings = settings.for_input(environment.live, environment.is_one_pipe);
             Operator::new(FieldReader::new(fields), Reorder::new(settings, budget), outbox, budget)
@@ -79,7 +79,8 @@ fn operator(stage: &Stage, environment: &Environment) -> Result<Operator> {
             }
         }
         Operation::Rewrite(rewrite) => Operator::new(rewrite.clone(), Relay::default(), outbox, budget),
-    })
+    };
+    Ok(operator.needing_keys(stage.needs_keys(environment.live)))
 }
 
 /// A transform that passes nothing on, and fills `findings` at the end of its input.

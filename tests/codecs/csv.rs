@@ -110,19 +110,6 @@ fn rows_become_json_when_fields_change() {
 }
 
 #[test]
-fn dates_and_amounts_that_would_sort_as_text_are_warned_of() {
-    for date in ["31/01/2024", "1/31/24 9:00", "31.01.2024", "31-Jan-24", "Jan 31, 2024"] {
-        by_size(format!("size;n\n{date};1\n")).says(0, &["dates", "format"]);
-    }
-    for amount in ["$1,200.50", "12,5 €", "15%"] {
-        by_size(format!("size;n\n{amount};1\n")).says(0, &["amounts", "as text"]);
-    }
-    for text in ["2024-01-31", "1.2.30", "10.1.20.30", "May"] {
-        by_size(format!("size;n\n{text};1\n")).clean();
-    }
-}
-
-#[test]
 fn in_a_stream_an_open_quote_costs_one_line() {
     let rows = "b,2\n".repeat(200_000);
     let outcome =
@@ -139,25 +126,6 @@ fn a_lone_row_of_a_quiet_stream_leaves_at_once() {
         let mut received = vec![0; sent.len()];
         child.stdout.as_mut().unwrap().read_exact(&mut received).unwrap();
         assert_eq!((received.as_slice(), Outcome::of(child).clean().as_str()), (sent.as_bytes(), ""));
-    }
-}
-
-#[test]
-fn spreadsheet_dates_and_times_that_sort_as_text_are_warned_of() {
-    let run = |cells: [&str; 2]| {
-        Folder::with("a.csv", format!("n,x\n{},a\n{},b\n", cells[0], cells[1])).run("sort -k .n a.csv")
-    };
-    for cells in [
-        ["2024/10/12", "2024/9/1"],
-        ["2024/5/1 10:00", "2024/5/1 9:00"],
-        ["2024-05-01 01:00:00 PM", "2024-05-01 09:00:00 AM"],
-        ["10:00", "9:00"],
-        ["Feb-24", "Jan-24"],
-    ] {
-        run(cells).says(0, &["sort as text", "format"]);
-    }
-    for cells in [["2024/10/12", "2024/09/01"], ["10:00", "09:00"]] {
-        run(cells).clean();
     }
 }
 

@@ -6,3 +6,4 @@ mod manual;
 mod operators;
 mod support;
 mod text;
+mod values;

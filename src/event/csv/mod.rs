@@ -6,19 +6,24 @@ use std::borrow::Cow;
 
 pub(crate) use cells::{Cell, Cells, opens_cell, write_cell};
 
-use super::cell::{self, Decimal};
+use super::cell::{self, Content, Decimal};
 use super::{Code, Event, Field, Inputs, Problem, Selector, json};
 
 #[derive(Debug)]
 pub(crate) struct Column {
     pub name: String,
     pub decimal: Decimal,
+    pub content: Content,
 }
 
 #[derive(Debug)]
 pub(crate) struct Header {
-    /// As it was written, without its line end.
-    pub row: Vec<u8>,
+    /// As it was written, without its line end. `None` with `header = false`.
+    pub row: Option<Vec<u8>>,
+    /// All that stood above it.
+    pub preamble: Vec<u8>,
+    /// How many of the columns it has a cell for.
+    pub width: usize,
     pub delimiter: u8,
     pub columns: Vec<Column>,
     /// The header has spaces around its names, so those around cells are padding too.
@@ -39,16 +44,19 @@ impl Header {
         out
     }
 
-    /// The line that goes above the rows.
-    pub fn text(&self, with_file: bool) -> Vec<u8> {
-        if with_file { self.labelled(&self.label_name(), &self.row) } else { self.row.clone() }
+    /// The line that goes above the rows, if one does.
+    pub fn text(&self, with_file: bool) -> Option<Vec<u8>> {
+        let row = self.row.as_ref()?;
+        Some(if with_file { self.labelled(&self.label_name(), row) } else { row.clone() })
     }
 
     #[inline]
     fn field<'a>(&self, column: &Column, cell: Cell<'a>) -> Field<'a> {
         match cell.text() {
-            Cow::Borrowed(text) if self.is_padded && !cell.is_quoted => cell::read(text.trim_ascii(), column.decimal),
-            Cow::Borrowed(text) => cell::read(text, column.decimal),
+            Cow::Borrowed(text) => {
+                let text = if self.is_padded && !cell.is_quoted { text.trim_ascii() } else { text };
+                cell::read_among(text, column.decimal, column.content)
+            }
             unescaped => Field::Text(unescaped),
         }
     }
@@ -71,7 +79,7 @@ impl Header {
     fn too_wide(&self, row: &[u8]) -> Problem {
         let (found, delimiter) = (Cells::new(row, self.delimiter).count(), char::from(self.delimiter));
         let message = format!(
-            "the row has {found} cells and the header has {}; put quotes around a cell that holds {delimiter:?}, or set delimiter",
+            "the row has {found} cells and the table has {} columns; put quotes around a cell that holds {delimiter:?}, or set delimiter",
             self.columns.len()
         );
         Problem::new(Code::InvalidCsv, message)

@@ -1,6 +1,7 @@
 //! Checks JSON text and picks fields from it, in one pass and with no tree.
 //!
-//! It follows RFC 8259, except that the bytes inside a string need not be UTF-8.
+//! It follows RFC 8259, except that the bytes inside a string need not be UTF-8, and that `NaN`, `Infinity` and
+//! `-Infinity` are numbers, since Python writes them so.
 
 use fearless_simd::prelude::*;
 
@@ -103,12 +104,14 @@ impl<'a, 'f> Scanner<'a, 'f> {
     pub fn value(&mut self, at: usize, depth: usize, node: Option<&Node>) -> Step {
         match self.byte(at) {
             b'"' => self.string(at + 1),
-            b'-' | b'0'..=b'9' => self.number(at),
+            b'-' | b'0'..=b'9' => self.number(at).or_else(|wrong| self.word(at, b"-Infinity").or(Err(wrong))),
             b'{' => self.object(at, depth + 1, node),
             b'[' => self.array(at, depth + 1),
             b't' => self.word(at, b"true"),
             b'f' => self.word(at, b"false"),
             b'n' => self.word(at, b"null"),
+            b'N' => self.word(at, b"NaN"),
+            b'I' => self.word(at, b"Infinity"),
             _ => Err(at),
         }
     }

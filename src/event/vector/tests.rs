@@ -248,7 +248,7 @@ fn other_encodings_become_logs() {
     let log = |text: &[u8]| proto::json(&sent(encoded(Encoding::Json, text)));
     assert_eq!(log(b" [1] "), json!({"message": [1]}));
     assert_eq!(log(b"not json"), json!({"message": "not json"}));
-    assert_eq!(log(b"{\"\xff\":18446744073709551615}"), json!({"\u{fffd}": 18446744073709551615.0}));
+    assert_eq!(log(b"{\"\xff\":18446744073709551615}"), json!({"\u{fffd}": "18446744073709551615"}));
 
     let mut row = Vec::new();
     Record { time: Some(60 * SECOND), value: br#"{"hits":2}"#, ..Record::default() }.write(&mut row);

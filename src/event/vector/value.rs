@@ -1,7 +1,7 @@
 //! Vector's `Value` message: read in place, and turned to and from fields and JSON.
 
 use super::wire::{self, Repeated, Wire};
-use crate::event::{Field, Number, Segment, json};
+use crate::event::{Field, Segment, json};
 use crate::now::{Nanos, SECOND};
 
 pub(super) const BYTES: u32 = 1;
@@ -167,12 +167,10 @@ pub(super) fn write_field(field: &Field<'_>, out: &mut Vec<u8>) {
         Field::Missing | Field::Null => Value::Null,
         Field::Bool(truth) => Value::Bool(*truth),
         Field::Int(int) => Value::Int(*int),
+        // Vector refuses a NaN.
+        Field::Float(float) if float.is_nan() => Value::Null,
         Field::Float(float) => Value::Float(*float),
-        Field::Number(text) => match Number::parse(text) {
-            Some(Number::Int(int)) => i64::try_from(int).map_or_else(|_| Value::Float(int as f64), Value::Int),
-            Some(Number::Float(float)) => Value::Float(float),
-            None => Value::Null,
-        },
+        Field::Number(text) => return write_field(&Field::narrowed(text), out),
         Field::Text(text) => Value::Bytes(text),
         Field::Time(time) => Value::Time(*time),
         Field::Written(..) => return write_field(&field.plain(), out),

@@ -1,22 +1,59 @@
 //! JSON that is not one event to a line: arrays, whose elements are the events, and pretty-printed values.
 
 use std::mem::replace;
+use std::time::Duration;
 
 use memchr::memchr_iter;
 use serde::de::IgnoredAny;
 
-use super::framer::{Frame, Framer, Place};
+use super::framer::{Frame, Framer, Pace, Place};
 use super::stream::{BYTE_ORDER_MARK, Stream};
 use crate::error::{Error, Result};
 use crate::event::search::next_of;
 use crate::event::{BLOCK_SIZE, Batch, Encoding, Span, json, new_block};
+
+/// How many lines of a value show it to be one, and not a line that was cut short.
+const TELLING_LINES: usize = 4;
+/// A live input that stays open this long after a line such as `[1,2]` is a stream of such events.
+const PAUSE: Duration = Duration::from_millis(100);
+
+/// Whether an input holds documents. Of a live one, this reads onto `head` as much as it takes to tell.
+pub(super) fn look(stream: &mut Stream, head: &mut Vec<u8>, pace: Pace) -> Result<bool> {
+    while pace != Pace::Regular && head.len() < head.capacity() && is_undecided(head) {
+        if pace == Pace::Prompt && head.ends_with(b"\n") && json::is_valid(head) && stream.stays_quiet(PAUSE) {
+            return Ok(false);
+        } else if stream.fill(head)? == 0 {
+            break;
+        }
+    }
+    Ok(begin(head))
+}
+
+/// Whether more bytes could change what [`begin`] says. An object that is whole never waits for them.
+fn is_undecided(head: &[u8]) -> bool {
+    let head = head.trim_ascii_start();
+    match (head, serde_json::Deserializer::from_slice(head).into_iter::<IgnoredAny>().next()) {
+        (_, None) => true,
+        _ if lists_objects(head) => false,
+        ([b'{' | b'[', ..], Some(Err(error))) => {
+            error.is_eof() && memchr_iter(b'\n', head).nth(TELLING_LINES).is_none()
+        }
+        // An array of plain values may be the whole input, or its first event.
+        ([b'[', ..], Some(Ok(_))) => !head.trim_ascii_end().contains(&b'\n'),
+        _ => false,
+    }
+}
+
+fn lists_objects(text: &[u8]) -> bool {
+    text.strip_prefix(b"[").is_some_and(|inside| matches!(inside.trim_ascii(), [b'{' | b']', ..]))
+}
 
 /// Whether a file that starts with `head` holds documents. JSON lines whose first line is broken, or an array, do not.
 pub(super) fn begin(head: &[u8]) -> bool {
     let head = head.trim_ascii();
     let (first, rest) = head.split_at(memchr::memchr(b'\n', head).unwrap_or(head.len()));
     let (first, rest) = (first.trim_ascii(), rest.trim_ascii());
-    let lists_objects = first.strip_prefix(b"[").is_some_and(|inside| matches!(inside.trim_ascii(), [b'{' | b']', ..]));
+    let lists_objects = lists_objects(first);
     let is_too_deep = first.iter().take_while(|byte| **byte == b'[').count() > json::MAX_DEPTH + 1;
     match first {
         b"{" | b"[" => return true,
@@ -31,7 +68,7 @@ pub(super) fn begin(head: &[u8]) -> bool {
         Err(_) => {
             let mut values = serde_json::Deserializer::from_slice(head).into_iter::<IgnoredAny>();
             match values.next() {
-                Some(Err(error)) => error.is_eof() || error.line() > 3,
+                Some(Err(error)) => error.is_eof() || error.line() >= TELLING_LINES,
                 // One that ends within its line only begins like JSON, as `[4711] starting` does.
                 _ => values.byte_offset() > first.len(),
             }
@@ -107,7 +144,13 @@ impl Framer for Documents {
                     None => Ok(None),
                 };
             } else if open > self.max_event {
-                return Ok(Some(Frame::Oversized(self.line)));
+                // Where the value ends is unknown, so not even a live input can go on after it.
+                return Err(Error::Failed(format!(
+                    "{}, line {}: the JSON value is over max_event_size ({} bytes); raise max_event_size, or check its brackets and quotes",
+                    self.place.file().name,
+                    self.line,
+                    self.max_event
+                )));
             }
             // An open value is scanned afresh after each read, which doubling keeps cheap.
             if open > self.block.capacity() / 2 {

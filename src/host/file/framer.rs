@@ -10,7 +10,7 @@ use super::rows::Rows;
 use super::stream::{Bytes, Stream};
 use crate::config::{Codec, FileSource};
 use crate::error::Result;
-use crate::event::{Batch, Encoding, InputFile, Inputs, Origin, Span};
+use crate::event::{Batch, Encoding, InputFile, Inputs, Origin, Span, Style};
 use crate::pipeline::Piece;
 
 pub(super) enum Frame {
@@ -73,13 +73,24 @@ pub(super) fn open(
     place: Place,
 ) -> Result<Box<dyn Framer>> {
     let (mut stream, mut head) = Stream::open(bytes, &place.file().name, pace != Pace::Regular)?;
+    let holds_documents = codec == Codec::Json && documents::look(&mut stream, &mut head, pace)?;
     let first_end = memchr::memchr2(b'\r', b'\n', &head).map_or(&[][..], |at| &head[at..]);
     let ends_with_return = matches!(first_end, [b'\r', next, ..] if !matches!(next, b'\r' | b'\n'));
     // In a log, a lone return is more often a progress bar.
-    if ends_with_return && (codec == Codec::Csv || (pace == Pace::Regular && !head.contains(&b'\n'))) {
+    let ends_with_return =
+        ends_with_return && (codec == Codec::Csv || (pace == Pace::Regular && !head.contains(&b'\n')));
+    let line_end: &[u8] = match first_end {
+        _ if ends_with_return => b"\r",
+        [b'\r', b'\n', ..] => b"\r\n",
+        _ => b"\n",
+    };
+    if !head.is_empty() {
+        place.file().style.get_or_init(|| Style { has_byte_order_mark: stream.has_byte_order_mark, line_end });
+    }
+    if ends_with_return {
         stream.end_lines_with_return(&mut head);
     }
-    if codec == Codec::Json && pace == Pace::Regular && documents::begin(&head) {
+    if holds_documents {
         return Ok(Box::new(Documents::new(stream, head, settings.max_event_size, place)));
     }
     let lines = LineReader::new(stream, head, settings.max_event_size);

@@ -11,9 +11,10 @@ use rustix::event::{PollFd, PollFlags, poll};
 use rustix::fs::{OFlags, fcntl_getfl};
 
 use super::Identity;
+use super::stream::BYTE_ORDER_MARK;
 use crate::bulk::BulkWriter;
 use crate::error::{Error, Result};
-use crate::event::{Batch, Encoding, Inputs};
+use crate::event::{Batch, Encoding, Inputs, Style};
 use crate::pipeline::Sink;
 
 const STDOUT: &str = "standard output";
@@ -55,13 +56,26 @@ pub(crate) struct FileSink {
     lacks_header: bool,
     /// Their header is written even if no row comes.
     inputs: Option<Arc<Inputs>>,
+    /// Whether the [`Style`] of the first input, and what stood above its header, are still to be taken over.
+    takes_style: bool,
+    line_end: &'static [u8],
 }
 
 impl FileSink {
     pub fn new(file: File, name: &str) -> FileSink {
         widen_pipe(&file);
         let (file, name) = (Arc::new(file), name.to_owned());
-        FileSink { file, name, bulk: None, lines: Vec::new(), as_json: false, lacks_header: true, inputs: None }
+        FileSink {
+            file,
+            name,
+            bulk: None,
+            lines: Vec::new(),
+            as_json: false,
+            lacks_header: true,
+            inputs: None,
+            takes_style: false,
+            line_end: b"\n",
+        }
     }
 
     pub fn stdout() -> Result<FileSink> {
@@ -90,10 +104,29 @@ impl FileSink {
         FileSink { bulk: has_places.then(BulkWriter::default), ..self }
     }
 
+    /// Makes it write the events as their file was saved.
+    pub fn keeping_style(self, keeps_style: bool) -> FileSink {
+        FileSink { takes_style: keeps_style, ..self }
+    }
+
+    fn add_style(&mut self) {
+        let Some(inputs) = self.inputs.as_ref().filter(|_| std::mem::take(&mut self.takes_style)) else { return };
+        let Some(&Style { has_byte_order_mark, line_end }) = inputs.files.iter().find_map(|file| file.style.get())
+        else {
+            return;
+        };
+        self.lines.extend(if has_byte_order_mark { BYTE_ORDER_MARK } else { b"" });
+        // Lone returns were read as line feeds.
+        let restored = |byte: &u8| if (*byte, line_end) == (b'\n', b"\r") { b'\r' } else { *byte };
+        self.lines.extend(inputs.header().iter().flat_map(|header| &header.preamble).map(restored));
+        self.line_end = line_end;
+    }
+
     fn add_header(&mut self, inputs: &Inputs) {
-        if let Some(header) = inputs.header().filter(|_| std::mem::take(&mut self.lacks_header)) {
-            self.lines.extend(header.text(inputs.with_file));
-            self.lines.push(b'\n');
+        let header = inputs.header().filter(|_| std::mem::take(&mut self.lacks_header));
+        if let Some(text) = header.and_then(|header| header.text(inputs.with_file)) {
+            self.lines.extend(text);
+            self.lines.extend_from_slice(self.line_end);
         }
     }
 
@@ -102,16 +135,20 @@ impl FileSink {
     }
 
     pub(super) fn write_lines(&mut self, batch: &Batch) -> io::Result<()> {
-        if let Some(lines) = batch.as_lines() {
+        self.lines.clear();
+        self.add_style();
+        if let Some(lines) = batch.as_lines().filter(|_| self.lines.is_empty() && self.line_end == b"\n") {
             return self.write_all(lines);
         }
-        self.lines.clear();
         for event in batch.iter() {
             if self.lacks_header && !self.as_json && event.origin.encoding() == Encoding::Csv {
                 event.inputs.into_iter().for_each(|inputs| self.add_header(inputs));
             }
             self.lines.extend_from_slice(&if self.as_json { event.json() } else { event.text() });
-            self.lines.push(b'\n');
+            // An entry of a plain log has kept its own return.
+            let has_return =
+                self.line_end.len() > 1 && self.lines.ends_with(b"\r") && event.origin.encoding() == Encoding::Text;
+            self.lines.extend_from_slice(&self.line_end[usize::from(has_return)..]);
         }
         self.write_own_lines()
     }
@@ -152,9 +189,10 @@ impl Sink for FileSink {
         self.write_lines(&batch).map_err(|source| Error::Io { doing: format!("write {}", self.name), source })
     }
 
-    async fn close(&mut self) -> Result<()> {
+    async fn close(&mut self, is_complete: bool) -> Result<()> {
         self.lines.clear();
-        self.inputs.take().into_iter().for_each(|inputs| self.add_header(&inputs));
+        self.add_style();
+        self.inputs.take().filter(|_| is_complete).into_iter().for_each(|inputs| self.add_header(&inputs));
         let written = self.write_own_lines().and_then(|()| self.bulk.as_mut().map_or(Ok(()), BulkWriter::finish));
         written.map_err(Error::io(format!("write {}", self.name)))
     }

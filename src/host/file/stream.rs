@@ -52,6 +52,7 @@ pub(super) struct Stream {
     bytes: Bytes,
     name: String,
     pub is_live: bool,
+    pub has_byte_order_mark: bool,
     has_ended: bool,
     ends_lines_with_return: bool,
 }
@@ -59,8 +60,14 @@ pub(super) struct Stream {
 impl Stream {
     /// Also gives the first bytes, without a byte order mark: a block of a regular file, or what a live input has.
     pub fn open(bytes: Bytes, name: &str, is_live: bool) -> Result<(Stream, Vec<u8>)> {
-        let mut stream =
-            Stream { bytes, name: name.to_owned(), is_live, has_ended: false, ends_lines_with_return: false };
+        let mut stream = Stream {
+            bytes,
+            name: name.to_owned(),
+            is_live,
+            has_byte_order_mark: false,
+            has_ended: false,
+            ends_lines_with_return: false,
+        };
         let mut head = stream.read_head()?;
         if let Some((_, advice)) = UNREADABLE.iter().find(|(magic, _)| head.starts_with(magic)) {
             return Err(Error::Failed(format!("{name} {advice}")));
@@ -71,9 +78,10 @@ impl Stream {
         } else if matches!(head[..], [0xff, 0xfe, ..] | [0xfe, 0xff, ..]) {
             let all = Cursor::new(head).chain(stream.bytes.into_reader());
             stream.bytes = Bytes::Decoded(Box::new(DecodeReaderBytesBuilder::new().build(all)));
-            head = stream.read_head()?;
+            (stream.has_byte_order_mark, head) = (true, stream.read_head()?);
         }
         if head.starts_with(BYTE_ORDER_MARK) {
+            stream.has_byte_order_mark = true;
             head.drain(..BYTE_ORDER_MARK.len());
         }
         Ok((stream, head))

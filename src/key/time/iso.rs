@@ -2,8 +2,7 @@
 
 use std::cell::Cell;
 
-use super::Reading;
-use crate::event::calendar::{self, DAY_SECONDS};
+use crate::event::calendar::{self, DAY_SECONDS, Reading};
 
 #[inline(always)]
 fn two(tens: u8, ones: u8) -> Option<u32> {

@@ -14,19 +14,9 @@ pub(crate) use iso::LastDate;
 pub(crate) use years::{Dating, Years, choose_year};
 
 use crate::event::Event;
-use crate::event::calendar::{self, DAY_SECONDS, offset_in};
+use crate::event::calendar::{self, DAY_SECONDS, Reading, offset_in};
 use crate::event::text::stamp;
 use crate::now::{Nanos, SECOND};
-
-/// A reading of a wall clock.
-#[derive(Clone, Copy, Debug)]
-struct Reading {
-    /// Since the epoch, as if the clock showed UTC.
-    seconds: i64,
-    nanos: u32,
-    /// Seconds east of UTC, if the text gave them.
-    offset: Option<i32>,
-}
 
 /// How one key's times are written.
 #[derive(Clone, Debug, Default)]
@@ -121,6 +111,14 @@ impl TimeReader {
         if parts.year().is_some() || parts.iso_week_year().is_some() {
             return self.dated(&parts);
         }
+        if (parts.month(), parts.day(), parts.day_of_year()) == (None, None, None) {
+            // A time of day alone is one of the first day, in no zone.
+            let since_midnight =
+                parts.to_time().ok().filter(|_| parts.hour().is_some())?.duration_since(civil::Time::midnight());
+            return Some(
+                since_midnight.as_nanos() - Nanos::from(parts.offset().map_or(0, |offset| offset.seconds())) * SECOND,
+            );
+        }
         // The weekday would rule out all years but one in seven, though it was never meant to pick the year.
         parts.set_weekday(None);
         dating.choose(|year| {
@@ -145,7 +143,7 @@ impl TimeReader {
     }
 
     #[inline(always)]
-    fn place(&self, reading: Reading) -> Option<Nanos> {
+    pub fn place(&self, reading: Reading) -> Option<Nanos> {
         let offset = match (reading.offset, &self.zone) {
             (Some(offset), _) => offset,
             (None, Some(zone)) => offset_in(zone, reading.seconds)?,
@@ -170,7 +168,7 @@ pub(crate) fn check_format(format: &str) -> Result<(), String> {
         years.dating(&Event::default(), 1_750_000_000 * SECOND),
     ) {
         Some(_) => Ok(()),
-        None => Err("it does not give a date, or gives part of a time without the hour".to_owned()),
+        None => Err("it gives neither a date nor a time of day, or gives part of a time without the hour".to_owned()),
     }
 }
 

@@ -93,9 +93,13 @@ fn the_fraction_of_a_negative_epoch_time_goes_further_back() {
 }
 
 #[test]
-fn a_format_must_give_a_date() {
-    assert!(["%d.%m.%Y", "%s", "%b %e %T", "%Y-%m-%dT%H:%M:%S%.f%z"].iter().all(|format| check_format(format).is_ok()));
-    assert!(["%H:%M", "YYYY-MM-DD", "%Y-%m-%d %"].iter().all(|format| check_format(format).is_err()));
+fn a_format_must_give_a_date_or_a_time_of_day() {
+    assert!(
+        ["%d.%m.%Y", "%H:%M", "%s", "%b %e %T", "%Y-%m-%dT%H:%M:%S%.f%z"]
+            .iter()
+            .all(|format| check_format(format).is_ok())
+    );
+    assert!(["%M:%S", "YYYY-MM-DD", "%Y-%m-%d %"].iter().all(|format| check_format(format).is_err()));
 }
 
 #[test]

@@ -4,7 +4,7 @@ use crate::event::Number;
 
 #[derive(Clone, Debug, Default)]
 pub(super) struct Sum {
-    /// It would take 2^63 terms to overflow.
+    /// A term that would overflow this goes into `parts`.
     pub whole: i128,
     /// Doubles whose bits do not overlap, smallest first, that add up to the rest (Shewchuk, 1997).
     pub parts: Vec<f64>,
@@ -20,7 +20,10 @@ fn add_exactly(a: f64, b: f64) -> (f64, f64) {
 impl Sum {
     pub fn add(&mut self, term: Number) {
         match term {
-            Number::Int(term) => self.whole = self.whole.saturating_add(term),
+            Number::Int(term) => match self.whole.checked_add(term) {
+                Some(whole) => self.whole = whole,
+                None => self.add_as_doubles(term),
+            },
             Number::Float(mut carry) => {
                 self.parts.retain_mut(|part| {
                     (carry, *part) = add_exactly(carry, *part);
@@ -31,17 +34,20 @@ impl Sum {
         }
     }
 
+    fn add_as_doubles(&mut self, mut whole: i128) {
+        while whole != 0 {
+            self.add(Number::Float(whole as f64));
+            whole = whole.saturating_sub(whole as f64 as i128);
+        }
+    }
+
     /// Exact if every term was whole, and else the nearest double.
     pub fn total(&self) -> Number {
         if self.parts.is_empty() {
             return Number::Int(self.whole);
         }
         let mut all = Sum { whole: 0, parts: self.parts.clone() };
-        let mut whole = self.whole;
-        while whole != 0 {
-            all.add(Number::Float(whole as f64));
-            whole = whole.saturating_sub(whole as f64 as i128);
-        }
+        all.add_as_doubles(self.whole);
         let (mut total, mut lost) = (0.0, 0.0);
         while let Some(part) = all.parts.pop_if(|_| lost == 0.0) {
             (total, lost) = add_exactly(total, part);

@@ -6,7 +6,7 @@ use super::panes::{Entry, Summary};
 use super::sum::Sum;
 use crate::error::Result;
 use crate::event::{Event, Number, json};
-use crate::key::{encode, group};
+use crate::key::encode;
 use crate::state::{Get, Put};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -59,7 +59,7 @@ impl Totals {
             match function {
                 _ if amount == 0 => continue,
                 Function::Min | Function::Max => tally.note_extreme(function, amount),
-                _ => tally.sum.add(encode::read_number(amount)),
+                _ => tally.sum.add(encode::read_amount(amount)),
             }
             tally.values += 1;
         }
@@ -117,7 +117,7 @@ impl Totals {
                 (Function::Mean, Some(tally)) => {
                     json::write_plain(&(tally.sum.total().as_f64() / tally.values as f64), out)
                 }
-                (_, Some(tally)) => _ = group::read_json(&tally.extreme.to_be_bytes(), out),
+                (_, Some(tally)) => encode::amount_to_json(tally.extreme, out),
             }
         }
     }

@@ -79,7 +79,7 @@ impl<S: Sink> Sink for MeteredSink<S> {
         self.0.write(batch).await.map(|()| self.1.events.add(events))
     }
 
-    async fn close(&mut self) -> Result<()> {
-        self.0.close().await
+    async fn close(&mut self, is_complete: bool) -> Result<()> {
+        self.0.close(is_complete).await
     }
 }

@@ -1,12 +1,12 @@
-//! Reads from the first rows of a file how it was saved: its delimiter, any title above the header, and its decimal mark.
+//! Reads from the first rows of a file how it was saved: its delimiter, its header, and any title above that.
 
 use std::collections::BTreeMap;
 
+use super::columns;
 use super::scanner::Scanner;
 use crate::config::Decoding;
 use crate::error::{Error, Result};
-use crate::event::cell::Decimal;
-use crate::event::csv::{Cell, Cells, Column, Header};
+use crate::event::csv::{Cell, Cells, Header};
 use crate::event::excerpt;
 
 /// Of two that fit equally well, the later wins: it is less likely to be there by chance.
@@ -20,7 +20,8 @@ const LONE_COLUMN_ROWS: usize = 3;
 struct Row<'a> {
     text: &'a [u8],
     line: u64,
-    /// Where the next row starts.
+    /// Where it starts, and where the next row does.
+    start: usize,
     end: usize,
     /// Its cells, and those up to the last that is not empty.
     width: usize,
@@ -28,9 +29,12 @@ struct Row<'a> {
 }
 
 pub(super) struct Sample<'a> {
+    lines: &'a [u8],
     rows: Vec<Row<'a>>,
     delimiter: u8,
-    decimal: Option<Decimal>,
+    /// Whether the first line declares the delimiter, and is no row.
+    is_declared: bool,
+    decoding: &'a Decoding,
 }
 
 /// The most frequent value, the greater of two, and how often it comes.
@@ -45,7 +49,7 @@ fn is_figure(cell: Cell<'_>) -> bool {
 }
 
 impl<'a> Sample<'a> {
-    pub fn new(lines: &'a [u8], decoding: &Decoding) -> Sample<'a> {
+    pub fn new(lines: &'a [u8], decoding: &'a Decoding) -> Sample<'a> {
         // Excel reads a first line like this as the delimiter.
         let declared = match lines.strip_prefix(b"\"").unwrap_or(lines) {
             [b's', b'e', b'p', b'=', delimiter @ (b'\t' | b' '..), b'\r' | b'\n' | b'"', ..] if *delimiter != b'"' => {
@@ -53,7 +57,7 @@ impl<'a> Sample<'a> {
             }
             _ => None,
         };
-        let split = |delimiter| Sample::split(lines, delimiter, declared.is_some(), decoding.decimal);
+        let split = |delimiter| Sample::split(lines, delimiter, declared.is_some(), decoding);
         match decoding.delimiter.or(declared) {
             Some(delimiter) => split(delimiter),
             None => {
@@ -69,18 +73,18 @@ impl<'a> Sample<'a> {
         [b',', b';', b'\t'].into_iter().map(&split).find(is_whole).unwrap_or_else(|| split(b','))
     }
 
-    fn split(lines: &'a [u8], delimiter: u8, skips_first: bool, decimal: Option<Decimal>) -> Sample<'a> {
+    fn split(lines: &'a [u8], delimiter: u8, is_declared: bool, decoding: &'a Decoding) -> Sample<'a> {
         let mut rows = Vec::new();
         Scanner::new(delimiter, 1).scan(lines, |place, line| {
             let end = place.end + if lines[place.end] == b'\r' { 2 } else { 1 };
-            let mut row = Row { text: &lines[place], line, end, width: 0, used: 0 };
+            let mut row = Row { start: place.start, text: &lines[place], line, end, width: 0, used: 0 };
             for cell in Cells::new(row.text, delimiter) {
                 row.width += 1;
                 row.used = if cell.is_blank() { row.used } else { row.width };
             }
-            rows.extend((row.used > 0 && !(skips_first && line == 1)).then_some(row));
+            rows.extend((row.used > 0 && !(is_declared && line == 1)).then_some(row));
         });
-        Sample { rows, delimiter, decimal }
+        Sample { lines, rows, delimiter, is_declared, decoding }
     }
 
     fn cells(&self, row: &Row<'a>) -> Cells<'a> {
@@ -96,6 +100,9 @@ impl<'a> Sample<'a> {
 
     /// Titles are narrower than the table, or comments. A row of figures is data, so what is above that is the header.
     fn header_index(&self) -> usize {
+        if self.decoding.lacks_header {
+            return 0;
+        }
         let is_comment = |row: &Row<'_>| row.text.starts_with(b"#");
         let table = || self.rows.iter().filter(|row| !is_comment(row));
         let (usual, _) = commonest(table().map(|row| row.used).filter(|used| *used > 1));
@@ -118,7 +125,9 @@ impl<'a> Sample<'a> {
 
     /// Whether a live input has shown its header.
     pub fn is_enough(&self) -> bool {
-        let Some(first) = self.rows.get(self.header_index() + 1) else { return false };
+        let Some(first) = self.rows.get(self.header_index() + usize::from(!self.decoding.lacks_header)) else {
+            return false;
+        };
         self.fit().is_some() || self.cells(first).any(is_figure) || self.rows.len() >= LONE_COLUMN_ROWS
     }
 
@@ -132,87 +141,48 @@ impl<'a> Sample<'a> {
                 "{name}, line {line}: the header has {width} columns, and the limit is {MAX_COLUMNS}; check that rows end with a line break"
             )));
         }
-        if at > 0 {
+        if at > 0 && !self.decoding.keeps_style {
             let title = excerpt(self.rows[0].text);
             tracing::warn!(
                 "{name}: the header is taken to be line {}, and the title above it is left out: `{title}`",
                 row.line
             );
         }
-        let names = (1..).zip(self.cells(row)).map(|(position, cell)| column_name(position, cell));
-        let mut columns: Vec<Column> =
-            names.map(|name| Column { name, decimal: self.decimal.unwrap_or(Decimal::Point) }).collect();
-        if self.decimal.is_none() {
-            self.choose_decimals(&self.rows[at + 1..], &mut columns, name);
-        }
-        let is_padded = self.cells(row).any(|cell| !cell.is_quoted && cell.written.trim_ascii() != cell.written);
-        Ok(Some((Header { row: row.text.to_vec(), delimiter: self.delimiter, columns, is_padded }, row.end)))
-    }
-
-    /// A column's own numbers decide, then those of the other columns, then the delimiter.
-    fn choose_decimals(&self, rows: &[Row<'a>], columns: &mut [Column], file: &str) {
-        let mut evidence = vec![Evidence::default(); columns.len()];
-        for row in rows {
-            evidence.iter_mut().zip(self.cells(row)).for_each(|(seen, cell)| seen.observe(cell.written.trim_ascii()));
-        }
-        let all = Evidence {
-            point: evidence.iter().any(|seen| seen.point),
-            comma: evidence.iter().any(|seen| seen.comma) && self.delimiter != b',',
-            unclear: None,
+        let named = Some(row).filter(|_| !self.decoding.lacks_header);
+        let rows = &self.rows[at + usize::from(named.is_some())..];
+        // Cells beyond the header are columns if every row has them. In a few rows they are more likely a stray delimiter.
+        let widths = rows.iter().map(|row| row.width);
+        let width = if named.is_some() { widths.min() } else { widths.max() }.unwrap_or(0).min(MAX_COLUMNS);
+        let mut names: Vec<String> = named.into_iter().flat_map(|row| self.cells(row)).map(column_name).collect();
+        names.resize(names.len().max(width), String::new());
+        (1..)
+            .zip(&mut names)
+            .filter(|(_, name)| name.is_empty())
+            .for_each(|(position, name)| *name = format!("column_{position}"));
+        let header = Header {
+            row: named.map(|row| row.text.to_vec()),
+            preamble: self.lines[..if named.is_some() || self.is_declared { row.start } else { 0 }].to_vec(),
+            width: named.map_or(0, |row| row.width),
+            delimiter: self.delimiter,
+            columns: columns::describe(
+                names,
+                rows.iter().map(|row| self.cells(row)),
+                self.delimiter,
+                self.decoding.decimal,
+                name,
+            ),
+            is_padded: self.cells(row).any(|cell| !cell.is_quoted && cell.written.trim_ascii() != cell.written),
         };
-        let mut has_warned = false;
-        for (column, seen) in columns.iter_mut().zip(evidence) {
-            let known = seen.decimal().or(all.decimal());
-            // Spreadsheets turn to semicolons where the comma is the decimal mark.
-            let usual = if self.delimiter == b';' { Decimal::Comma } else { Decimal::Point };
-            let has_point = seen.unclear.is_some_and(|text| text.contains(&b'.'));
-            column.decimal = known.unwrap_or(if has_point { Decimal::Point } else { usual });
-            let is_guess = known.is_none() && (!has_point || usual == Decimal::Comma);
-            if let Some(text) = seen.unclear.filter(|_| is_guess && !has_warned)
-                && let Some(number) = column.decimal.read(text)
-            {
-                has_warned = true;
-                tracing::warn!(
-                    "{file}: {} in the column {:?} is read as {number}; if that is wrong, set decimal to {}",
-                    excerpt(text),
-                    column.name,
-                    if column.decimal == Decimal::Point { "comma" } else { "point" }
-                );
-            }
-        }
+        let end = named.map_or(header.preamble.len(), |row| row.end);
+        Ok(Some((header, end)))
     }
 }
 
-fn column_name(position: usize, cell: Cell<'_>) -> String {
+fn column_name(cell: Cell<'_>) -> String {
     let text = cell.text();
-    match str::from_utf8(&text).map(str::trim) {
-        Ok("") => format!("column_{position}"),
-        Ok(name) => name.to_owned(),
+    match str::from_utf8(&text) {
+        Ok(name) => name.trim().to_owned(),
         // What Excel means by plain "CSV" in the West.
         Err(_) => encoding_rs::WINDOWS_1252.decode(text.trim_ascii()).0.into_owned(),
-    }
-}
-
-/// Which decimal marks a column's numbers have shown.
-#[derive(Clone, Copy, Default)]
-struct Evidence<'a> {
-    point: bool,
-    comma: bool,
-    /// A number such as `1,234`.
-    unclear: Option<&'a [u8]>,
-}
-
-impl<'a> Evidence<'a> {
-    fn observe(&mut self, text: &'a [u8]) {
-        match (Decimal::Point.read(text), Decimal::Comma.read(text)) {
-            (Some(_), None) => self.point = true,
-            (None, Some(_)) => self.comma |= text.contains(&b','),
-            (one, other) if one != other => self.unclear = self.unclear.or(Some(text)),
-            _ => {}
-        }
-    }
-
-    fn decimal(&self) -> Option<Decimal> {
-        (self.point != self.comma).then_some(if self.point { Decimal::Point } else { Decimal::Comma })
     }
 }

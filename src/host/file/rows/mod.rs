@@ -1,9 +1,11 @@
 //! The `csv` codec: finds where rows end.
 
+mod columns;
 mod header;
 pub(super) mod scanner;
 
 use std::mem::{replace, take};
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use self::header::Sample;
@@ -13,6 +15,7 @@ use super::lines::{LineReader, Step};
 use super::stream::BYTE_ORDER_MARK;
 use crate::config::Decoding;
 use crate::error::{Error, Result};
+use crate::event::cell::{Content, DateOrder};
 use crate::event::csv::{Cells, Header};
 use crate::event::{BLOCK_SIZE, Batch, Encoding, Span, new_block};
 
@@ -47,6 +50,10 @@ impl Rows {
         if let Some((header, end)) = Sample::new(&held, decoding).into_header(name)? {
             held.drain(..end);
             scanner.delimiter = header.delimiter;
+            if !decoding.keeps_style || place.inputs.header_file.get().is_some() {
+                let titles = memchr::memchr_iter(b'\n', &header.preamble).count();
+                place.inputs.rows_left_out.fetch_add(titles as u64, Relaxed);
+            }
             share(header, &place)?;
         } else if let Some(Step::Oversized(line)) = pending {
             return Err(Error::Failed(format!(
@@ -116,11 +123,18 @@ impl Framer for Rows {
 }
 
 /// Rows leave as they came, so files can be mixed only if one header fits them all.
-fn share(header: Header, place: &Place) -> Result<()> {
+fn share(mut header: Header, place: &Place) -> Result<()> {
+    // Dates that this file leaves open are read as the first file's are.
+    for (own, first) in header.columns.iter_mut().zip(place.inputs.header().iter().flat_map(|first| &first.columns)) {
+        if let (Content::Figures(DateOrder::Unknown), Content::Figures(_)) = (own.content, first.content) {
+            own.content = first.content;
+        }
+    }
     let own = place.file().header.get_or_init(|| header);
     let first = &place.inputs.files[*place.inputs.header_file.get_or_init(|| place.index)];
     let Some(shared) = first.header.get() else { return Ok(()) };
-    let name_at = |header: &Header, at: usize| header.columns.get(at).map(|column| format!("{:?}", column.name));
+    let name_at =
+        |header: &Header, at: usize| header.columns[..header.width].get(at).map(|column| format!("{:?}", column.name));
     let width = own.columns.len().max(shared.columns.len());
     let difference = match (0..width).find(|at| name_at(own, *at) != name_at(shared, *at)) {
         Some(at) => {
@@ -143,15 +157,18 @@ fn share(header: Header, place: &Place) -> Result<()> {
     )))
 }
 
-/// Leaves out empty rows, and the header where `cat` has repeated it.
+/// Leaves out empty rows, and the header where `cat` has repeated it. In a lone column, that is as likely a value.
 fn cut(block: Vec<u8>, mut spans: Vec<Span>, place: Place) -> Batch {
-    let header = place.file().header.get();
+    let (header, rows) = (place.file().header.get(), spans.len());
     spans.retain(|span| {
         let row = &block[span.start as usize..][..span.len as usize];
         header.is_some_and(|header| {
-            row.strip_prefix(BYTE_ORDER_MARK).unwrap_or(row) != header.row
-                && !Cells::new(row, header.delimiter).all(|cell| cell.is_blank())
+            let unmarked = row.strip_prefix(BYTE_ORDER_MARK);
+            let is_repeat =
+                header.row.as_deref() == Some(unmarked.unwrap_or(row)) && (header.width > 1 || unmarked.is_some());
+            !is_repeat && !Cells::new(row, header.delimiter).all(|cell| cell.is_blank())
         })
     });
+    place.inputs.rows_left_out.fetch_add((rows - spans.len()) as u64, Relaxed);
     place.batch(block, spans)
 }

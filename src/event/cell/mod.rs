@@ -1,6 +1,29 @@
 //! Cells: text with no type of its own, from a CSV column or a pattern's group.
 
+pub(crate) mod amount;
+mod moment;
+
+use std::borrow::Cow;
+
+pub(crate) use moment::{DateOrder, Moment};
+
 use super::{Field, Form, Number, json};
+
+/// What the first rows of a column show it to hold.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Content {
+    /// Text, in which a number is a name like the others.
+    Words,
+    /// Numbers, amounts or times.
+    Figures(DateOrder),
+}
+
+/// Whether a cell among figures says that there is no value.
+pub(crate) fn is_null(text: &[u8]) -> bool {
+    ["", "-", "–", "NA", "N/A", "#N/A", "NaN", "NULL", "\\N"]
+        .iter()
+        .any(|word| word.as_bytes().eq_ignore_ascii_case(text))
+}
 
 /// The mark that a column's numbers have before their fraction. It settles whether `1,234` is more than a thousand.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -72,6 +95,15 @@ impl Decimal {
         Number::parse(&self.respell(text)?)
     }
 
+    /// Like [`Decimal::respell`], for an amount such as `($1,200.00)`, `95,00 €` or `9%`.
+    pub fn respell_amount(self, text: &[u8]) -> Option<Vec<u8>> {
+        let (is_negative, figures) = amount::split(text);
+        let sign: &[u8] = if is_negative { b"-" } else { b"" };
+        Some(
+            [sign, &self.respell(figures).filter(|plain| plain[0] != b'-' && Number::parse(plain).is_some())?].concat(),
+        )
+    }
+
     /// With a decimal point, and nothing between the thousands.
     pub fn respell(self, text: &[u8]) -> Option<Vec<u8>> {
         // `1.234.567` is more often a version than a number.
@@ -90,7 +122,7 @@ pub(crate) fn read(text: &[u8], decimal: Decimal) -> Field<'_> {
     match trimmed {
         _ if text.is_empty() => Field::Null,
         [_, _, _, _, b'-', _, _, b'-', ..] if trimmed[0].is_ascii_digit() => Field::Text(trimmed.into()),
-        [b'-' | b'0'..=b'9', ..]
+        [b'-' | b'0'..=b'9', .., b'0'..=b'9'] | [b'0'..=b'9']
             if json::is_valid(trimmed) && (decimal == Decimal::Point || !trimmed.contains(&b'.')) =>
         {
             Field::Number(trimmed)
@@ -100,6 +132,27 @@ pub(crate) fn read(text: &[u8], decimal: Decimal) -> Field<'_> {
         }
         _ => Field::Text(text.into()),
     }
+}
+
+/// Reads a cell for a key or a group, which go by the `content` of its column. As JSON it is the same as from [`read`].
+#[inline]
+pub(crate) fn read_among(text: &[u8], decimal: Decimal, content: Content) -> Field<'_> {
+    match (read(text, decimal), content) {
+        (Field::Number(text) | Field::Written(text, _), Content::Words) => Field::Written(text, Form::Word(decimal)),
+        (Field::Text(Cow::Borrowed(text)), Content::Words) if text.len() <= 4 && is_null(text) => {
+            Field::Written(text, Form::Word(decimal))
+        }
+        (Field::Text(Cow::Borrowed(text)), Content::Figures(order)) if !is_iso_time(text) => {
+            Field::Written(text, Form::Figure(decimal, order))
+        }
+        (field, _) => field,
+    }
+}
+
+/// Whether a cell looks like the commonest time, which keys read on their short path.
+#[inline]
+fn is_iso_time(text: &[u8]) -> bool {
+    matches!(text, [_, _, _, _, b'-', _, _, b'-', _, _, _, _, _, b':', .., b'0'..=b'9' | b'Z'])
 }
 
 /// A numeric cell as JSON shows it. One like `007` or `+43 660 123` is a name, whose spelling matters.
@@ -133,6 +186,26 @@ mod tests {
         ] {
             assert_eq!(decimal.read_any(text.as_bytes()).map(Number::as_f64), Some(wanted), "{text}");
         }
+        for (text, wanted) in [
+            ("$1,200.00", 1200.0),
+            ("($20.00)", -20.0),
+            ("-€ 5", -5.0),
+            ("$-5", -5.0),
+            ("95,00\u{a0}€", 95.0),
+            ("9%", 9.0),
+            ("12.50-", -12.5),
+            ("$ -", 0.0),
+        ] {
+            assert_eq!(
+                Point.respell_amount(text.as_bytes()).and_then(|plain| Number::parse(&plain)).map(Number::as_f64),
+                Some(wanted),
+                "{text}"
+            );
+        }
+        assert_eq!(
+            ["$", "-", "--5", "$5%", "5 kg", "()"].map(|text| Point.respell_amount(text.as_bytes())),
+            [const { None }; 6]
+        );
         for text in ["192.168.100.200", "01.02.2024", "1,2,3", "-", ".", "1e", "12 34", "12:30", "1_000"] {
             assert_eq!([Point, Comma].map(|decimal| decimal.read_any(text.as_bytes())), [None, None], "{text}");
         }
