@@ -77,3 +77,12 @@ fn a_mistyped_path_is_warned_of_while_the_stream_is_open() {
     assert!(warnings.any(|warning| warning.unwrap().contains("no event has .nn")));
     assert_eq!(running.signal(Signal::TERM).0, Some(0));
 }
+
+#[test]
+fn a_late_event_is_named_by_its_group_and_source() {
+    let events = [9, 20, 1].map(|n| format!(r#"{{"n":{n},"app":"shop","host":"web-1"}}"#)).join("\n");
+    let shell = Shell::new();
+    shell.write("in.jsonl", &events);
+    let messages = shell.ok("streamsort reorder -k .n --range 1 --group-by .app --watermark-by .host in.jsonl 2>&1");
+    assert!(messages.contains(r#"a late event of group "shop" from "web-1" was passed on"#), "{messages}");
+}

@@ -192,3 +192,19 @@ fn the_chart_in_the_docs_is_current() {
         std::fs::read_to_string(format!("{root}/docs/inspect.svg")).unwrap()
     );
 }
+
+#[test]
+fn with_watermark_by_the_range_need_only_cover_one_source() {
+    let line = |n: i64| json!({"from": n % 2, "t": (n ^ 4) - n % 2 * 500}).to_string();
+    let lines: Vec<String> = (0..2000).map(line).collect();
+    let found = figures("-k .t --watermark-by .from", &lines);
+    for outcome in found["ranges"].as_array().unwrap() {
+        let late = reorder("watermark_by = ['.from']", &outcome["range"]).send(&lines).counts().late;
+        assert_eq!(outcome["late"], late, "{outcome}");
+    }
+    assert!(
+        found["suggested_range"].as_u64() < Some(10)
+            && figures("-k .t", &lines)["suggested_range"].as_u64() >= Some(500)
+    );
+    assert!(text("-k .t --watermark-by .from", &lines).contains("watermark_by = [\".from\"]"));
+}

@@ -1,5 +1,6 @@
 //! The `vector` source and sink, through the binary: against stand-ins, and, in ignored tests, against Vector itself.
 
+mod backlog;
 mod captured;
 mod crash;
 mod operators;

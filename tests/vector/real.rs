@@ -14,7 +14,7 @@ use crate::proto::{self, Log, Metadata, Metric, Value};
 use crate::protocol::never_deliverable;
 use crate::tls::Authority;
 
-fn vector() -> Command {
+pub fn vector() -> Command {
     let mut command = Command::new(std::env::var_os("VECTOR_BIN").expect("set VECTOR_BIN to the path of Vector"));
     let mut path = vec![Path::new(STREAMSORT).parent().unwrap().to_owned()];
     path.extend(std::env::split_paths(&std::env::var_os("PATH").unwrap()));
@@ -191,7 +191,7 @@ fn the_options_for_hard_time_give_what_they_give_on_a_file() {
         json!({"n": n, "site": n % 3, "timestamp": format!("{time:.3}")})
     };
     let lines: Vec<Json> = disordered().filter(|n| *n != 2000).map(event).collect();
-    let reorder = "type = 'reorder'\nmax_hold = 'off'\nsort_paths";
+    let reorder = "type = 'reorder'\nmax_hold = 'off'\ncatch_up = 'off'\nsort_paths";
     let totals = "type = 'top_k'\nk = 2\naggregate_by = ['.site']\naggregates = { total = { sum = '.n' } }\n\
         sort_paths = ['.total']\nwindow = { type = 'tumbling', size = '1m', time_path = '.timestamp', allowed_lateness = '1h' }";
     for (transform, sign) in [
@@ -269,7 +269,7 @@ fn tls_with_client_certificates_and_gzip_on_the_way() {
     assert_eq!(behind.wait_for_lines(1)[0]["n"], 7);
 }
 
-fn examples() -> PathBuf {
+pub fn examples() -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("integration/vector")
 }
 
@@ -333,7 +333,7 @@ fn two_instances_share_the_hosts_and_order_each() {
 #[test]
 #[ignore = "needs VECTOR_BIN"]
 fn vector_validates_each_example() {
-    for file in ["sender.yaml", "receiver.yaml", "both-ends.yaml", "exec.yaml", "scale-out/sender.yaml"] {
+    for file in ["files.yaml", "sender.yaml", "receiver.yaml", "both-ends.yaml", "exec.yaml", "scale-out/sender.yaml"] {
         let dir = TempDir::new().unwrap();
         fs::write(dir.path().join("global.yaml"), "data_dir: .").unwrap();
         let mut process = Process::spawn(
