@@ -39,6 +39,9 @@ fn advice(error: &io::Error) -> &'static str {
         io::ErrorKind::NotFound => "; check the path",
         io::ErrorKind::PermissionDenied => "; check its permissions",
         io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded => "; free some space, or use another disk",
+        io::ErrorKind::ReadOnlyFilesystem => {
+            "; use another place, or under systemd add it to the unit's ReadWritePaths"
+        }
         io::ErrorKind::IsADirectory => "; name the files in it, as in DIR/*",
         _ => "",
     }

@@ -1,10 +1,11 @@
 //! The benchmark. `cargo bench` races the peers that are installed; `cargo bench -- PART [WORD...]` runs another part,
-//! or only the jobs whose names hold a word. The parts are `race`, `shapes`, `scale`, `cores`, `memory` and `latency`.
+//! or only the jobs whose names hold a word. The parts are `race`, `shapes`, `scale`, `cores`, `memory`, `growth` and `latency`.
 //!
 //! `EVENTS` (default 2,000,000) and `RUNS` (default 3) set the size. `STREAMSORT` names another binary to measure.
 
 mod chart;
 mod data;
+mod growth;
 mod latency;
 mod measure;
 mod memory;
@@ -47,9 +48,10 @@ fn main() -> io::Result<()> {
         Some("scale") => scale::size(&bench),
         Some("cores") => scale::cores(&bench),
         Some("memory") => memory::run(&bench),
+        Some("growth") => growth::run(&bench),
         Some("latency") => latency::run(&bench),
         Some(other) => Err(io::Error::other(format!(
-            "there is no part {other}; use race, shapes, scale, cores, memory or latency"
+            "there is no part {other}; use race, shapes, scale, cores, memory, growth or latency"
         ))),
     }
 }

@@ -14,6 +14,7 @@ pub const PLAIN_COPY: &str = "exec dd if=in bs=256K";
 #[derive(Clone, Copy)]
 pub struct Figures {
     pub seconds: f64,
+    pub cpu_seconds: f64,
     pub peak_mib: f64,
 }
 
@@ -47,7 +48,8 @@ impl Bench {
                 fs::read_to_string(self.folder.join("err"))?
             )));
         }
-        Ok(Figures { seconds, peak_mib: usage.rusage.maxrss as f64 / f64::from(1 << 20) })
+        let cpu_seconds = (usage.rusage.utime + usage.rusage.stime).as_secs_f64();
+        Ok(Figures { seconds, cpu_seconds, peak_mib: usage.rusage.maxrss as f64 / f64::from(1 << 20) })
     }
 
     /// The median run of each command, after one that does not count. A virtual machine may be slow to give a program more

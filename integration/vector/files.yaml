@@ -23,11 +23,14 @@ sinks:
   to_streamsort:
     type: vector
     inputs: [events]
-    address: 127.0.0.1:6000
+    routing:
+      endpoints: ["127.0.0.1:6000"]
     acknowledgements:
       enabled: true
     batch:
       max_events: 10000
+      # Well below the 100 MiB that streamsort takes, however large the events are.
+      max_bytes: 10000000
     request:
       # One request at a time, so that a retry cannot fall behind newer events and make its own late.
       concurrency: 1

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use clap::{Arg, Command, value_parser};
 
-use super::{flags, inspect, manual};
+use super::{flags, inspect, manual, messages};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -21,6 +21,7 @@ pub(super) fn all() -> Command {
         .about(format!("{}.\n\n{EXAMPLES}", env!("CARGO_PKG_DESCRIPTION")))
         .subcommand_required(true)
         .arg_required_else_help(true)
+        .args(messages::flags())
         .subcommand(short(
             "reorder",
             "Put a nearly ordered stream back in order",

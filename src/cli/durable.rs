@@ -1,17 +1,20 @@
-//! `run` with a journaled source, and `resend`.
+//! `run` with a journaled source, which a hang-up reloads, and `resend`.
 
 use std::io::BufWriter;
+use std::mem::discriminant;
 use std::path::Path;
 use std::sync::Arc;
 
-use super::{signals, usage};
+use tokio::task::JoinSet;
+
+use super::{messages, reload, signals, usage};
 use crate::config::{Config, Environment, SinkKind};
 use crate::error::{Error, Result};
-use crate::host;
-use crate::pipeline::durable::{self, DataDir, LaneParts, resend};
+use crate::host::{self, Listeners};
+use crate::pipeline::durable::{self, DataDir, LaneId, LaneParts, Outlet, resend};
 use crate::pipeline::metrics::{self, Flow, Metrics};
-use crate::pipeline::{Report, Stop};
-use crate::transform::from_toml_in;
+use crate::pipeline::{DurableSource, Report, Stop};
+use crate::transform::chain_from;
 
 fn data_dir(config: &Config) -> Result<&Path> {
     config
@@ -27,45 +30,128 @@ pub(super) fn for_undeliverable(config: &Config) -> Result<Option<DataDir>> {
     config.service.data_dir.as_deref().filter(|_| may_refuse).map(DataDir::lock).transpose()
 }
 
-/// The figures of this process, served if the configuration asks for it.
-pub(super) async fn start_metrics(config: &Config) -> Result<Arc<Metrics>> {
-    let metrics = Arc::<Metrics>::default();
-    if let Some(address) = &config.service.metrics_address {
-        metrics::serve(address, metrics.clone()).await?;
-    }
-    Ok(metrics)
+/// Serves `metrics`, if the configuration asks for it, until what it gives is dropped.
+pub(super) async fn serve_metrics(
+    config: &Config,
+    metrics: &Arc<Metrics>,
+    listeners: &mut Listeners,
+    earlier: &Listeners,
+) -> Result<JoinSet<()>> {
+    let Some(address) = &config.service.metrics_address else { return Ok(JoinSet::new()) };
+    let listener = listeners.bind(address, earlier).await.map_err(|error| {
+        Error::Failed(format!("cannot serve metrics on {address}: {error}; check `address` in [metrics]"))
+    })?;
+    Ok(metrics::serve(listener, metrics.clone()))
 }
 
-/// Runs until a signal or a failure, and fills in `report` either way.
-pub(super) async fn run(config: &Config, mut environment: Environment, report: &mut Report) -> Result<()> {
-    let (path, stop) = (data_dir(config)?, Stop::default());
-    signals::watch(Some(stop.clone()), None)?;
-    let data_dir = DataDir::lock(path)?;
-    let metrics = start_metrics(config).await?;
-    let (kind, source) = tokio::select! {
-        source = host::durable::source(config) => source?,
-        () = stop.requested() => return Ok(()),
-    };
-    let wanted = source.lanes();
-    for lane in data_dir.lanes()?.into_iter().filter(|lane| !wanted.contains(lane)) {
-        let unused = data_dir.lane_path(lane);
-        tracing::warn!(
-            "{} belongs to a source or partition that this run does not read; any events in it wait until one does",
-            unused.display()
-        );
+/// A configuration with all opened that can be refused, so that a reload fails before it has stopped anything.
+struct Prepared {
+    config: Config,
+    environment: Environment,
+    source: (&'static str, Box<dyn DurableSource>),
+    outlets: Vec<(LaneId, Vec<Outlet>)>,
+    listeners: Listeners,
+    metrics_server: JoinSet<()>,
+}
+
+impl Prepared {
+    async fn open(
+        config: Config,
+        environment: &Environment,
+        metrics: &Arc<Metrics>,
+        earlier: &Listeners,
+    ) -> Result<Prepared> {
+        let mut listeners = Listeners::default();
+        let metrics_server = serve_metrics(&config, metrics, &mut listeners, earlier).await?;
+        let source = host::durable::source(&config, &mut listeners, earlier).await?;
+        let mut outlets = Vec::new();
+        for lane in source.1.lanes() {
+            outlets.push((lane, host::durable::outlets(&config, lane).await?));
+        }
+        let spill_dir = Some(data_dir(&config)?.to_owned());
+        let environment = Environment { lanes: outlets.len(), spill_dir, ..environment.clone() };
+        chain_from(&config.transforms_as_text(), &environment)?;
+        Ok(Prepared { config, environment, source, outlets, listeners, metrics_server })
     }
-    let mut lanes = Vec::new();
-    for lane in wanted {
-        let outlets = host::durable::outlets(config, lane).await?;
-        lanes.push(LaneParts { disk: data_dir.lane(lane)?, outlets, meters: metrics.add_lane(lane, kind) });
+
+    /// What `file` now says, unless that changes nothing.
+    async fn reopen(
+        file: &Path,
+        config: &Config,
+        environment: &Environment,
+        metrics: &Arc<Metrics>,
+        earlier: &Listeners,
+    ) -> Result<Option<Prepared>> {
+        let next = Config::load(file, environment)?;
+        if next.service.data_dir != config.service.data_dir
+            || discriminant(&next.source) != discriminant(&config.source)
+        {
+            return Err(Error::Failed("`data_dir` and the source's type change only at a restart".to_owned()));
+        }
+        let is_same =
+            (next.ends_as_text(), next.transforms_as_text()) == (config.ends_as_text(), config.transforms_as_text());
+        if is_same && !config.has_certificates() {
+            return Ok(None);
+        }
+        Prepared::open(next, environment, metrics, earlier).await.map(Some)
     }
-    environment.lanes = lanes.len();
-    environment.spill_dir = Some(path.to_owned());
-    let build = Arc::new(move |transforms: &str| from_toml_in(transforms, &environment));
-    let outcome =
-        durable::run(source, lanes, &config.service.durability, config.transforms_as_text(), build, stop).await;
-    *report = Report::of_lanes(metrics.counts());
-    outcome
+}
+
+/// Runs until a signal or a failure, and fills in `report` either way. A reload ends one run, and starts the next from its journal.
+pub(super) async fn run(config: &Config, file: &Path, environment: Environment, report: &mut Report) -> Result<()> {
+    let (end, metrics, none) = (Stop::default(), Arc::<Metrics>::default(), Listeners::default());
+    messages::show_times();
+    let mut hangups = signals::watch_with_reloads(&signals::Ending { stop: Some(end.clone()), abandon: None })?;
+    let data_dir = DataDir::lock(data_dir(config)?)?;
+    let mut next = end.unless(Prepared::open(config.clone(), &environment, &metrics, &none)).await.transpose()?;
+    while let Some(Prepared {
+        config,
+        environment,
+        source: (kind, source),
+        outlets,
+        listeners,
+        metrics_server: _server,
+    }) = next.take()
+    {
+        for lane in data_dir.lanes()?.into_iter().filter(|lane| outlets.iter().all(|(wanted, _)| wanted != lane)) {
+            tracing::warn!(
+                "{} belongs to a source or partition that this run does not read; any events in it wait until one does",
+                data_dir.lane_path(lane).display()
+            );
+        }
+        metrics.clear();
+        let parts = |(lane, outlets)| {
+            Ok(LaneParts { disk: data_dir.lane(lane)?, outlets, meters: metrics.add_lane(lane, kind) })
+        };
+        let lanes = outlets.into_iter().map(parts).collect::<Result<_>>()?;
+        let (stop, reloading, its_environment) = (Stop::default(), Stop::default(), environment.clone());
+        let build = Arc::new(move |transforms: &str| chain_from(transforms, &its_environment));
+        let (settings, transforms) = (&config.service.durability, config.transforms_as_text());
+        let running = durable::run(source, lanes, settings, transforms, build, stop.clone(), reloading.clone());
+        let successor = async {
+            loop {
+                hangups.recv().await;
+                if let Some(next) =
+                    reload::tell(file, Prepared::reopen(file, &config, &environment, &metrics, &listeners).await)
+                {
+                    return next;
+                }
+            }
+        };
+        let stopping = async {
+            next = end.unless(successor).await;
+            next.iter().for_each(|_| reloading.request());
+            stop.request();
+            std::future::pending().await
+        };
+        let outcome = tokio::select! {
+            outcome = running => outcome,
+            never = stopping => never,
+        };
+        *report = Report::of_lanes(metrics.counts());
+        outcome?;
+    }
+    Ok(())
 }
 
 pub(super) async fn resend(config: &Config, only_prints: bool) -> Result<()> {

@@ -17,8 +17,9 @@ const TIME_OPTIONS: [&str; 3] = ["format", "timezone", "unit"];
 /// A flag that names a file for an output, the output, and the option that routes to it.
 const ROUTES: [(&str, &str, &str); 2] = [("late-to", "late", "on_late"), ("errors-to", "errors", "on_error")];
 
-/// `merge` reads keys as `sort` does, and has none of its other options.
-const MERGE_OPTIONS: [&str; 5] = ["order", "nulls_last", "lenient_paths", "when", "on_error"];
+/// `merge` reads keys as `sort` does, and sorts inputs that are too many to read side by side.
+const MERGE_OPTIONS: [&str; 7] =
+    ["order", "nulls_last", "lenient_paths", "when", "on_error", "memory_limit", "spill_dir"];
 /// Options of a window that have flags of their own.
 const WINDOW_OPTIONS: [&str; 4] = ["time_path", "allowed_lateness", "idle_timeout", "hop"];
 

@@ -85,9 +85,10 @@ fn man_page(out: &mut Vec<u8>) -> io::Result<()> {
         end.control("TP", []).text([bold(status)]).text([roman(meaning)]);
     }
     end.control("SH", ["ENVIRONMENT"]);
-    for (name, meaning) in
-        [("NO_COLOR", "Turns colour off"), ("TMPDIR", "Where sorted runs go, unless --spill-dir says")]
-    {
+    for (name, meaning) in [
+        ("NO_COLOR", "Turns colour off"),
+        ("TMPDIR", "Where sorted runs go, unless --spill-dir says. Without it, /var/tmp"),
+    ] {
         end.control("TP", []).text([bold(name)]).text([roman(meaning)]);
     }
     end.to_writer(out)

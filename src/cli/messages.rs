@@ -1,8 +1,14 @@
 //! Warnings and errors, on standard error.
 
+use std::collections::HashMap;
 use std::fmt::{self, Write as _};
 use std::io::{self, IsTerminal, Write as _};
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Mutex, PoisonError};
+use std::time::{Duration, Instant};
 
+use clap::{Arg, ArgMatches};
+use tracing::callsite::Identifier;
 use tracing::field::{Field, Visit};
 use tracing::span::{Attributes, Id};
 use tracing::{Event, Level, Subscriber};
@@ -10,7 +16,9 @@ use tracing_subscriber::filter::Targets;
 use tracing_subscriber::layer::{Context, Layer, SubscriberExt};
 use tracing_subscriber::registry::LookupSpan;
 
+use crate::config::conceal;
 use crate::error::Error;
+use crate::event::printable;
 use crate::key::Program;
 
 /// Stands for a line break of our own, since any other is a user's text and gets escaped.
@@ -28,11 +36,37 @@ impl fmt::Display for Lines<'_> {
     }
 }
 
-pub(super) fn install() {
-    let printer = Printer {
-        has_colour: io::stderr().is_terminal() && std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty()),
+static SHOWS_TIMES: AtomicBool = AtomicBool::new(false);
+
+/// From now on each line begins with the time, as a service's log should.
+pub(super) fn show_times() {
+    SHOWS_TIMES.store(true, Ordering::Relaxed);
+}
+
+pub(super) fn flags() -> [Arg; 2] {
+    let flag = |name: &'static str, values: &'static [&'static str], default: &'static str| {
+        let flag = Arg::new(name).long(name).value_parser(values.to_vec()).default_value(default);
+        flag.ignore_case(true).global(true).display_order(1000)
     };
-    let ours = Targets::new().with_target(env!("CARGO_CRATE_NAME"), Level::INFO);
+    [
+        flag("log-format", &["text", "json"], "text")
+            .value_name("FORMAT")
+            .help("How messages are written to standard error"),
+        flag("log-level", &["error", "warn", "info", "debug", "trace"], "info")
+            .value_name("LEVEL")
+            .help("The least that a message must be to be written"),
+    ]
+}
+
+pub(super) fn install(arguments: &ArgMatches) {
+    let chosen = |name: &str| arguments.get_one::<String>(name).map_or("", String::as_str);
+    let printer = Printer {
+        is_json: chosen("log-format").eq_ignore_ascii_case("json"),
+        has_colour: io::stderr().is_terminal() && std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty()),
+        last_logs: Mutex::default(),
+    };
+    let level = chosen("log-level").parse().unwrap_or(Level::INFO);
+    let ours = Targets::new().with_target(env!("CARGO_CRATE_NAME"), level).with_target("vrl::stdlib::log", level);
     let _ = tracing::subscriber::set_global_default(tracing_subscriber::registry().with(ours).with(printer));
     let report_panic = std::panic::take_hook();
     std::panic::set_hook(Box::new(move |panic| {
@@ -43,7 +77,44 @@ pub(super) fn install() {
 }
 
 struct Printer {
+    is_json: bool,
     has_colour: bool,
+    /// When each `log()` of VRL last printed, by its level and its place in the program.
+    last_logs: Mutex<HashMap<(Identifier, u64), Instant>>,
+}
+
+impl Printer {
+    fn is_due(&self, event: &Event<'_>, message: &Message) -> bool {
+        let Some(pause) = message.rate_limit else { return true };
+        let mut last_logs = self.last_logs.lock().unwrap_or_else(PoisonError::into_inner);
+        let call = (event.metadata().callsite(), message.position);
+        let is_due = last_logs.get(&call).is_none_or(|last| last.elapsed() >= pause);
+        last_logs.extend(is_due.then(|| (call, Instant::now())));
+        is_due
+    }
+
+    fn line(&self, level: Level, message: &str) -> String {
+        let time = format!("{:.3}", jiff::Timestamp::now());
+        let lines = message.split(|c| c == BREAK && level == Level::ERROR);
+        let text = lines.map(printable).collect::<Vec<_>>().join("\n");
+        if self.is_json {
+            return format!(
+                "{}\n",
+                serde_json::json!({"time": time, "level": level.as_str().to_lowercase(), "message": text})
+            );
+        }
+        let (label, colour) = match level {
+            Level::ERROR => ("error", 31),
+            Level::WARN => ("warning", 33),
+            _ => ("streamsort", 32),
+        };
+        let time = if SHOWS_TIMES.load(Ordering::Relaxed) { time + " " } else { String::new() };
+        if self.has_colour {
+            format!("{time}\x1b[1;{colour}m{label}:\x1b[0m {text}\n")
+        } else {
+            format!("{time}{label}: {text}\n")
+        }
+    }
 }
 
 impl<S: Subscriber + for<'a> LookupSpan<'a>> Layer<S> for Printer {
@@ -52,45 +123,41 @@ impl<S: Subscriber + for<'a> LookupSpan<'a>> Layer<S> for Printer {
         let mut prefix = Message::default();
         attributes.record(&mut prefix);
         if let Some(span) = context.span(id) {
-            span.extensions_mut().insert(Message(prefix.0 + ": "));
+            span.extensions_mut().insert(Message { text: prefix.text + ": ", ..prefix });
         }
     }
 
     fn on_event(&self, event: &Event<'_>, context: Context<'_, S>) {
-        let level = *event.metadata().level();
-        let (label, colour) = match level {
-            Level::ERROR => ("error", 31),
-            Level::WARN => ("warning", 33),
-            _ => ("streamsort", 32),
-        };
-        let mut line = if self.has_colour { format!("\x1b[1;{colour}m{label}:\x1b[0m ") } else { format!("{label}: ") };
         let prefix = context.event_span(event).and_then(|span| span.extensions().get::<Message>().cloned());
         let mut message = prefix.unwrap_or_default();
         event.record(&mut message);
-        let lines = message.0.split(|c| c == BREAK && level == Level::ERROR);
-        line += &lines.map(printable).collect::<Vec<_>>().join("\n");
-        line.push('\n');
-        super::progress::beside(|| drop(io::stderr().write_all(line.as_bytes())));
-    }
-}
-
-/// Escapes what a terminal would obey rather than show.
-pub(super) fn printable(text: &str) -> String {
-    let mut shown = String::new();
-    for c in text.chars() {
-        match c.is_control() || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}') {
-            true => shown.extend(c.escape_default()),
-            false => shown.push(c),
+        if self.is_due(event, &message) {
+            let line = self.line(*event.metadata().level(), &conceal(&message.text));
+            super::progress::beside(|| drop(io::stderr().write_all(line.as_bytes())));
         }
     }
-    shown
 }
 
 #[derive(Clone, Default)]
-struct Message(String);
+struct Message {
+    text: String,
+    /// These two come with VRL's `log()`.
+    rate_limit: Option<Duration>,
+    position: u64,
+}
 
 impl Visit for Message {
-    fn record_debug(&mut self, _: &Field, value: &dyn fmt::Debug) {
-        let _ = write!(self.0, "{value:?}");
+    fn record_debug(&mut self, field: &Field, value: &dyn fmt::Debug) {
+        if field.name() == "message" {
+            let _ = write!(self.text, "{value:?}");
+        }
+    }
+
+    fn record_i64(&mut self, _: &Field, seconds: i64) {
+        self.rate_limit = Some(Duration::from_secs(seconds.max(0).unsigned_abs()));
+    }
+
+    fn record_u64(&mut self, _: &Field, position: u64) {
+        self.position = position;
     }
 }

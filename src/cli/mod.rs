@@ -5,10 +5,13 @@ mod durable;
 mod flags;
 mod inspect;
 mod manual;
+mod merge;
 mod messages;
+mod overlap;
 mod progress;
 #[cfg(test)]
 mod reference;
+mod reload;
 mod run;
 mod signals;
 
@@ -24,13 +27,14 @@ use crate::host::file::is_closed_stdout;
 /// Runs the `streamsort` program.
 pub fn main() -> ExitCode {
     let arguments = commands::all().get_matches();
-    messages::install();
+    messages::install(&arguments);
+    crate::host::descriptors::raise_limit();
     match arguments.subcommand().map_or(Ok(()), |(command, arguments)| dispatch(command, arguments)) {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) if is_closed_stdout(&error) => ExitCode::SUCCESS,
         Err(error) => {
             tracing::error!("{}", messages::Lines(&error));
-            ExitCode::from(if matches!(error, Error::Config(_)) { 2 } else { 1 })
+            ExitCode::from(signals::forced_status().unwrap_or(if matches!(error, Error::Config(_)) { 2 } else { 1 }))
         }
     }
 }

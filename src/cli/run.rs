@@ -4,28 +4,31 @@ use std::io::{IsTerminal, Write};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
 
 use clap::ArgMatches;
 
+use super::overlap::check_overlap;
 use super::progress::Progress;
-use super::{durable, signals, usage};
+use super::{durable, merge, reload, signals, usage};
 use crate::config::{self, Config, Environment, FileSource, Operation, SinkKind, Source, Stage};
 use crate::error::{Error, Result};
 use crate::event::Inputs;
-use crate::host;
-use crate::host::file::{FileSink, Files, Identity, InputPath, Replacement, is_closed_stdout, open_output};
+use crate::host::file::{FileSink, Files, InputPath, Replacement, is_closed_stdout, open_output};
+use crate::host::{self, Listeners};
 use crate::operator::Port;
 use crate::operator::merge::Merger;
 use crate::pipeline::durable::DataDir;
-use crate::pipeline::metrics::{MeteredSink, MeteredTransform, Meters};
-use crate::pipeline::{self, Pipeline, Relay, Report, Sink, Stop};
+use crate::pipeline::metrics::{MeteredSink, MeteredTransform, Meters, Metrics};
+use crate::pipeline::{self, Pipeline, Relay, Reloadable, Report, Sink, Stop, undeliverable};
 use crate::transform::chain_of;
 
 /// The files that the command line names.
-struct Ends {
+pub(super) struct Ends {
+    config: Option<PathBuf>,
     inputs: Vec<PathBuf>,
-    output: Option<PathBuf>,
-    report: Option<PathBuf>,
+    pub output: Option<PathBuf>,
+    pub report: Option<PathBuf>,
     /// Whether the inputs are each sorted, and read side by side.
     are_merged: bool,
 }
@@ -47,9 +50,12 @@ impl Ends {
 }
 
 pub(super) fn run(command: &str, config: Config, arguments: &ArgMatches, environment: Environment) -> Result<()> {
+    let is_stdout =
+        |path: &PathBuf| ["-", "/dev/stdout", "/dev/fd/1", "/proc/self/fd/1"].iter().any(|name| path == *name);
     let ends = Ends {
+        config: arguments.try_get_one("config").ok().flatten().cloned(),
         inputs: arguments.get_many("inputs").into_iter().flatten().cloned().collect(),
-        output: arguments.get_one::<PathBuf>("output").filter(|path| *path != "-" && *path != "/dev/stdout").cloned(),
+        output: arguments.get_one::<PathBuf>("output").filter(|path| !is_stdout(path)).cloned(),
         report: arguments.get_one("report").cloned(),
         are_merged: command == "merge",
     };
@@ -77,7 +83,7 @@ async fn run_journaled(config: &Config, ends: &Ends, environment: Environment) -
         write_report(path, "")?;
     }
     let mut report = Report::default();
-    let outcome = durable::run(config, environment, &mut report).await;
+    let outcome = durable::run(config, &ends.config.clone().unwrap_or_default(), environment, &mut report).await;
     outcome.and(ends.finish_report(&report))
 }
 
@@ -86,31 +92,51 @@ async fn run_files(config: &Config, source: &FileSource, ends: &Ends, mut enviro
     environment.live = inputs.iter().any(InputPath::is_live);
     environment.is_one_pipe = inputs.len() == 1;
     check_overlap(config, ends, &inputs)?;
+    let as_sort = merge::as_sort(config, inputs.len()).filter(|_| ends.are_merged && !environment.live);
+    let config = as_sort.as_ref().unwrap_or(config);
     if config.stages.iter().any(|stage| matches!(stage.operation, Operation::Sort(..))) {
         // Else what each spill frees lingers beside the next run, and the peak creeps up by a third.
         mimalloc::option_set(mimalloc::sys::mi_option_purge_delay, 0);
     }
-    let transform = Box::new(chain_of(&config.stages, &environment)?);
+    let (transform, successors) = Reloadable::new(chain_of(&config.stages, &environment)?);
     if let Some(path) = &ends.report {
         write_report(path, "")?;
     }
-    let meters = durable::start_metrics(config).await?.add_lane(None, "file");
-    let data_dir = durable::for_undeliverable(config)?;
+    let metrics = Arc::<Metrics>::default();
+    let _server = durable::serve_metrics(config, &metrics, &mut Listeners::default(), &Listeners::default()).await?;
+    let (meters, data_dir) = (metrics.add_lane(None, "file"), durable::for_undeliverable(config)?);
+    if let Some(data_dir) = &data_dir {
+        meters.kept_before.add(undeliverable::count(&*data_dir.lane(None)?));
+    }
     let size = inputs.iter().map(|input| input.metadata.len()).sum();
     let mut source = source.clone();
     source.decoding.keeps_style = ends.keeps_style(config);
-    let (mut files, stop) = (Files::new(inputs, &source)?, Stop::default());
+    let (mut files, stop, abandon) = (Files::new(inputs, &source)?, Stop::default(), Stop::default());
     let (sinks, replacement) =
         open_sinks(config, ends, &files.inputs, environment.live, data_dir.as_ref(), &meters).await?;
     let drains = ends.drains(config, environment.live);
     if drains {
         files.end_on(stop.clone())?;
+        tokio::spawn(give_up(
+            stop.clone(),
+            meters.clone(),
+            config.service.durability.shutdown_timeout,
+            abandon.clone(),
+        ));
     }
-    signals::watch(drains.then(|| stop.clone()), replacement.as_ref().map(Replacement::draft_path))?;
+    let ending = signals::Ending { stop: drains.then(|| stop.clone()), abandon: drains.then(|| abandon.clone()) };
+    match ends.config.clone() {
+        Some(file) => {
+            let hangups = signals::watch_with_reloads(&ending)?;
+            tokio::spawn(reload::transforms(hangups, file, config.clone(), environment.clone(), successors));
+        }
+        None => signals::watch(&ending)?,
+    }
 
     let (tally, inputs, mut report) = (files.tally.clone(), files.inputs.clone(), Report::default());
     let skipped = tally.clone();
-    let transform = Box::new(MeteredTransform::new(transform, meters, move || skipped.oversized.load(Relaxed)));
+    let transform =
+        Box::new(MeteredTransform::new(Box::new(transform), meters.clone(), move || skipped.oversized.load(Relaxed)));
     let read = tally.clone();
     let progress = (!environment.live).then(|| Progress::start(size, move || read.bytes.load(Relaxed))).flatten();
     let is_terminal = ends.output.is_none() && std::io::stdout().is_terminal();
@@ -120,13 +146,20 @@ async fn run_files(config: &Config, source: &FileSource, ends: &Ends, mut enviro
     };
     let sinks = sinks.into_iter().map(watch).collect();
     let outcome = match &config.stages[..] {
-        [Stage { operation: Operation::Sort(fields, _), policy, .. }] if ends.are_merged => {
+        [Stage { operation: Operation::Sort(fields, _), policy, .. }] if ends.are_merged && as_sort.is_none() => {
             let sources: Vec<_> =
                 files.split().into_iter().map(|file| Box::new(file) as Box<dyn pipeline::Source>).collect();
             let merger = Merger::new(fields, *policy, sources.len());
-            pipeline::merge(sources, merger, sinks, environment.live, &mut report).await
+            pipeline::merge(sources, merger, sinks, environment.live, abandon.clone(), &mut report).await
         }
-        _ => pipeline::run(Pipeline { source: Box::new(files), transform, sinks }, &environment, &mut report).await,
+        _ => {
+            pipeline::run(
+                Pipeline { source: Box::new(files), transform, sinks, drains, abandon: abandon.clone() },
+                &environment,
+                &mut report,
+            )
+            .await
+        }
     };
     drop(progress);
     report.add_oversized(tally.oversized.load(Relaxed));
@@ -142,61 +175,29 @@ async fn run_files(config: &Config, source: &FileSource, ends: &Ends, mut enviro
         }
     });
     outcome.and(ends.finish_report(&report))?;
+    let lost = meters.undelivered(report.sent);
+    if abandon.is_requested() && lost > 0 {
+        return Err(Error::Failed(format!(
+            "{lost} events were not delivered, since a sink did not take them before `shutdown_timeout` or a second signal"
+        )));
+    }
     match report.total_failure() {
         Some(message) if !stop.is_requested() => Err(Error::Failed(message)),
         _ => replacement.map_or(Ok(()), Replacement::commit),
     }
 }
 
+/// After `stop`, abandons sinks that make no progress for `patience`.
+async fn give_up(stop: Stop, meters: Arc<Meters>, patience: Duration, abandon: Stop) {
+    stop.requested().await;
+    meters.stalled(patience).await;
+    abandon.request();
+}
+
 fn write_report(path: &Path, text: &str) -> Result<()> {
     open_output(path, false)
         .and_then(|mut file| file.write_all(text.as_bytes()))
         .map_err(Error::io(format!("write {}", path.display())))
-}
-
-/// Refuses outputs that would destroy an input, or each other.
-fn check_overlap(config: &Config, ends: &Ends, inputs: &[InputPath]) -> Result<()> {
-    let is_input = |output: Option<Identity>| {
-        output.is_some() && inputs.iter().any(|input| Identity::of(&input.metadata) == output)
-    };
-    let files =
-        config.sinks.iter().filter_map(|sink| if let SinkKind::File(path) = &sink.kind { Some(path) } else { None });
-    let is_archive =
-        |path: &&PathBuf| path.extension().is_some_and(|extension| extension == "gz" || extension == "zst");
-    if let Some(path) = ends.output.iter().chain(files.clone()).find(is_archive) {
-        return Err(usage(format!(
-            "{} would not be compressed, as its name says; choose another name, or pipe the output through gzip or zstd",
-            path.display()
-        )));
-    }
-    let place = |path: &Path| {
-        let path = std::path::absolute(path).ok()?;
-        Some(path.parent()?.canonicalize().ok()?.join(path.file_name()?))
-    };
-    let mut earlier: Vec<&PathBuf> = ends.output.iter().collect();
-    for path in files.chain(&ends.report) {
-        let is_same = |other: &&PathBuf| match Identity::at(path) {
-            None => !path.exists() && place(path).is_some() && place(path) == place(other),
-            known => known == Identity::at(other),
-        };
-        if is_input(Identity::at(path)) {
-            return Err(usage(format!(
-                "{} is an input too, and writing it would destroy it; only -o may name an input",
-                path.display()
-            )));
-        } else if earlier.iter().any(is_same) {
-            return Err(usage(format!("two outputs write to {}; give each its own file", path.display())));
-        }
-        earlier.push(path);
-    }
-    let writes_stdout = config
-        .sinks
-        .iter()
-        .any(|sink| sink.kind == SinkKind::Stdout && (sink.input != Port::Main || ends.output.is_none()));
-    if writes_stdout && is_input(FileSink::stdout()?.identity()) {
-        return Err(usage("standard output is one of the inputs; to replace a file, name it with -o".to_owned()));
-    }
-    Ok(())
 }
 
 type Sinks = Vec<(Port, Box<dyn Sink>)>;

@@ -1,28 +1,74 @@
-//! SIGTERM and SIGINT.
+//! SIGTERM, SIGINT and SIGHUP.
 
-use std::path::PathBuf;
+use std::sync::atomic::{AtomicU8, Ordering};
+use std::time::Duration;
 
-use tokio::signal::unix::{SignalKind, signal};
+use tokio::signal::unix::{Signal, SignalKind, signal};
 
 use crate::error::{Error, Result};
 use crate::pipeline::Stop;
 
-/// The first signal requests `stop`, if there is one. Any other ends the process at once, and takes `draft` with it.
-pub(super) fn watch(stop: Option<Stop>, draft: Option<PathBuf>) -> Result<()> {
-    for kind in [SignalKind::terminate(), SignalKind::interrupt()] {
-        let mut signals = signal(kind).map_err(Error::io("watch for signals"))?;
-        let (stop, draft) = (stop.clone(), draft.clone());
-        tokio::spawn(async move {
-            while signals.recv().await.is_some() {
-                match &stop {
-                    Some(stop) if !stop.is_requested() => stop.request(),
-                    _ => {
-                        let _ = draft.map(std::fs::remove_file);
-                        std::process::exit(128 + kind.as_raw_value());
+/// How long a run that was abandoned has to count what it loses.
+const TIME_TO_COUNT: Duration = Duration::from_secs(2);
+
+/// The exit status of a process that a second signal has ended, or 0.
+static FORCED: AtomicU8 = AtomicU8::new(0);
+
+/// What a signal to end does. The first requests `stop`, and the second `abandon`. Without them, it ends the process at once.
+#[derive(Clone, Default)]
+pub(super) struct Ending {
+    pub stop: Option<Stop>,
+    pub abandon: Option<Stop>,
+}
+
+/// For a run that has a configuration file, which a hang-up reloads.
+pub(super) fn watch_with_reloads(ending: &Ending) -> Result<Signal> {
+    [SignalKind::terminate(), SignalKind::interrupt()].into_iter().try_for_each(|kind| end_on(kind, ending.clone()))?;
+    listen(SignalKind::hangup())
+}
+
+/// For a run that a hang-up ends too.
+pub(super) fn watch(ending: &Ending) -> Result<()> {
+    let hangup = (!is_under_nohup()).then(SignalKind::hangup);
+    [SignalKind::terminate(), SignalKind::interrupt()]
+        .into_iter()
+        .chain(hangup)
+        .try_for_each(|kind| end_on(kind, ending.clone()))
+}
+
+pub(super) fn forced_status() -> Option<u8> {
+    Some(FORCED.load(Ordering::Relaxed)).filter(|status| *status > 0)
+}
+
+/// Whether whoever started us asked that hang-ups be ignored, which a handler would undo.
+fn is_under_nohup() -> bool {
+    let status = std::fs::read_to_string("/proc/self/status").unwrap_or_default();
+    let ignored = status.lines().find_map(|line| u64::from_str_radix(line.strip_prefix("SigIgn:")?.trim(), 16).ok());
+    ignored.is_some_and(|mask| mask & 1 == 1)
+}
+
+fn listen(kind: SignalKind) -> Result<Signal> {
+    signal(kind).map_err(Error::io("watch for signals"))
+}
+
+fn end_on(kind: SignalKind, ending: Ending) -> Result<()> {
+    let (mut signals, status) = (listen(kind)?, 128 + kind.as_raw_value());
+    tokio::spawn(async move {
+        while signals.recv().await.is_some() {
+            match &ending.stop {
+                Some(stop) if !stop.is_requested() => stop.request(),
+                // A terminal that closes hangs up twice: once itself, and once through its shell.
+                Some(_) if kind == SignalKind::hangup() => {}
+                _ => {
+                    if let Some(abandon) = &ending.abandon {
+                        FORCED.store(status as u8, Ordering::Relaxed);
+                        abandon.request();
+                        tokio::time::sleep(TIME_TO_COUNT).await;
                     }
+                    std::process::exit(status);
                 }
             }
-        });
-    }
+        }
+    });
     Ok(())
 }

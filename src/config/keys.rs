@@ -48,8 +48,11 @@ pub(super) fn fields(table: &Table<'_>, context: Context<'_>, is_ranking: bool) 
     Fields { keys, when, has_set_leniency: table.has("lenient_paths"), ..Fields::default() }
 }
 
-pub(super) fn program(node: &Node, context: Context<'_>) -> Read<Program> {
-    Program::compile(&read::text(node)?, context.durable)
+/// The most memory for one event as VRL values. It is no share of the machine's, so that a replay is exact on any machine.
+pub(super) const VRL_MEMORY: usize = 256 << 20;
+
+fn program(node: &Node, context: Context<'_>) -> Read<Program> {
+    Program::compile(&read::text(node)?, context.durable, VRL_MEMORY)
 }
 
 /// Reads a path, or a key's table, that stands under `option`.

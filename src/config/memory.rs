@@ -23,14 +23,17 @@ impl Budget {
             Ok(percent) if percent > 0.0 && percent <= 100.0 => Ok(percent),
             _ => Err(format!("{node} is not a number above 0 and up to 100")),
         });
-        let Some(asked @ 1..) = table.get("memory_limit", read::size) else {
-            return Budget::Percent(percent.unwrap_or(10.0));
-        };
+        Budget::limit(table).unwrap_or(Budget::Percent(percent.unwrap_or(10.0)))
+    }
+
+    /// `memory_limit`, unless it is absent or 0.
+    pub(super) fn limit(table: &Table<'_>) -> Option<Budget> {
+        let asked = table.get("memory_limit", read::size).filter(|asked| *asked > 0)?;
         if !(LEAST..=MOST).contains(&asked) {
             let used = if asked < LEAST { "128K" } else { "16G" };
             tracing::warn!("memory_limit is {asked} bytes, which is outside 128K to 16G, so {used} is used");
         }
-        Budget::Bytes(asked.clamp(LEAST, MOST))
+        Some(Budget::Bytes(asked.clamp(LEAST, MOST)))
     }
 
     /// An equal part for each of a topic's partitions, so that their number does not multiply the budget.
@@ -64,7 +67,18 @@ fn machine_memory() -> (u64, Option<u64>) {
     let limits =
         system.process(own).and_then(sysinfo::Process::cgroup_limits).into_iter().chain(system.cgroup_limits());
     let machine = system.total_memory();
-    (machine, limits.map(|limits| limits.total_memory).filter(|limit| (1..machine).contains(limit)).min())
+    let membership = std::fs::read_to_string("/proc/self/cgroup").unwrap_or_default();
+    let limits = limits.map(|limits| limits.total_memory).chain(cgroup_limit("/sys/fs/cgroup".as_ref(), &membership));
+    (machine, limits.filter(|limit| (1..machine).contains(limit)).min())
+}
+
+/// The least limit of a process's cgroup and all above it. `sysinfo` misses `memory.high`, and the parents of a cgroup
+/// that has no memory controller.
+#[cfg(not(target_family = "wasm"))]
+fn cgroup_limit(root: &std::path::Path, membership: &str) -> Option<u64> {
+    let own = std::path::Path::new(membership.lines().find_map(|line| line.strip_prefix("0::/"))?);
+    let files = own.ancestors().flat_map(|group| ["memory.max", "memory.high"].map(|name| root.join(group).join(name)));
+    files.filter_map(|file| std::fs::read_to_string(file).ok()?.trim().parse().ok()).min()
 }
 
 #[cfg(target_family = "wasm")]
@@ -80,6 +94,20 @@ mod tests {
     fn partitions_share_a_budget_down_to_the_least() {
         let parts = [1, 4, 1000].map(|lanes| Budget::Bytes(8 << 20).bytes_for_one_of(lanes));
         assert_eq!(parts, [8 << 20, 2 << 20, 128 << 10]);
+    }
+
+    #[test]
+    fn the_least_limit_of_a_cgroup_and_its_parents_counts() {
+        let root = tempfile::tempdir().unwrap();
+        std::fs::create_dir_all(root.path().join("a/b/leaf")).unwrap();
+        let set = |file: &str, value: &str| std::fs::write(root.path().join(file), value).unwrap();
+        let limit = || cgroup_limit(root.path(), "1:name=x:/y\n0::/a/b/leaf\n");
+        set("a/b/memory.max", "max\n");
+        assert_eq!(limit(), None);
+        set("a/memory.max", "900\n");
+        assert_eq!(limit(), Some(900));
+        set("a/b/memory.high", "500\n");
+        assert_eq!(limit(), Some(500));
     }
 
     #[test]

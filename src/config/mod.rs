@@ -18,6 +18,7 @@ mod sort;
 mod stage;
 mod table;
 mod top_k;
+mod variables;
 pub(crate) mod vector;
 mod window;
 
@@ -28,8 +29,10 @@ pub(crate) use ends::{FileSource, Sink, SinkKind, Source};
 pub use error::ConfigError;
 #[cfg(not(target_family = "wasm"))]
 pub(crate) use inspect::Inspection;
+pub(crate) use memory::Budget;
 pub(crate) use service::{Durability, OnShutdown, Service};
 pub(crate) use stage::{Operation, Stage};
+pub(crate) use variables::conceal;
 
 use self::node::{Node, Value};
 use self::table::{Faults, Table};
@@ -122,6 +125,10 @@ impl Config {
 
     pub fn read(root: &Node, file: &str, environment: &Environment) -> Result<Config, ConfigError> {
         let faults = Faults::default();
+        let root = &variables::expand(root, &|name| std::env::var(name).ok(), &faults);
+        // What a missing variable leaves behind would be refused a second time.
+        faults.verdict(file, ())?;
+        let faults = Faults::default();
         let top = Table::new(root, "the top of the file", &[options::TOP], &faults);
         let source = root.member("source").map_or(Some(Source::default()), |node| Source::read(node, &faults));
         let service = Service::read(&top, source.as_ref().map(Source::is_durable));
@@ -143,6 +150,18 @@ impl Config {
             sinks.push(Sink { input: Port::Main, kind: SinkKind::Stdout, line: 0 });
         }
         faults.verdict(file, Config { source, stages, sinks, service })
+    }
+
+    /// Whether it names files that can change while it stays the same.
+    pub fn has_certificates(&self) -> bool {
+        let has_tls = |sink: &Sink| matches!(&sink.kind, SinkKind::Vector(settings) if settings.tls.is_some());
+        matches!(&self.source, Source::Vector(settings) if settings.tls.is_some()) || self.sinks.iter().any(has_tls)
+    }
+
+    /// All that is not a transform, to compare. Comments and spacing make no difference to it.
+    pub fn ends_as_text(&self) -> String {
+        let sinks: Vec<_> = self.sinks.iter().map(|sink| (sink.input, &sink.kind)).collect();
+        format!("{:?}", (&self.source, sinks, &self.service))
     }
 
     /// The transforms alone, for [`parse_stages`]. Comments, spacing and the order of options make no difference to it.

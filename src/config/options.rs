@@ -74,7 +74,7 @@ pub(crate) const TOP: &[Setting] = &[
     option("data_dir", File, "", "The directory of the journal; required with a vector or fluvio source"),
     option("max_journal", Size, "1G", "Refuse input while this much waits for the slowest sink"),
     option("on_shutdown", Choice(&["keep", "drain"]), "keep", "Keep what is held for the next start, or send it"),
-    option("shutdown_timeout", Duration, "20s", "The longest wait for sinks at a stop"),
+    option("shutdown_timeout", Duration, "20s", "At a stop, the longest wait for a sink that makes no progress"),
     option("metrics", Table(METRICS), "", "Serve /metrics and /health"),
 ];
 
@@ -183,7 +183,12 @@ const FORWARD_ERRORS: Setting =
     option("on_error", ERROR_FATES, "forward", "What becomes of an event that cannot be read");
 
 const MEMORY: &[Setting] = &[
-    option("memory_limit", Size, "", "The memory budget, from 128K to 16G; it wins over memory_percent"),
+    option(
+        "memory_limit",
+        Size,
+        "",
+        "The memory budget, from 128K to 16G; it wins over memory_percent, unless it is 0",
+    ),
     option("memory_percent", Number, "10", "The budget as a share of the container's or machine's memory"),
 ];
 
@@ -205,7 +210,7 @@ const REORDER: &[Setting] = &[
     option(
         "max_hold",
         Timeout,
-        "twice a duration range, max_range or source_timeout, else 30s",
+        "twice a duration range, max_range or source_timeout, 2s at least; else 30s",
         "Hold an event at most this long by the clock",
     ),
     CATCH_UP,
@@ -260,7 +265,7 @@ const SORT: &[Setting] = &[
 ];
 
 const SPILL: &[Setting] = &[
-    option("spill_dir", File, "the system's temporary folder", "Where sorted runs go beyond the memory budget"),
+    option("spill_dir", File, "$TMPDIR, else /var/tmp", "Where sorted runs go beyond the memory budget"),
     option("io_buffer", Size, "64K", "The buffer for each run that is merged"),
     option(
         "max_merge",
@@ -344,7 +349,10 @@ const TIMING: &[Setting] = &[
 ];
 
 const SELECT: &[Setting] = &[option("paths", Paths, REQUIRED, "The fields to keep, in order")];
-const REMAP: &[Setting] = &[option("source", Vrl, REQUIRED, "The VRL program")];
+const REMAP: &[Setting] = &[
+    option("source", Vrl, REQUIRED, "The VRL program"),
+    option("memory_limit", Size, "256M", "The most memory for one event as VRL values"),
+];
 
 /// Where an option belongs, in words, for one that was put in the wrong table.
 pub(crate) fn home_of(name: &str) -> Option<String> {

@@ -66,6 +66,7 @@ pub(super) fn read(table: &Table<'_>, context: Context<'_>) -> (Fields, Settings
         follows_clock,
         late_target: is_auto.then(|| table.get("late_target", share).unwrap_or(LATE_TARGET)),
         has_sources,
+        source_paths: fields.label_by.iter().map(Path::to_string).collect(),
         source_timeout,
         sequence,
         max_jump,

@@ -43,7 +43,7 @@ impl Service {
                 "this source needs a directory for its journal; above the first table, add data_dir = \"/var/lib/streamsort\"",
             ),
             Some(false) => top.forbid(
-                &["max_journal", "on_shutdown", "shutdown_timeout"],
+                &["max_journal", "on_shutdown"],
                 "it applies to the journal, which only a vector or fluvio source has; remove it",
             ),
             _ => {}

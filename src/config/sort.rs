@@ -5,7 +5,7 @@ use super::window::{self, Window};
 use super::{Context, keys, read};
 use crate::operator::Fields;
 use crate::operator::sort::{Settings, Windows};
-use crate::spill::{Disk, LEAST_BAND};
+use crate::spill::{Disk, LEAST_BAND, usual_dir};
 
 const IO_BUFFER: usize = 64 << 10;
 const MAX_WORKERS: usize = 1024;
@@ -30,7 +30,7 @@ pub(super) fn read(table: &Table<'_>, context: Context<'_>) -> (Fields, Settings
         table.refuse("workers", format!("the limit is {MAX_WORKERS}; more than the machine has cores gains nothing"));
     }
     let workers = workers.unwrap_or(context.environment.cores.max(1));
-    (fields, Settings { windows, timing, disk: disk(table, context), workers })
+    (fields, Settings { windows, timing, disk: disk(table, context), workers, checks_order: false })
 }
 
 pub(super) fn disk(table: &Table<'_>, context: Context<'_>) -> Disk {
@@ -52,7 +52,7 @@ pub(super) fn disk(table: &Table<'_>, context: Context<'_>) -> Disk {
         most => Ok(most),
     });
     Disk {
-        dir: environment.has_disk.then(|| table.get("spill_dir", read::file).unwrap_or_else(std::env::temp_dir)),
+        dir: environment.has_disk.then(|| table.get("spill_dir", read::file).unwrap_or_else(usual_dir)),
         io_buffer: io_buffer.unwrap_or(IO_BUFFER),
         max_merge: max_merge.filter(|most| *most > 0).unwrap_or(usize::MAX),
         writes_behind: environment.cores > 1,

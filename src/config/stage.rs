@@ -5,8 +5,12 @@ use super::node::Node;
 use super::options::TRANSFORMS;
 use super::table::{Faults, Table};
 use super::{Context, keys, read, reorder, sort, top_k};
+use crate::key::{Key, Program};
 use crate::operator::rewrite::Rewrite;
 use crate::operator::{self, Fields, OnError, OnLate, Policy};
+
+/// `select` and `remap` hold nothing. This only sets how large a batch they take at once.
+const REWRITE_BUDGET: u64 = 16 << 20;
 
 /// A transform's checked settings.
 #[derive(Clone, Debug)]
@@ -42,6 +46,29 @@ impl Stage {
             }
             Operation::Rewrite(_) => false,
         }
+    }
+
+    /// What its state depends on. A transform with the same lineage can take that state over, whatever else has changed.
+    pub fn lineage(&self) -> Option<String> {
+        let key = |key: &Key| format!("{:?}", (&key.label, key.kind, key.descending, key.nulls, &key.time));
+        let read = |fields: &Fields| {
+            let keys: Vec<String> =
+                fields.keys.iter().chain(&fields.time).chain(&fields.end).chain(&fields.amounts).map(key).collect();
+            format!("{keys:?} {:?}", fields.group_by)
+        };
+        let shape = match &self.operation {
+            Operation::Reorder(fields, _) => read(fields),
+            Operation::Sort(fields, settings) => format!("{} {:?}", read(fields), settings.windows),
+            Operation::TopK(fields, settings) => {
+                let totals = settings
+                    .totals
+                    .as_ref()
+                    .map(|totals| (&totals.paths, &totals.aggregates, read(&totals.row_fields)));
+                format!("{} {:?} {:?} {totals:?}", read(fields), settings.windows, fields.label_by)
+            }
+            Operation::Rewrite(_) => return None,
+        };
+        Some(format!("{} {shape}", self.kind))
     }
 
     /// Whether it fails if no event has any of its keys, which it can only if nothing has left by then.
@@ -86,9 +113,11 @@ fn read_one(node: &Node, context: Context<'_>, faults: &Faults) -> Option<Stage>
         "select" => {
             Operation::Rewrite(Rewrite::Select(table.require("paths", "[\".timestamp\", \".message\"]", kept_paths)?))
         }
-        "remap" => Operation::Rewrite(Rewrite::Remap(
-            table.require("source", "'del(.debug)'", |node| keys::program(node, context))?,
-        )),
+        "remap" => {
+            let limit = Budget::limit(&table).map_or(keys::VRL_MEMORY, Budget::bytes);
+            let program = |node: &Node| Program::compile(&read::text(node)?, context.durable, limit);
+            Operation::Rewrite(Rewrite::Remap(table.require("source", "'del(.debug)'", program)?))
+        }
         "sort" => {
             let (fields, settings) = sort::read(&table, context);
             Operation::Sort(Box::new(fields), settings)
@@ -103,7 +132,8 @@ fn read_one(node: &Node, context: Context<'_>, faults: &Faults) -> Option<Stage>
             Operation::Reorder(Box::new(fields), Box::new(settings))
         }
     };
-    let budget = if matches!(operation, Operation::Rewrite(_)) { Budget::Bytes(1 << 30) } else { Budget::read(&table) };
+    let budget =
+        if matches!(operation, Operation::Rewrite(_)) { Budget::Bytes(REWRITE_BUDGET) } else { Budget::read(&table) };
     Some(Stage { name, kind, policy, budget, operation, node: node.clone() })
 }
 

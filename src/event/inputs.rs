@@ -24,11 +24,15 @@ pub(crate) struct Inputs {
     pub header_file: OnceLock<usize>,
     /// Set by the warning that a log with no years lies far from the others.
     pub years_doubted: OnceLock<()>,
+    /// Set once two tables have shown opposite orders of day and month.
+    pub dates_differ: OnceLock<()>,
 }
 
 #[derive(Debug, Default)]
 pub(crate) struct InputFile {
     pub name: String,
+    /// The name as `with_file` writes it, which neither a terminal nor a spreadsheet obeys.
+    pub label: String,
     /// The last change of a regular file, which dates times that have no year.
     pub modified: Option<Nanos>,
     /// Once reading has begun, if it has a line.

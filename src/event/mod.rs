@@ -32,7 +32,7 @@ pub(crate) use json::Placement;
 pub(crate) use number::{LongInteger, Number, is_integer};
 pub(crate) use path::{Path, Segment};
 pub(crate) use picker::Picker;
-pub(crate) use problem::{Code, Problem, excerpt};
+pub(crate) use problem::{Code, Problem, excerpt, is_control, printable};
 pub(crate) use selector::Selector;
 
 use record::Record;
@@ -134,7 +134,7 @@ impl<'a> Event<'a> {
     /// The name of its file, if `with_file` asks for it.
     #[inline]
     pub(crate) fn label(&self) -> Option<&'a str> {
-        self.inputs.filter(|inputs| inputs.with_file).and_then(|_| Some(self.file()?.name.as_str()))
+        self.inputs.filter(|inputs| inputs.with_file).and_then(|_| Some(self.file()?.label.as_str()))
     }
 
     /// Where the event came from, for a message: `app.log, line 12`.

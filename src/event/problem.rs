@@ -16,11 +16,28 @@ pub(crate) enum Code {
     FutureTimestamp,
     BadLifetime,
     Outlier,
-    #[cfg_attr(not(feature = "vrl"), allow(dead_code))]
     VrlFailed,
+    TooLarge,
 }
 
 impl Code {
+    pub const ALL: [Code; 14] = [
+        Code::InvalidJson,
+        Code::InvalidCsv,
+        Code::InvalidEvent,
+        Code::MissingPath,
+        Code::NullKey,
+        Code::UnsortableKey,
+        Code::BadNumber,
+        Code::BadTimestamp,
+        Code::AmbiguousDate,
+        Code::FutureTimestamp,
+        Code::BadLifetime,
+        Code::Outlier,
+        Code::VrlFailed,
+        Code::TooLarge,
+    ];
+
     pub fn name(self) -> &'static str {
         match self {
             Code::InvalidJson => "invalid_json",
@@ -36,13 +53,14 @@ impl Code {
             Code::BadLifetime => "bad_lifetime",
             Code::Outlier => "outlier",
             Code::VrlFailed => "vrl_failed",
+            Code::TooLarge => "too_large",
         }
     }
 
     pub fn category(self) -> &'static str {
         match self {
             Code::InvalidJson | Code::InvalidCsv | Code::InvalidEvent => "input",
-            Code::VrlFailed => "vrl",
+            Code::VrlFailed | Code::TooLarge => "vrl",
             _ => "key",
         }
     }
@@ -88,4 +106,18 @@ pub(crate) fn excerpt(text: &[u8]) -> String {
         Some((end, _)) => format!("{}…", &start[..end]),
         None => start.into_owned(),
     }
+}
+
+/// Whether a terminal would obey a character rather than show it.
+pub(crate) fn is_control(c: char) -> bool {
+    c.is_control() || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+}
+
+/// Escapes such characters.
+pub(crate) fn printable(text: &str) -> String {
+    let mut shown = String::new();
+    for c in text.chars() {
+        if is_control(c) { shown.extend(c.escape_default()) } else { shown.push(c) }
+    }
+    shown
 }

@@ -23,12 +23,16 @@ pub(crate) fn from_field(field: &Field<'_>) -> Value {
             .map_or(Value::Null, Value::Timestamp),
         Field::Written(..) => from_field(&field.plain()),
         Field::Nested(text) if text.starts_with(b"[") => Value::Array(json::elements(text).map(from_json).collect()),
-        Field::Nested(text) => {
-            let members = json::members(text)
-                .map(|member| (String::from_utf8_lossy(&member.name).as_ref().into(), from_json(member.value)));
-            Value::Object(members.collect())
-        }
+        Field::Nested(text) => from_object(text, &Reach::All),
     }
+}
+
+fn from_object(text: &[u8], reach: &Reach) -> Value {
+    let members = json::members(text).map(|member| {
+        let value = if reach.has(&member.name) { from_json(member.value) } else { Value::Null };
+        (String::from_utf8_lossy(&member.name).as_ref().into(), value)
+    });
+    Value::Object(members.collect())
 }
 
 fn from_float(value: f64) -> Value {
@@ -68,9 +72,50 @@ pub(crate) struct Tree {
     pub metadata: Value,
 }
 
+/// The fields at the top of an event that a program can reach. The others need not become VRL values, which take up to a
+/// hundred times the memory of their text.
+#[derive(Clone, Debug)]
+pub(crate) enum Reach {
+    All,
+    Fields(Vec<String>),
+}
+
+impl Reach {
+    fn has(&self, name: &[u8]) -> bool {
+        match self {
+            Reach::All => true,
+            Reach::Fields(names) => names.iter().any(|own| own.as_bytes() == name),
+        }
+    }
+}
+
+/// About what VRL takes for an object's first node, for a member and for an element, with room for a program to copy each.
+const OBJECT_BYTES: usize = 1400;
+const MEMBER_BYTES: usize = 240;
+const ELEMENT_BYTES: usize = 128;
+
+fn tree_size(json: &[u8], reach: &Reach) -> usize {
+    let member = |member: json::Member<'_>| {
+        MEMBER_BYTES + if reach.has(&member.name) { tree_size(member.value, &Reach::All) } else { 0 }
+    };
+    match json.first() {
+        Some(b'{') => OBJECT_BYTES + json::members(json).map(member).sum::<usize>(),
+        Some(b'[') => json::elements(json).map(|element| ELEMENT_BYTES + tree_size(element, &Reach::All)).sum(),
+        _ => 2 * json.len(),
+    }
+}
+
 impl<'a> Event<'a> {
-    /// The whole event, which must have been checked.
-    pub(crate) fn to_tree(self) -> Tree {
+    /// About how much memory [`Event::to_tree`] needs, if that may be more than `small`.
+    pub(crate) fn tree_size(&self, reach: &Reach, small: usize) -> Option<usize> {
+        let reach = if self.origin.encoding() == Encoding::Vector { &Reach::All } else { reach };
+        (self.bytes.len() > small / OBJECT_BYTES)
+            .then(|| tree_size(self.json().trim_ascii(), reach))
+            .filter(|size| *size > small)
+    }
+
+    /// The event, which must have been checked. Fields that are out of `reach` may be null.
+    pub(crate) fn to_tree(self, reach: &Reach) -> Tree {
         if self.origin.encoding() == Encoding::Vector {
             return vector::tree::to_tree(self.bytes);
         }
@@ -83,14 +128,17 @@ impl<'a> Event<'a> {
             metadata
                 .extend(["key", "timestamp", "offset"].map(|name| (name.into(), from_field(&record.metadata(name)))));
         }
-        Tree { value: from_json(&self.json()), metadata: Value::Object(metadata) }
+        let json = self.json();
+        let value =
+            if json.trim_ascii_start().starts_with(b"{") { from_object(&json, reach) } else { from_json(&json) };
+        Tree { value, metadata: Value::Object(metadata) }
     }
 
     /// What [`Event::with_tree`] needs to know of this event. It serves all the events that a program makes of it.
-    pub(crate) fn spellings(&self) -> Spellings {
+    pub(crate) fn spellings(&self, reach: &Reach) -> Spellings {
         match self.origin.encoding() {
             Encoding::Vector => Spellings::None,
-            _ => Spellings::of(self.json().trim_ascii()),
+            _ => Spellings::of(self.json().trim_ascii(), reach),
         }
     }
 
@@ -115,29 +163,37 @@ impl<'a> Event<'a> {
     }
 }
 
-/// The numbers of an event that VRL cannot hold as they were written, by their places. One that a program leaves in its
-/// place is written as it was.
+/// What VRL does not hold of an event, by its place: the fields out of reach, and the digits of numbers. A number that a
+/// program leaves in its place is written as it was.
 pub(crate) enum Spellings {
     None,
+    Unreached(Vec<u8>),
     Number(Value, Box<[u8]>),
     Object(HashMap<Box<[u8]>, Spellings>),
     Array(HashMap<usize, Spellings>),
 }
 
 impl Spellings {
-    fn of(json: &[u8]) -> Spellings {
-        fn inside<'j, K: Hash + Eq>(values: impl Iterator<Item = (K, &'j [u8])>) -> Option<HashMap<K, Spellings>> {
-            let all = values.map(|(place, value)| (place, Spellings::of(value)));
+    fn of(json: &[u8], reach: &Reach) -> Spellings {
+        fn any<K: Hash + Eq>(all: impl Iterator<Item = (K, Spellings)>) -> Option<HashMap<K, Spellings>> {
             let found: HashMap<_, _> = all.filter(|(_, found)| !matches!(found, Spellings::None)).collect();
             Some(found).filter(|found| !found.is_empty())
         }
+        let member = |member: json::Member<'_>| {
+            let name = String::from_utf8_lossy(&member.name).as_bytes().into();
+            if reach.has(&member.name) {
+                return (name, Spellings::of(member.value, &Reach::All));
+            }
+            let mut text = Vec::new();
+            json::alphabetical(member.value, &mut text);
+            (name, Spellings::Unreached(text))
+        };
         let found = match Field::from_json(json, false) {
             Field::Nested(_) if json.starts_with(b"[") => {
-                inside(json::elements(json).enumerate()).map(Spellings::Array)
+                any(json::elements(json).map(|element| Spellings::of(element, &Reach::All)).enumerate())
+                    .map(Spellings::Array)
             }
-            Field::Nested(_) => {
-                inside(json::members(json).map(|member| (member.name.into(), member.value))).map(Spellings::Object)
-            }
+            Field::Nested(_) => any(json::members(json).map(member)).map(Spellings::Object),
             Field::Number(text) if matches!(Field::narrowed(text), Field::Int(_)) => None,
             number @ (Field::Number(_) | Field::Float(_)) => Some(Spellings::Number(from_field(&number), json.into())),
             _ => None,
@@ -147,6 +203,7 @@ impl Spellings {
 
     fn write(&self, value: &Value, out: &mut Vec<u8>) {
         match (self, value) {
+            (Spellings::Unreached(text), _) => out.extend_from_slice(text),
             (Spellings::Number(read, text), _) if read == value => out.extend_from_slice(text),
             (Spellings::Object(inside), Value::Object(members)) => {
                 out.push(b'{');

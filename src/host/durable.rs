@@ -1,21 +1,25 @@
 //! Settings to the sources that are journaled, and to the sinks that confirm.
 
 use super::file::ConfirmingFile;
-use super::vector;
-use crate::config::{Config, Sink, SinkKind, Source};
+use super::{Listeners, vector};
+use crate::config::{Config, Sink, SinkKind, Source, conceal};
 use crate::error::{Error, Result};
 use crate::pipeline::durable::{LaneId, Outlet};
 use crate::pipeline::{ConfirmingSink, DurableSource, SinkId};
 
 /// The source, and its `type`.
-pub(crate) async fn source(config: &Config) -> Result<(&'static str, Box<dyn DurableSource>)> {
+pub(crate) async fn source(
+    config: &Config,
+    listeners: &mut Listeners,
+    earlier: &Listeners,
+) -> Result<(&'static str, Box<dyn DurableSource>)> {
     match &config.source {
         #[cfg(feature = "fluvio")]
         Source::Fluvio(settings) => Ok(("fluvio", Box::new(super::fluvio::Source::connect(settings).await?))),
         #[cfg(not(feature = "fluvio"))]
         Source::Fluvio(_) => Err(Error::Failed(crate::config::fluvio::WITHOUT_THE_FEATURE.to_owned())),
         Source::File(_) => Err(Error::Failed("files are read without a journal".to_owned())),
-        Source::Vector(settings) => Ok(("vector", Box::new(vector::Source::bind(settings).await?))),
+        Source::Vector(settings) => Ok(("vector", Box::new(vector::Source::bind(settings, listeners, earlier).await?))),
     }
 }
 
@@ -35,12 +39,13 @@ async fn sink(kind: &SinkKind, lane: LaneId) -> Result<Box<dyn ConfirmingSink>> 
 
 /// A sink's `type`, and its name in the journal, in messages and in metrics.
 pub(crate) fn describe(kind: &SinkKind) -> (&'static str, String) {
-    match kind {
+    let (kind, name) = match kind {
         SinkKind::Stdout => ("stdout", "stdout".to_owned()),
         SinkKind::File(path) => ("file", format!("file {}", path.display())),
         SinkKind::Vector(settings) => ("vector", format!("vector {}", settings.address)),
         SinkKind::Fluvio(topic) => ("fluvio", format!("fluvio {}", topic.name)),
-    }
+    };
+    (kind, conceal(&name))
 }
 
 pub(crate) async fn outlet(settings: &Sink, lane: LaneId) -> Result<Outlet> {

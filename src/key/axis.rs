@@ -90,9 +90,10 @@ impl Axis {
     }
 
     pub fn describe_distance(self, distance: Number) -> String {
+        let to_the_milli = |length: Nanos| if length > 1_000_000 { length - length % 1_000_000 } else { length };
         match distance {
-            Number::Int(length) if self.is_time => spell(length),
-            Number::Float(length) if self.is_time => spell(length as Nanos),
+            Number::Int(length) if self.is_time => spell(to_the_milli(length)),
+            Number::Float(length) if self.is_time => spell(to_the_milli(length as Nanos)),
             number => number.to_string(),
         }
     }

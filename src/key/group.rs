@@ -40,13 +40,8 @@ fn write_nested(text: &[u8], out: &mut Vec<u8>) {
         out.push(ARRAY);
         json::elements(text).for_each(|element| write(&Field::from_json(element, true), out));
     } else {
-        let mut members: Vec<_> = json::members(text).collect();
-        // Of a repeated name, the last counts.
-        members.reverse();
-        members.sort_by(|a, b| a.name.cmp(&b.name));
-        members.dedup_by(|a, b| a.name == b.name);
         out.push(OBJECT);
-        for member in members {
+        for member in json::distinct_members(text) {
             encode::write_text(&member.name, out);
             write(&Field::from_json(member.value, true), out);
         }

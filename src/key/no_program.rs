@@ -16,7 +16,7 @@ pub(crate) enum Remapped {
 }
 
 impl Program {
-    pub fn compile(_source: &str, _repeatable: bool) -> Result<Program, String> {
+    pub fn compile(_source: &str, _repeatable: bool, _limit: usize) -> Result<Program, String> {
         Err("this build has no VRL; use a build with the cargo feature `vrl`, which the default one has".to_owned())
     }
 

@@ -2,7 +2,7 @@
 
 use std::cell::Cell;
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use vrl::compiler::prelude::*;
 use vrl::compiler::runtime::{Runtime, Terminate};
@@ -10,16 +10,23 @@ use vrl::compiler::{SecretTarget, Target, TimeZone};
 use vrl::diagnostic::Formatter;
 use vrl::path::{OwnedSegment, OwnedTargetPath, OwnedValuePath, PathPrefix};
 
-use crate::event::value::{Tree, from_field, to_field};
+use crate::event::value::{Reach, Tree, from_field, to_field};
 use crate::event::{Batch, Code, Event, Field, Path, Problem, Segment, Selector, is_integer, json};
 use crate::now::Nanos;
 
 /// Functions that would make a replay of the journal differ from the first run.
 const RANDOM: [&str; 6] = ["random_bool", "random_bytes", "random_float", "random_int", "uuid_v4", "uuid_v7"];
 
+/// Events that take more than this as VRL values take turns, so that the number of cores does not multiply the limit.
+const SMALL_TREE: usize = 2 << 20;
+static LARGE_TREE: Mutex<()> = Mutex::new(());
+
 #[derive(Clone, Debug)]
 pub(crate) struct Program {
     source: String,
+    reach: Reach,
+    /// The most memory for one event as VRL values.
+    limit: usize,
     compiled: Arc<vrl::compiler::Program>,
 }
 
@@ -30,7 +37,7 @@ pub(crate) enum Remapped {
 
 impl Program {
     /// A `repeatable` program gives the same result whenever it is run again on the same event and time.
-    pub fn compile(source: &str, repeatable: bool) -> Result<Program, String> {
+    pub fn compile(source: &str, repeatable: bool, limit: usize) -> Result<Program, String> {
         let mut functions = vrl::stdlib::all();
         functions.retain(|function| function.identifier() != "now");
         functions.push(Box::new(GivenNow));
@@ -44,7 +51,21 @@ impl Program {
                 RANDOM.join(", ")
             ));
         }
-        Ok(Program { source: source.to_owned(), compiled: Arc::new(compiled.program) })
+        let reach = reach(source, &compiled.program);
+        Ok(Program { source: source.to_owned(), reach, limit, compiled: Arc::new(compiled.program) })
+    }
+
+    /// Refuses an event that is too large to become VRL values. The turn of a large one lasts as long as the result.
+    fn make_room(&self, event: Event<'_>) -> Result<Option<MutexGuard<'static, ()>>, Problem> {
+        let Some(size) = event.tree_size(&self.reach, SMALL_TREE.min(self.limit)) else { return Ok(None) };
+        if size > self.limit {
+            let (size, limit) = (size.div_ceil(1 << 20), self.limit.div_ceil(1 << 20));
+            let message = format!(
+                "VRL would need about {size}M for this event, and the limit is {limit}M; send smaller events, or in remap raise memory_limit"
+            );
+            return Err(Problem::new(Code::TooLarge, message));
+        }
+        Ok(Some(LARGE_TREE.lock().unwrap_or_else(PoisonError::into_inner)))
     }
 
     pub fn source(&self) -> &str {
@@ -75,7 +96,8 @@ impl Program {
 
     /// Runs the program on an event that has been checked, and appends what it makes to `out`.
     pub fn remap(&self, event: Event<'_>, wall: Nanos, out: &mut Batch) -> Result<Remapped, Problem> {
-        let mut subject = Subject { tree: event.to_tree(), changed: false };
+        let _turn = self.make_room(event)?;
+        let mut subject = Subject { tree: event.to_tree(&self.reach), changed: false };
         match self.run(&mut subject, wall) {
             Ok(_) => {}
             Err(Terminate::Abort(_)) => return Ok(Remapped::Dropped),
@@ -93,14 +115,20 @@ impl Program {
         match value {
             Value::Array(items) => {
                 // All of them or none, since an event that fails may be forwarded whole.
-                let (mut made, spellings) = (Batch::new(), event.spellings());
+                let (mut made, spellings) = (Batch::new(), event.spellings(&self.reach));
                 for item in items.iter() {
                     made.push(event.with_tree(item, metadata, &spellings, &mut scratch).map_err(unfit)?);
+                    if made.data.len() > self.limit / 2 {
+                        return Err(Problem::new(
+                            Code::TooLarge,
+                            "the events that VRL makes of this one outgrow memory_limit; raise it".to_owned(),
+                        ));
+                    }
                 }
                 made.iter().for_each(|event| out.push(event));
             }
             _ if subject.changed => {
-                out.push(event.with_tree(value, metadata, &event.spellings(), &mut scratch).map_err(unfit)?)
+                out.push(event.with_tree(value, metadata, &event.spellings(&self.reach), &mut scratch).map_err(unfit)?)
             }
             _ => out.push(event),
         }
@@ -121,6 +149,18 @@ impl Program {
     pub fn is_running() -> bool {
         WALL.get().is_some()
     }
+}
+
+fn reach(source: &str, program: &vrl::compiler::Program) -> Reach {
+    let info = program.info();
+    let paths =
+        info.target_queries.iter().chain(&info.target_assignments).filter(|path| path.prefix == PathPrefix::Event);
+    let names = paths.map(|path| match path.path.segments.first()? {
+        OwnedSegment::Field(name) => Some(name.to_string()),
+        OwnedSegment::Index(_) => None,
+    });
+    // This one function reads the whole event, whatever path it is given.
+    names.collect::<Option<_>>().filter(|_| !source.contains("unnest")).map_or(Reach::All, Reach::Fields)
 }
 
 fn nests_within(value: &Value, depth: usize) -> bool {
@@ -147,7 +187,11 @@ impl Expression {
         wall: Nanos,
         then: impl FnOnce(&Field<'_>) -> Result<T, Problem>,
     ) -> Result<T, Problem> {
-        let mut subject = Subject { tree: self.tree(event, fields), changed: false };
+        let (_turn, tree) = match self.picked_tree(fields) {
+            Some(tree) => (None, tree),
+            None => (self.program.make_room(event)?, event.to_tree(&self.program.reach)),
+        };
+        let mut subject = Subject { tree, changed: false };
         let failed = |cause: String| {
             Problem::at(Code::VrlFailed, self.program.source.trim(), format!("the VRL expression failed: {cause}"))
         };
@@ -164,18 +208,19 @@ impl Expression {
         }
     }
 
-    fn tree(&self, event: Event<'_>, fields: &[Field<'_>]) -> Tree {
+    /// The event, if the fields that were picked are all that it needs.
+    fn picked_tree(&self, fields: &[Field<'_>]) -> Option<Tree> {
         let mut tree = Tree { value: Value::Object(ObjectMap::new()), metadata: Value::Object(ObjectMap::new()) };
         for (slot, place) in &self.reads {
             match &fields[*slot] {
                 // As JSON, a nested field has lost the types that its encoding may have.
-                Field::Nested(_) => return event.to_tree(),
-                _ if place.path.is_root() => return event.to_tree(),
+                Field::Nested(_) => return None,
+                _ if place.path.is_root() => return None,
                 Field::Missing => {}
                 field => drop(part(&mut tree, place).insert(&place.path, from_field(field))),
             }
         }
-        tree
+        Some(tree)
     }
 }
 

@@ -3,7 +3,7 @@
 use super::time::{Dating, LastDate, TimeReader};
 use super::{Program, encode};
 use crate::event::calendar::{INSTANTS, rfc3339};
-use crate::event::cell::{self, DateOrder, Decimal, Moment};
+use crate::event::cell::{self, Content, DateOrder, Decimal, Moment};
 use crate::event::{Code, Field, Form, LongInteger, Number, Path, Problem};
 use crate::now::{Nanos, spell};
 
@@ -85,6 +85,8 @@ pub(crate) struct Key {
     pub time: TimeReader,
     /// How far ahead of the clock a time may be.
     pub max_future: Option<Nanos>,
+    /// For a key of a row of totals that was a cell: the decimal mark and the content of its column, if it had one.
+    pub cell: Option<(Decimal, Option<Content>)>,
 }
 
 impl Key {
@@ -103,6 +105,7 @@ impl Key {
             lenient: true,
             time: TimeReader::default(),
             max_future: None,
+            cell: None,
         }
     }
 
@@ -131,6 +134,8 @@ impl Key {
             (_, Field::Missing | Field::Null) => Some(Value::Null),
             (_, Field::Float(value)) if value.is_nan() => Some(Value::Null),
             (_, Field::Written(text, form)) => self.written(text, *form, dating),
+            (_, Field::Text(text)) if let Some(form) = self.form_as_cell(text) => self.written(text, form, dating),
+            (_, Field::Number(text)) if let Some(form) = self.form_as_cell(text) => self.written(text, form, dating),
             (KeyType::Auto, Field::Text(text)) => {
                 Some(self.time.iso_instant(text).map_or(Value::Text(text[..].into()), Value::Time))
             }
@@ -171,6 +176,16 @@ impl Key {
                     out[start..].iter_mut().for_each(|byte| *byte = !*byte);
                 }
             }
+        }
+    }
+
+    #[inline(always)]
+    fn form_as_cell(&self, text: &[u8]) -> Option<Form> {
+        let (decimal, content) = self.cell?;
+        match content.map_or_else(|| cell::read(text, decimal), |content| cell::read_among(text, decimal, content)) {
+            Field::Written(_, form) => Some(form),
+            Field::Number(_) => Some(Form::Number(decimal)),
+            _ => None,
         }
     }
 
@@ -231,15 +246,22 @@ impl Key {
     #[cold]
     fn unreadable(&self, field: &Field<'_>) -> Problem {
         let (label, found) = (&self.label, field.describe());
-        if let (Field::Written(text, Form::Figure(_, order)), KeyType::Auto | KeyType::Timestamp, None) =
-            (field, self.kind, &self.time.format)
+        if let (
+            Field::Written(text, Form::Figure(_, order)),
+            KeyType::Auto | KeyType::Timestamp | KeyType::Quantity,
+            None,
+        ) = (field, self.kind, &self.time.format)
             && Moment::read(text.trim_ascii(), *order) == Some(Moment::Ambiguous)
         {
             let [day_first, month_first] =
                 [DateOrder::DayFirst, DateOrder::MonthFirst].map(|order| order.format(text.trim_ascii()));
+            let (other, other_first) = match order {
+                DateOrder::Doubtful => ("year", day_first.replace("%d", "%_").replace("%y", "%d").replace("%_", "%y")),
+                _ => ("month", month_first),
+            };
             let message = format!(
-                "{label} is {found}, and the first rows do not show whether the day or the month comes first; \
-                 give the key a format: \"{day_first}\" or \"{month_first}\""
+                "{label} is {found}, and the first rows do not show whether the day or the {other} comes first; \
+                 give the key a format: \"{day_first}\" or \"{other_first}\""
             );
             return Problem::at(Code::AmbiguousDate, label, message);
         }

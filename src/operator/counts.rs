@@ -5,6 +5,8 @@ use std::time::Duration;
 
 use serde::Serialize;
 
+use crate::now::Nanos;
+
 /// One transform's counters and gauges. Always, `received = placed + bypassed + late + errors`.
 #[derive(Clone, Debug, Default, PartialEq, Serialize)]
 #[non_exhaustive]
@@ -59,22 +61,29 @@ pub struct Counts {
     /// The `range` in force now, in seconds if the key is a time. It changes if it is `"auto"`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub range: Option<f64>,
+    /// How long released events had waited.
     #[serde(skip)]
-    pub(crate) held_times: HeldTimes,
+    pub(crate) held_times: Histogram,
+    /// By how much late events were late, where that is a time.
+    #[serde(skip)]
+    pub(crate) lateness: Histogram,
+    /// The time that the output has reached: that of the last event released, or the end of the last window.
+    #[serde(skip)]
+    pub(crate) output_time: Option<Nanos>,
     /// Where and why the first error arose.
     #[serde(skip)]
     pub(crate) first_error: Option<String>,
 }
 
-/// How long released events had waited.
+/// Lengths of time, counted by size.
 #[derive(Clone, Debug, Default, PartialEq)]
-pub(crate) struct HeldTimes {
+pub(crate) struct Histogram {
     /// Bucket `i` counts waits under 4^i ms that fit no earlier one. The last has no bound.
     pub buckets: [u64; 13],
     pub total_millis: u64,
 }
 
-impl HeldTimes {
+impl Histogram {
     #[inline]
     pub fn record(&mut self, waited: Duration, events: u64) {
         let millis = waited.as_secs() * 1000 + u64::from(waited.subsec_millis());

@@ -6,7 +6,7 @@ use super::extract::{Skip, Unread};
 use super::hints::{self, Watched};
 use super::{Extract, Extracted};
 use crate::event::calendar::rfc3339;
-use crate::event::{Batch, Code, Event, Field, Path, Picker, Problem, Selector};
+use crate::event::{Batch, Code, Event, Field, Number, Path, Picker, Problem, Selector};
 use crate::key::time::{Dating, LastDate, Years};
 use crate::key::{Column, Expression, Key, KeySource, KeyType, Program, Value, encode, group};
 use crate::now::Nanos;
@@ -147,7 +147,7 @@ impl FieldReader {
                 #[inline(always)]
                 |value| {
                     if let (KeyType::Auto, Place::Slot(slot)) = (bound.key.kind, &bound.place) {
-                        hints::note_kind(&value, &mut out.seen[*slot]);
+                        hints::note_kind(&value, &subject.fields[*slot], &mut out.seen[*slot]);
                     }
                     bound.key.write(&value, &mut out.keys.bytes);
                 },
@@ -166,12 +166,13 @@ impl FieldReader {
         }
         for bound in &self.amounts {
             let amount = bound.read(subject, years, |value| match value {
-                Value::Number(number) => encode::number(number),
-                Value::Long(long) => encode::long_amount(&long),
-                Value::Time(time) => encode::time(time),
-                _ => 0,
+                Value::Number(Number::Float(float)) if float.is_infinite() => Err(infinite(bound)),
+                Value::Number(number) => Ok(encode::number(number)),
+                Value::Long(long) => Ok(encode::long_amount(&long)),
+                Value::Time(time) => Ok(encode::time(time)),
+                _ => Ok(0),
             });
-            out.amounts.push(amount.unwrap_or_else(|problem| {
+            out.amounts.push(amount.flatten().unwrap_or_else(|problem| {
                 out.unread.get_or_insert(Unread { count: 0, index: subject.index, problem }).count += 1;
                 0
             }));
@@ -212,7 +213,7 @@ impl FieldReader {
         }
         let done = first..out.keys.len();
         if key.kind == KeyType::Auto && !done.is_empty() {
-            hints::note_kind(&Value::Time(0), &mut out.seen[*slot]);
+            hints::note_kind(&Value::Time(0), &Field::Null, &mut out.seen[*slot]);
         }
         if !self.group_slots.is_empty() || !self.label_slots.is_empty() {
             done.clone().for_each(|index| self.write_names(picker.event(index), picker.row(index), out));
@@ -255,6 +256,11 @@ fn write_name(slots: &[usize], event: Event<'_>, fields: &[Field<'_>], column: &
         }
         column.seal();
     }
+}
+
+#[cold]
+fn infinite(Bound { key, .. }: &Bound) -> Problem {
+    Problem::at(Code::BadNumber, &key.label, format!("{} is infinite, which a total cannot show", key.label))
 }
 
 #[cold]

@@ -6,9 +6,9 @@ use std::time::Duration;
 
 use regex::bytes::RegexSet;
 
-use crate::event::cell::Decimal;
+use crate::event::cell::{self, Decimal};
 use crate::event::text::stamp;
-use crate::event::{Batch, Number, Path, Segment, json};
+use crate::event::{Batch, Field, Form, Number, Path, Segment, json};
 use crate::key::Value;
 
 /// A bit for each kind of value that a path has shown.
@@ -24,6 +24,8 @@ const DATE_TEXT: Seen = 64;
 const AMOUNT_TEXT: Seen = 128;
 /// Dates and times that sort well among their like, such as `2024/10/12`, but not beside `2024/9/1`.
 const PADDED_TEXT: Seen = 256;
+/// A number in a column that is mostly words.
+const NUMBER_AMONG_WORDS: Seen = 512;
 const ANY_TEXT: Seen = NUMERIC_TEXT | TEXT | DATE_TEXT | AMOUNT_TEXT | PADDED_TEXT;
 
 /// How long a live stream is given to show a path.
@@ -33,12 +35,15 @@ const MAX_SAMPLE: usize = 64 << 10;
 const MAX_NAMED_FILES: usize = 5;
 
 #[inline(always)]
-pub(super) fn note_kind(value: &Value<'_>, seen: &mut Seen) {
+pub(super) fn note_kind(value: &Value<'_>, field: &Field<'_>, seen: &mut Seen) {
     *seen |= match value {
         Value::Null => 0,
         Value::Bool(_) => BOOLEAN,
         Value::Number(_) | Value::Long(_) => NUMBER,
         Value::Time(_) => TIME,
+        Value::Text(text) if matches!(field, Field::Written(_, Form::Word(_))) && !cell::is_null(text) => {
+            NUMBER_AMONG_WORDS
+        }
         Value::Text(text) if *seen & TEXT == 0 => kind_of_text(text.trim_ascii()),
         Value::Text(_) => TEXT,
     };
@@ -46,7 +51,12 @@ pub(super) fn note_kind(value: &Value<'_>, seen: &mut Seen) {
 
 fn kind_of_text(text: &[u8]) -> Seen {
     let is_unit = |c: char| "$€£¥% \u{a0}".contains(c);
-    let amount = || Decimal::Point.read_any(str::from_utf8(text).ok()?.trim_matches(is_unit).as_bytes());
+    let is_code = |word: &str| word.len() <= 3 && word.chars().all(char::is_alphabetic);
+    let amount = || {
+        let text = str::from_utf8(text).ok()?;
+        let figures = text.rsplit_once(' ').filter(|(_, last)| is_code(last)).map_or(text, |(figures, _)| figures);
+        Decimal::Point.read_any(figures.trim_matches(is_unit).as_bytes())
+    };
     match text {
         _ if Number::parse(text).is_some() => NUMERIC_TEXT,
         _ if starts_with_day_or_month(text) => DATE_TEXT,
@@ -102,6 +112,11 @@ impl Watched {
             let held = held.collect::<Vec<_>>().join(" and ");
             Some(format!(
                 "{path} holds both {held}, which sort apart; give the key a type: number, timestamp or string"
+            ))
+        } else if self.seen & NUMBER_AMONG_WORDS != 0 {
+            Some(format!(
+                "{path} holds numbers among words, so all sort as text (\"10\" before \"9\"); \
+                 give the key the type number, or string to keep it so"
             ))
         } else if !settled {
             None

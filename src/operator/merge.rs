@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::hints::Hints;
 use super::{Counts, Extract, Extracted, Feed, FieldReader, Fields, Outbox, Policy, Port};
 use crate::error::{Error, Result};
-use crate::event::Batch;
+use crate::event::{Batch, Event};
 use crate::key::Column;
 use crate::key::time::Years;
 use crate::now::Nanos;
@@ -23,6 +23,38 @@ impl Parser {
     pub fn parse(&mut self, batch: Batch, wall: Nanos) -> Parsed {
         let extracted = self.reader.extract(&batch, wall, &mut self.years);
         Parsed(batch, extracted)
+    }
+}
+
+fn out_of_order(event: Event<'_>) -> Error {
+    Error::Failed(format!(
+        "merge: {}: the event is out of order, and each input must be sorted by the same keys; use `streamsort sort`",
+        event.place()
+    ))
+}
+
+/// Checks that each input is sorted, where they are too many to read side by side and come one after another.
+#[derive(Default)]
+pub(super) struct OrderCheck {
+    file: usize,
+    last_key: Vec<u8>,
+}
+
+impl OrderCheck {
+    pub fn check(&mut self, batch: &Batch, extracted: &Extracted) -> Result<()> {
+        // A skipped event has no key.
+        for (event, key) in batch
+            .iter()
+            .zip(0..)
+            .map(|(event, index)| (event, extracted.keys.get(index)))
+            .filter(|(_, key)| !key.is_empty())
+        {
+            if std::mem::replace(&mut self.file, event.origin.file()) == self.file && key < &self.last_key[..] {
+                return Err(out_of_order(event));
+            }
+            key.clone_into(&mut self.last_key);
+        }
+        Ok(())
     }
 }
 
@@ -123,10 +155,7 @@ impl Merger {
             match lane.head {
                 Some((index, _)) if lane.keys.get(index) < &self.last_key[..] => {
                     self.hints.warn("merge", Default::default(), true);
-                    let place = lane.batch.event(index).place();
-                    return Err(Error::Failed(format!(
-                        "merge: {place}: the event is out of order, and each input must be sorted by the same keys; use `streamsort sort`"
-                    )));
+                    return Err(out_of_order(lane.batch.event(index)));
                 }
                 None if self.outbox.is_full() => {}
                 None if !lane.has_ended => return Ok(Step::Need(self.stepping)),

@@ -22,6 +22,7 @@ use std::io::{Read, Write};
 use std::time::Duration;
 
 pub use counts::Counts;
+pub(crate) use counts::Histogram;
 pub(crate) use extract::{Extract, Extracted, Feed};
 pub(crate) use fields::{FieldReader, Fields};
 pub(crate) use named::Named;

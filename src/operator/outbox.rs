@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, VecDeque};
 use std::mem::take;
+use std::time::Duration;
 
 use serde::Serialize;
 
@@ -163,6 +164,10 @@ impl Outbox {
         Ok(())
     }
 
+    pub fn fate_of(&self, problem: &Problem) -> OnError {
+        if problem.code == Code::AmbiguousDate { OnError::Fail } else { self.policy.on_error }
+    }
+
     /// Applies `on_error`.
     #[cold]
     pub fn reject(&mut self, event: Event<'_>, problem: &Problem) -> Result<()> {
@@ -171,7 +176,7 @@ impl Outbox {
         self.counts.errors += 1;
         *self.counts.error_codes.entry(code).or_default() += 1;
         self.counts.first_error.get_or_insert_with(describe);
-        let fate = match if problem.code == Code::AmbiguousDate { OnError::Fail } else { self.policy.on_error } {
+        let fate = match self.fate_of(problem) {
             OnError::Fail => return Err(Error::Failed(format!("{}: {}", self.counts.name, describe()))),
             OnError::Forward => {
                 self.emit(event);
@@ -201,8 +206,15 @@ impl Outbox {
 
     /// Applies `on_late`. `owner` names its group and source, and `cause` says why it is late and what would help.
     #[cold]
-    pub fn late(&mut self, event: Event<'_>, owner: impl FnOnce() -> String, cause: impl FnOnce() -> String) {
+    pub fn late(
+        &mut self,
+        event: Event<'_>,
+        by: Option<Duration>,
+        owner: impl FnOnce() -> String,
+        cause: impl FnOnce() -> String,
+    ) {
         self.counts.late += 1;
+        by.into_iter().for_each(|by| self.counts.lateness.record(by, 1));
         let fate = match self.policy.on_late {
             OnLate::Forward => {
                 self.emit(event);

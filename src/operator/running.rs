@@ -5,10 +5,11 @@ use std::io::{Read, Write};
 use std::sync::Arc;
 use std::time::Duration;
 
+use super::extract::Skip;
 use super::hints::Hints;
-use super::{Counts, Extract, Extracted, Input, MAX_BATCH_EVENTS, Machine, Outbox, Port, Progress};
+use super::{Counts, Extract, Extracted, Input, MAX_BATCH_EVENTS, Machine, OnError, Outbox, Port, Progress};
 use crate::error::{Error, Result};
-use crate::event::Batch;
+use crate::event::{Batch, Problem};
 use crate::key::time::Years;
 use crate::now::{Nanos, Now};
 use crate::state::{self, FORMAT, Get, Put, Stored, damaged};
@@ -50,22 +51,24 @@ fn fits(batch: &Batch, budget: usize) -> bool {
 /// Roughly what holding an event costs beside its bytes. It only sizes batches.
 const PER_EVENT: usize = 64;
 
-fn split(batch: &Batch, budget: usize) -> Vec<Batch> {
-    let mut pieces = vec![Batch::new()];
+/// Copies the events from `first` on that make a small batch. A large one is taken a piece at a time, so it is never in
+/// memory twice.
+fn piece(batch: &Batch, first: usize, budget: usize) -> Batch {
     let mut size = 0;
-    for event in batch.iter() {
+    let fitting = (first..batch.len()).map(|index| batch.event(index)).take_while(|event| {
+        let is_first = size == 0;
         size += event.bytes.len() + PER_EVENT;
-        if size > (budget / 8).min(1 << 20) {
-            pieces.push(Batch::new());
-            size = event.bytes.len() + PER_EVENT;
-        }
-        pieces.last_mut().into_iter().for_each(|piece| piece.push(event));
-    }
-    pieces
+        is_first || size <= (budget / 8).min(1 << 20)
+    });
+    fitting.collect()
 }
 
 enum Job {
     Events(Batch),
+    /// The events of a large batch, from this one on.
+    Rest(Batch, usize),
+    /// An event that ends the run, once those before it have been taken in.
+    Fail(Batch, Problem),
     Wake,
     End,
 }
@@ -131,7 +134,7 @@ impl Operator {
         if fits(&batch, self.budget) {
             self.queue(Job::Events(batch), now);
         } else {
-            split(&batch, self.budget).into_iter().for_each(|piece| self.queue(Job::Events(piece), now));
+            self.queue(Job::Rest(batch, 0), now);
         }
     }
 
@@ -181,13 +184,35 @@ impl Operator {
     fn begin(&mut self, job: Job) {
         self.has_ended = matches!(job, Job::End);
         let input = match job {
+            Job::Rest(batch, first) => {
+                let piece = piece(&batch, first, self.budget);
+                if first + piece.len() < batch.len() {
+                    self.jobs.push_front(Job::Rest(batch, first + piece.len()));
+                }
+                return self.jobs.push_front(Job::Events(piece));
+            }
+            Job::Fail(batch, problem) => {
+                self.outbox.counts.received += 1;
+                self.failure = self.outbox.reject(batch.event(0), &problem).err();
+                // What is held may still be asked for, and another bad event must not stop that.
+                self.outbox.policy.on_error = OnError::Drop;
+                return self.jobs.clear();
+            }
             Job::Events(batch) if batch.is_empty() => Input::Wake,
             Job::Events(mut batch) => {
                 let prepared = batch.prepared.take().and_then(|prepared| prepared.downcast::<Prepared>().ok());
-                let extracted = match prepared {
+                let mut extracted = match prepared {
                     Some(prepared) if Arc::ptr_eq(&prepared.by, &self.extractor) => prepared.extracted,
                     _ => self.extractor.extract(&batch, self.now.wall, &mut self.years),
                 };
+                let is_fatal =
+                    |skip: &Skip| matches!(skip, Skip::Bad(problem) if self.outbox.fate_of(problem) == OnError::Fail);
+                if let Some((index, Skip::Bad(problem))) =
+                    extracted.skips.extract_if(.., |(_, skip)| is_fatal(skip)).next()
+                {
+                    self.jobs.push_front(Job::Fail([batch.event(index)].into_iter().collect(), problem));
+                    return self.jobs.push_front(Job::Events(batch.iter().take(index).collect()));
+                }
                 self.outbox.counts.received += batch.len() as u64;
                 self.hints.observe(&batch, &extracted.seen, self.now.waited);
                 if let Some(unread) = &extracted.unread {

@@ -6,7 +6,7 @@ use tokio::task::{JoinHandle, spawn_blocking};
 
 use super::clock::Clock;
 use super::outlets::Outlets;
-use super::{Report, Sink, Source};
+use super::{Report, Sink, Source, Stop};
 use crate::error::{Error, Result};
 use crate::now::since_epoch;
 use crate::operator::Port;
@@ -30,13 +30,14 @@ pub(crate) async fn merge(
     mut merger: Merger,
     sinks: Vec<(Port, Box<dyn Sink>)>,
     is_live: bool,
+    abandon: Stop,
     report: &mut Report,
 ) -> Result<()> {
-    let mut outlets = Outlets::start(sinks, Clock::new(false))?;
+    let mut outlets = Outlets::start(sinks, Clock::new(false), abandon)?;
     let readings = sources.into_iter().map(|source| read_ahead(source, merger.parser())).collect();
     let outcome = drive(readings, &mut merger, &mut outlets, is_live).await;
     let closed = outlets.close(outcome.is_ok()).await;
-    *report = Report::new(vec![merger.counts()], outlets.emitted);
+    *report = Report::new(vec![merger.counts()], outlets.sent);
     outcome.and(closed)
 }
 

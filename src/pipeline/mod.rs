@@ -11,6 +11,7 @@ mod paced;
 mod plain;
 mod readers;
 mod relay;
+mod reloadable;
 mod report;
 mod stop;
 
@@ -22,12 +23,14 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 pub(crate) use delivery::{ConfirmingSink, Delivery};
 #[allow(unused_imports)]
 pub(crate) use durable::{DurableSource, Intake, Presence, Retry, Stopped};
-pub(crate) use journal::SinkId;
 #[cfg(any(test, streamsort_fuzzing))]
 pub(crate) use journal::tests::check_journal;
+pub(crate) use journal::{SinkId, undeliverable};
 pub(crate) use merge::merge;
+pub(crate) use paced::Paced;
 pub(crate) use plain::{Pipeline, run};
 pub(crate) use relay::Relay;
+pub(crate) use reloadable::Reloadable;
 pub(crate) use report::Report;
 pub(crate) use stop::Stop;
 

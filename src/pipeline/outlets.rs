@@ -8,7 +8,7 @@ use tokio::runtime::Handle;
 use tokio::sync::{OwnedSemaphorePermit, mpsc};
 
 use super::clock::Clock;
-use super::{Room, Sink, spawn};
+use super::{Room, Sink, Stop, spawn};
 use crate::error::{Error, Result};
 use crate::event::Batch;
 use crate::operator::Port;
@@ -29,12 +29,14 @@ pub(super) struct Outlets {
     /// Set at the close.
     is_complete: Arc<OnceLock<bool>>,
     pub clock: Clock,
-    /// Events sent to the main output.
-    pub emitted: u64,
+    /// Events sent to each output.
+    pub sent: [u64; Port::ALL.len()],
+    /// Once it is requested, no sink is waited for, and events are only counted.
+    abandon: Stop,
 }
 
 impl Outlets {
-    pub fn start(sinks: Vec<(Port, Box<dyn Sink>)>, clock: Clock) -> Result<Outlets> {
+    pub fn start(sinks: Vec<(Port, Box<dyn Sink>)>, clock: Clock, abandon: Stop) -> Result<Outlets> {
         let (failed, failures) = mpsc::unbounded_channel();
         let (mut outlets, is_complete) = (Vec::new(), Arc::new(OnceLock::new()));
         for (port, mut sink) in sinks {
@@ -51,7 +53,7 @@ impl Outlets {
                 let _ = outcome.map_err(|error| failed.send(error));
             })?;
         }
-        Ok(Outlets { outlets, failures, is_complete, clock, emitted: 0 })
+        Ok(Outlets { outlets, failures, is_complete, clock, sent: Default::default(), abandon })
     }
 
     /// Waits until the clock reads `deadline`, or until a sink fails.
@@ -67,7 +69,7 @@ impl Outlets {
         self.is_complete.get_or_init(|| is_complete);
         self.outlets.clear();
         let mut first = None;
-        while let Some(error) = self.failures.recv().await {
+        while let Some(Some(error)) = self.abandon.unless(self.failures.recv()).await {
             first.get_or_insert(error);
         }
         first.map_or(Ok(()), Err)
@@ -77,13 +79,14 @@ impl Outlets {
 #[async_trait]
 impl Output for Outlets {
     async fn send(&mut self, port: Port, batch: Batch) -> Result<()> {
-        self.emitted += if port == Port::Main { batch.len() as u64 } else { 0 };
+        self.sent[port as usize] += batch.len() as u64;
         let batch = Arc::new(batch);
         for outlet in self.outlets.iter().filter(|outlet| outlet.port == port) {
             let mut room = outlet.room.try_take(batch.data.len());
             if room.is_none() {
                 let blocked = Instant::now();
-                room = outlet.room.take(batch.data.len()).await;
+                let Some(taken) = self.abandon.unless(outlet.room.take(batch.data.len())).await else { continue };
+                room = taken;
                 self.clock.discount(blocked.elapsed());
             }
             if outlet.queue.send((batch.clone(), room)).is_err() {

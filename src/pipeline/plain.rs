@@ -3,7 +3,7 @@
 use super::clock::Clock;
 use super::outlets::Outlets;
 use super::readers::Readers;
-use super::{Report, Sink, Source};
+use super::{Report, Sink, Source, Stop};
 use crate::config::Environment;
 use crate::error::Result;
 use crate::operator::Port;
@@ -13,16 +13,20 @@ pub(crate) struct Pipeline {
     pub source: Box<dyn Source>,
     pub transform: Box<dyn Transform>,
     pub sinks: Vec<(Port, Box<dyn Sink>)>,
+    /// Whether events leave while input is still coming. If so, those that are held leave even if the run fails.
+    pub drains: bool,
+    /// Once it is requested, no sink is waited for.
+    pub abandon: Stop,
 }
 
 /// Runs until the source ends or something fails, and fills in `report` either way. The transform works on this task.
 pub(crate) async fn run(pipeline: Pipeline, environment: &Environment, report: &mut Report) -> Result<()> {
-    let Pipeline { source, mut transform, sinks } = pipeline;
-    let mut outlets = Outlets::start(sinks, Clock::new(environment.live))?;
+    let Pipeline { source, mut transform, sinks, drains, abandon } = pipeline;
+    let mut outlets = Outlets::start(sinks, Clock::new(environment.live), abandon)?;
     let readers = Readers::start(source, transform.preparer(), environment.cores)?;
-    let outcome = drive(readers, &mut *transform, &mut outlets, environment.live).await;
+    let outcome = drive(readers, &mut *transform, &mut outlets, environment.live, drains).await;
     let closed = outlets.close(outcome.is_ok()).await;
-    *report = Report::new(transform.counts(), outlets.emitted);
+    *report = Report::new(transform.counts(), outlets.sent);
     outcome.and(closed)
 }
 
@@ -31,12 +35,16 @@ async fn drive(
     transform: &mut dyn Transform,
     outlets: &mut Outlets,
     is_live: bool,
+    drains: bool,
 ) -> Result<()> {
     let ending = loop {
         tokio::select! {
             biased;
             batch = readers.next() => match batch {
-                Some(Ok(batch)) => transform.process(batch, outlets.clock.now(), outlets).await?,
+                Some(Ok(batch)) => match transform.process(batch, outlets.clock.now(), outlets).await {
+                    Err(error) if drains => break Err(error),
+                    processed => processed?,
+                },
                 // A stream cannot be read again, so what is held must leave even though the run fails.
                 Some(Err(error)) if is_live => break Err(error),
                 Some(Err(error)) => return Err(error),
@@ -49,5 +57,6 @@ async fn drive(
             transform.wake(now, outlets).await?;
         }
     };
-    transform.finish(outlets.clock.now(), outlets).await.and(ending)
+    let finished = transform.finish(outlets.clock.now(), outlets).await;
+    ending.and(finished)
 }

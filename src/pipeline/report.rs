@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 
-use crate::operator::Counts;
+use crate::operator::{Counts, Port};
 
 #[derive(Debug, Default, Serialize)]
 pub(crate) struct Report {
@@ -19,14 +19,18 @@ pub(crate) struct Report {
     pub spilled_runs: u64,
     pub merge_passes: u64,
     pub transforms: Vec<Counts>,
+    /// Events sent to each output.
+    #[serde(skip)]
+    pub sent: [u64; Port::ALL.len()],
 }
 
 impl Report {
-    pub fn new(transforms: Vec<Counts>, emitted: u64) -> Report {
+    pub fn new(transforms: Vec<Counts>, sent: [u64; Port::ALL.len()]) -> Report {
         let total = |count: fn(&Counts) -> u64| transforms.iter().map(count).sum();
         Report {
             received: transforms.first().map_or(0, |first| first.received),
-            emitted,
+            emitted: sent[Port::Main as usize],
+            sent,
             late: total(|counts| counts.late),
             errors: total(|counts| counts.errors),
             oversized: 0,
@@ -42,7 +46,7 @@ impl Report {
     pub fn of_lanes(lanes: Vec<Vec<Counts>>) -> Report {
         let received = lanes.iter().filter_map(|lane| lane.first()).map(|first| first.received).sum();
         let emitted = lanes.iter().filter_map(|lane| lane.last()).map(|last| last.emitted).sum();
-        Report { received, ..Report::new(lanes.concat(), emitted) }
+        Report { received, emitted, ..Report::new(lanes.concat(), Default::default()) }
     }
 
     pub fn add_oversized(&mut self, lines: u64) {

@@ -61,7 +61,7 @@ impl RunFile {
         self.with("write", |_| bulk.finish())
     }
 
-    fn with(&self, verb: &str, then: impl FnOnce(&Arc<File>) -> io::Result<()>) -> Result<()> {
+    pub fn with(&self, verb: &str, then: impl FnOnce(&Arc<File>) -> io::Result<()>) -> Result<()> {
         self.file.as_ref().map_or(Err(io::ErrorKind::NotFound.into()), then).map_err(failed(&self.dir, verb))
     }
 }

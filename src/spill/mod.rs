@@ -6,6 +6,7 @@
 mod bands;
 mod file;
 mod merge;
+mod table;
 #[cfg(test)]
 mod tests;
 mod tournament;
@@ -16,6 +17,7 @@ use std::io::{Read, Write};
 use std::path::PathBuf;
 
 pub(crate) use merge::Merge;
+pub(crate) use table::DiskTable;
 pub(crate) use tournament::Tournament;
 pub(crate) use writer::RunWriter;
 
@@ -40,6 +42,13 @@ pub(crate) fn window_key(end: Nanos) -> [u8; encode::TIME_LEN] {
 
 pub(crate) fn window_of(key: &[u8]) -> Nanos {
     encode::read_time(prefix(key))
+}
+
+/// Where to spill unless told otherwise. Many systems keep `/tmp` in memory, where a spill would free none.
+pub(crate) fn usual_dir() -> PathBuf {
+    let on_disk =
+        Some(PathBuf::from("/var/tmp")).filter(|_| std::env::var_os("TMPDIR").is_none_or(|dir| dir.is_empty()));
+    on_disk.filter(|dir| RunFile::create(dir).is_ok()).unwrap_or_else(std::env::temp_dir)
 }
 
 #[derive(Clone, Debug)]

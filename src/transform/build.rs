@@ -32,13 +32,17 @@ pub fn from_toml(toml: &str) -> Result<Box<dyn Transform>> {
 
 /// Like [`from_toml`], for another [`Environment`].
 pub fn from_toml_in(toml: &str, environment: &Environment) -> Result<Box<dyn Transform>> {
-    Ok(Box::new(chain_of(&config::parse_stages(toml, "the configuration", environment)?, environment)?))
+    Ok(Box::new(chain_from(toml, environment)?))
+}
+
+pub(crate) fn chain_from(toml: &str, environment: &Environment) -> Result<Chain> {
+    chain_of(&config::parse_stages(toml, "the configuration", environment)?, environment)
 }
 
 /// A new, empty chain.
 pub(crate) fn chain_of(stages: &[Stage], environment: &Environment) -> Result<Chain> {
     let built = stages.iter().map(|stage| Ok(Box::new(BuiltIn(operator(stage, environment)?)) as Box<dyn Transform>));
-    built.collect::<Result<_>>().map(Chain::new)
+    Ok(Chain::new(built.collect::<Result<_>>()?).with_lineages(stages.iter().map(Stage::lineage).collect()))
 }
 
 fn operator(stage: &Stage, environment: &Environment) -> Result<Operator> {

@@ -13,12 +13,60 @@ use crate::operator::{Counts, Lookahead, Port};
 
 /// A transform made of others. Each one's main output feeds the next; late events and errors go straight out.
 #[derive(Default)]
-pub struct Chain(Vec<Box<dyn Transform>>);
+pub struct Chain {
+    transforms: Vec<Box<dyn Transform>>,
+    /// For each built-in transform, what its state depends on, if it has any.
+    lineages: Vec<Option<String>>,
+}
+
+/// Takes the state of one transform to another, by way of a disk since it may not fit in memory.
+pub(crate) type Transfer<'a> = &'a mut (dyn FnMut(&mut dyn Transform, &mut dyn Transform) -> Result<()> + Send);
 
 impl Chain {
     /// A chain of these, in order.
     pub fn new(transforms: Vec<Box<dyn Transform>>) -> Chain {
-        Chain(transforms)
+        Chain { transforms, lineages: Vec::new() }
+    }
+
+    pub(crate) fn with_lineages(self, lineages: Vec<Option<String>>) -> Chain {
+        Chain { lineages, ..self }
+    }
+
+    /// Gives way to `next`. Each transform hands its state to the next one there that has the same lineage. One that has no
+    /// such heir lets go of all that it holds, with a message.
+    pub(crate) async fn hand_over(
+        &mut self,
+        mut next: Chain,
+        now: Now,
+        output: &mut dyn Output,
+        transfer: Transfer<'_>,
+    ) -> Result<()> {
+        let (mut left, mut lineages, mut taken) = (&mut self.transforms[..], self.lineages.iter(), 0);
+        while let Some((first, transforms)) = left.split_first_mut() {
+            let heir = lineages
+                .next()
+                .filter(|own| own.is_some())
+                .and_then(|own| next.lineages[taken..].iter().position(|other| other == own));
+            match heir {
+                Some(skipped) => {
+                    transfer(&mut **first, &mut *next.transforms[taken + skipped])?;
+                    taken += skipped + 1;
+                }
+                None => {
+                    let held: u64 = first.counts().iter().map(|counts| counts.held_events).sum();
+                    if held > 0 {
+                        tracing::info!(
+                            "{}: it is gone, or its keys, groups, totals or window have changed, so the {held} events that it holds leave",
+                            first.name()
+                        );
+                    }
+                    first.finish(now, &mut Downstream { transforms, now, output }).await?;
+                }
+            }
+            left = transforms;
+        }
+        *self = next;
+        Ok(())
     }
 }
 
@@ -44,11 +92,11 @@ impl Output for Downstream<'_> {
 #[async_trait]
 impl Transform for Chain {
     async fn process(&mut self, batch: Batch, now: Now, output: &mut dyn Output) -> Result<()> {
-        Downstream { transforms: &mut self.0, now, output }.send(Port::Main, batch).await
+        Downstream { transforms: &mut self.transforms, now, output }.send(Port::Main, batch).await
     }
 
     async fn wake(&mut self, now: Now, output: &mut dyn Output) -> Result<()> {
-        let mut left = &mut self.0[..];
+        let mut left = &mut self.transforms[..];
         while let Some((first, transforms)) = left.split_first_mut() {
             first.wake(now, &mut Downstream { transforms, now, output }).await?;
             left = transforms;
@@ -57,7 +105,7 @@ impl Transform for Chain {
     }
 
     async fn finish(&mut self, now: Now, output: &mut dyn Output) -> Result<()> {
-        let mut left = &mut self.0[..];
+        let mut left = &mut self.transforms[..];
         while let Some((first, transforms)) = left.split_first_mut() {
             first.finish(now, &mut Downstream { transforms, now, output }).await?;
             left = transforms;
@@ -66,7 +114,7 @@ impl Transform for Chain {
     }
 
     fn deadline(&self) -> Option<Duration> {
-        self.0.iter().filter_map(|transform| transform.deadline()).min()
+        self.transforms.iter().filter_map(|transform| transform.deadline()).min()
     }
 
     fn name(&self) -> &str {
@@ -74,13 +122,13 @@ impl Transform for Chain {
     }
 
     fn counts(&self) -> Vec<Counts> {
-        self.0.iter().flat_map(|transform| transform.counts()).collect()
+        self.transforms.iter().flat_map(|transform| transform.counts()).collect()
     }
 
     /// Work can run ahead through transforms that keep no state, and into the first that does.
     fn preparer(&self) -> Option<Preparer> {
         let mut ahead: Vec<Lookahead> = Vec::new();
-        for preparer in self.0.iter().map_while(|transform| transform.preparer()) {
+        for preparer in self.transforms.iter().map_while(|transform| transform.preparer()) {
             ahead.extend(preparer.0);
             if !ahead.iter().all(Lookahead::rewrites) {
                 break;
@@ -90,14 +138,14 @@ impl Transform for Chain {
     }
 
     fn can_snapshot(&self) -> bool {
-        self.0.iter().all(|transform| transform.can_snapshot())
+        self.transforms.iter().all(|transform| transform.can_snapshot())
     }
 
     fn snapshot(&mut self, out: &mut dyn Write) -> Result<()> {
-        self.0.iter_mut().try_for_each(|transform| transform.snapshot(out))
+        self.transforms.iter_mut().try_for_each(|transform| transform.snapshot(out))
     }
 
     fn restore(&mut self, input: &mut dyn Read) -> Result<()> {
-        self.0.iter_mut().try_for_each(|transform| transform.restore(input))
+        self.transforms.iter_mut().try_for_each(|transform| transform.restore(input))
     }
 }

@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 
-pub(crate) use build::{chain_of, inspector};
+pub(crate) use build::{chain_from, chain_of, inspector};
 pub use build::{from_toml, from_toml_in};
 pub use chain::Chain;
 

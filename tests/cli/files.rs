@@ -163,3 +163,36 @@ fn a_closed_pipe_fails_a_run_whose_events_go_elsewhere() {
     let outcome = shell.run("streamsort run -c c.toml in.jsonl -o out | head -1");
     assert!(outcome.status == 1 && outcome.err.contains("standard output was closed"), "{}", outcome.err);
 }
+
+#[test]
+fn padding_after_gzip_is_skipped_and_a_long_zstd_window_is_named() {
+    let shell = Shell::new();
+    shell.write("in", numbered([2, 1]));
+    let padded = "{ gzip -c in; head -c 70000 /dev/zero; gzip -c in; head -c 9 /dev/zero; } > in.gz";
+    assert_eq!(shell.ok(&format!("{padded}; streamsort sort -k .n in.gz")), numbered([1, 1, 2, 2]));
+    // An empty frame whose header asks for a window of 2 GiB.
+    let outcome =
+        shell.write("long.zst", b"\x28\xb5\x2f\xfd\x00\xa8\x01\x00\x00").run("streamsort sort -k .n long.zst");
+    assert!(outcome.status == 1 && outcome.err.contains("zstd -dc --long=31"), "{}", outcome.err);
+}
+
+#[test]
+fn names_stay_text_for_terminals_and_spreadsheets() {
+    let shell = Shell::new();
+    assert_eq!(shell.write("=x.csv", "n\n1\n").ok("streamsort sort -k .n --with-file =x.csv"), "file,n\n./=x.csv,1\n");
+    shell.write("in", "{\"n\":2,\"h\":\"a\u{9b}\u{202e}\"}\n{\"n\":1,\"h\":\"a\u{9b}\u{202e}\"}\n");
+    let found = shell.ok("streamsort inspect -k .n --group-by .h --json in");
+    assert!(found.contains("a\\u009b\\u202e"), "{found}");
+}
+
+#[test]
+fn variables_are_read_after_the_toml_and_not_in_a_pattern() {
+    let shell = Shell::new();
+    let source = "[source]\npaths = ['${IN}']\ncodec = 'text'\npattern = '^(?<n>\\d)${1}'";
+    let sink = "[[sinks]]\ntype = 'file'\npath = '${EMPTY:-out}$${x}'";
+    shell.write("c.toml", format!("{source}\n[[transforms]]\ntype = 'sort'\nsort_paths = ['.n']\n{sink}"));
+    shell.write("it's \"here\"", "2\n1\n").ok("EMPTY= IN=$(ls it*) streamsort run -c c.toml");
+    assert_eq!(shell.read("out${x}"), "1\n2\n");
+    let refused = shell.run("IN=hunter2 streamsort run -c c.toml");
+    assert!(refused.err.contains("cannot read ${IN}") && !refused.err.contains("hunter2"), "{}", refused.err);
+}

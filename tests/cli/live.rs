@@ -86,3 +86,37 @@ fn a_late_event_is_named_by_its_group_and_source() {
     let messages = shell.ok("streamsort reorder -k .n --range 1 --group-by .app --watermark-by .host in.jsonl 2>&1");
     assert!(messages.contains(r#"a late event of group "shop" from "web-1" was passed on"#), "{messages}");
 }
+
+#[test]
+fn a_hang_up_drains_a_run_that_has_no_file_to_reload() {
+    let running =
+        Running::start(&Shell::new(), "reorder -k .n --max-events 9 --max-hold off --on-error drop", &numbered([2, 1]));
+    assert_eq!(running.signal(Signal::HUP), (Some(0), numbered([1, 2])));
+}
+
+#[test]
+fn a_hang_up_reloads_the_transforms_of_a_pipe_and_they_keep_what_they_hold() {
+    let shell = Shell::new();
+    let config = |most: u32| {
+        format!(
+            "[[transforms]]\ntype = 'reorder'\nsort_paths = ['.n']\nmax_hold = 'off'\non_error = 'drop'\nmax_events = {most}"
+        )
+    };
+    let mut running = Running::start(shell.write("c.toml", config(9)), "run -c c.toml", &numbered([4, 1, 5]));
+    shell.write("c.toml", config(2));
+    kill_process(Pid::from_child(&running.0), Signal::HUP).unwrap();
+    assert!(
+        BufReader::new(running.0.stderr.as_mut().unwrap()).lines().any(|line| line.unwrap().contains("was reloaded"))
+    );
+    running.0.stdin.as_mut().unwrap().write_all(numbered([3]).as_bytes()).unwrap();
+    running.expect(&numbered([1]));
+    assert_eq!(running.signal(Signal::TERM), (Some(0), numbered([3, 4, 5])));
+}
+
+#[test]
+fn failing_on_a_bad_event_lets_the_held_ones_leave() {
+    let outcome = Shell::new()
+        .write("in", numbered([2, 1]) + "broken\n")
+        .run("cat in | streamsort reorder -k .n --max-events 9 --on-error fail");
+    assert_eq!((outcome.status, outcome.out), (1, numbered([1, 2])));
+}

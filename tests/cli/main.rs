@@ -4,6 +4,8 @@ mod docs;
 mod examples;
 mod files;
 mod live;
+mod memory;
 mod messages;
+mod output;
 mod shell;
 mod vrl;

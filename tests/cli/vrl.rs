@@ -27,3 +27,23 @@ fn a_mistyped_path_in_a_condition_is_warned_of() {
     let outcome = Shell::new().run("streamsort sort -k .timestamp --when '.statsu == 500' samples/requests.jsonl");
     assert!(outcome.err.contains("no event has .statsu; did you mean .status?"), "{}", outcome.err);
 }
+
+#[test]
+fn log_prints_at_its_level_and_rate() {
+    let shell = Shell::new();
+    let source = "log(\"each\", rate_limit_secs: 0); log(\"once\", level: \"warn\", rate_limit_secs: 600); log(\"fine\", level: \"debug\")";
+    shell.write("c.toml", format!("transforms = [{{ type = 'remap', source = '{source}' }}]")).write("in", "{}\n{}\n");
+    assert_eq!(shell.run("streamsort run -c c.toml in").err, "streamsort: each\nwarning: once\nstreamsort: each\n");
+    assert_eq!(shell.run("streamsort run -c c.toml in --log-level warn").err, "warning: once\n");
+}
+
+#[test]
+fn a_list_of_records_unpacks_into_events() {
+    let shell = Shell::new();
+    let records: Vec<String> = (0..20_000).map(|n| format!("{{\"z\":{n},\"a\":1.50}}")).collect();
+    shell.write("c.toml", "transforms = [{ type = 'remap', source = '. = .Records' }]");
+    shell.write("in", format!("{{\"Records\":[{}]}}", records.join(",")));
+    let out = shell.ok("streamsort run -c c.toml in");
+    let read = |line: &str| serde_json::from_str::<serde_json::Value>(line).unwrap();
+    assert!(out.lines().map(read).eq(records.iter().map(|line| read(line))));
+}

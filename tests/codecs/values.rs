@@ -216,3 +216,70 @@ fn sorting_in_place_keeps_the_file_as_it_was_saved() {
         }
     }
 }
+
+#[test]
+fn a_year_of_two_digits_that_may_come_first_is_asked_about() {
+    for sign in ["-", "/", "."] {
+        let folder = Folder::with("a.csv", "d\n24-01-15\n23-12-31\n24-02-01\n".replace('-', sign));
+        folder.run("sort -k .d a.csv").says(1, &["the day or the year", &"%y-%m-%d".replace('-', sign)]);
+    }
+    assert_eq!(
+        Folder::with("a.csv", "d\n15/01/24\n31/12/23\n").run("sort -k .d a.csv").clean(),
+        "d\n31/12/23\n15/01/24\n"
+    );
+}
+
+#[test]
+fn totals_rank_by_the_value_of_a_cell_that_they_keep_as_text() {
+    for (cells, greatest) in [("9.50\n100.00\n10.25", "100.00"), ("12/15/2023\n1/15/2024\n2/1/2023", "1/15/2024")] {
+        let folder = Folder::with("a.csv", format!("v\n{cells}\n"));
+        let row = folder.run("top-k -n 1 -k .v --aggregate-by .v --aggregates c=count a.csv").clean();
+        assert!(row.starts_with(&format!("{{\"v\":\"{greatest}\"")), "{row}");
+    }
+}
+
+#[test]
+fn a_pause_in_a_pipe_does_not_decide_a_column_for_a_sort() {
+    let folder = Folder::new();
+    let mut child = folder.start("sort --codec csv -k .d", &[]);
+    child.stdin.as_mut().unwrap().write_all(b"d,n\n03/02/2024,1\n").unwrap();
+    std::thread::sleep(std::time::Duration::from_millis(500));
+    child.stdin.as_mut().unwrap().write_all(b"15/01/2024,2\n").unwrap();
+    assert_eq!(Outcome::of(child).clean(), "d,n\n15/01/2024,2\n03/02/2024,1\n");
+}
+
+#[test]
+fn figures_that_sort_as_text_are_warned_of() {
+    for cells in ["100\n20\nheld\nlost\nopen", "59:30\n1:02:10\n45:10", "100.00 CR\n20.00 CR"] {
+        Folder::with("a.csv", format!("v\n{cells}\n")).run("sort -k .v a.csv").says(0, &["sort as text"]);
+    }
+}
+
+#[test]
+fn more_spellings_of_amounts_dates_and_times_sort_by_value() {
+    for (low, high, flags) in [
+        ("\"20,- €\"", "\"100,- €\"", ""),
+        ("Rs. 20.00", "Rs. 100.00", ""),
+        ("\"Monday, January 15, 2024\"", "\"Friday, February 2, 2024\"", ""),
+        ("6:30:00", "25:10:00", " --format %H:%M:%S"),
+    ] {
+        let folder = Folder::with("a.csv", format!("v,n\n{high},1\n{low},2\n"));
+        assert_eq!(folder.run(&format!("sort -k .v{flags} a.csv")).clean(), format!("v,n\n{low},2\n{high},1\n"));
+    }
+}
+
+#[test]
+fn files_that_disagree_on_the_order_of_dates_lend_it_to_no_other() {
+    let folder =
+        Folder::with("a.csv", "d\n15/03/2024\n").and("b.csv", "d\n03/20/2024\n").and("c.csv", "d\n03/04/2024\n");
+    folder.run("sort -k .d a.csv b.csv c.csv").says(1, &["another order", "c.csv", "give the key a format"]);
+}
+
+#[test]
+fn an_infinite_value_is_left_out_of_totals_with_a_warning() {
+    let outcome = Folder::new().pipe(
+        "top-k -n 1 -k .s --aggregate-by .g --aggregates s=sum:.v",
+        "{\"g\":1,\"v\":Infinity}\n{\"g\":1,\"v\":2}\n",
+    );
+    assert!(outcome.says(0, &["infinite"]).starts_with("{\"g\":1,\"s\":2,"));
+}

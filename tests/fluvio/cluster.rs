@@ -34,8 +34,8 @@ impl Drop for Running {
 
 pub struct Cluster {
     processes: Vec<Running>,
-    /// Public and private, of the controller and then of the broker.
-    ports: [u16; 4],
+    /// Public and private: of the controller, of the broker, and of a follower if there is one.
+    ports: [u16; 6],
     dir: TempDir,
 }
 
@@ -76,15 +76,29 @@ impl Cluster {
     pub async fn start() -> Cluster {
         let mut cluster = Cluster { processes: Vec::new(), ports: free_ports(), dir: TempDir::new().unwrap() };
         cluster.start_controller().await;
-        // The client does not export the types of the endpoints.
-        let mut broker = CustomSpuSpec { id: BROKER_ID, ..Default::default() };
-        broker.public_endpoint.port = cluster.ports[2];
-        broker.public_endpoint.ingress.push_mut(Default::default()).hostname = Some(HOST.to_owned());
-        broker.private_endpoint.port = cluster.ports[3];
-        broker.private_endpoint.host = HOST.to_owned();
-        cluster.client().await.admin().await.create("broker".to_owned(), false, broker).await.unwrap();
-        cluster.start_broker();
+        cluster.register_broker(0).await;
+        cluster.start_broker(0);
         cluster
+    }
+
+    async fn register_broker(&self, index: usize) {
+        // The client does not export the types of the endpoints.
+        let mut broker = CustomSpuSpec { id: BROKER_ID + index as i32, ..Default::default() };
+        broker.public_endpoint.port = self.ports[2 + 2 * index];
+        broker.public_endpoint.ingress.push_mut(Default::default()).hostname = Some(HOST.to_owned());
+        broker.private_endpoint.port = self.ports[3 + 2 * index];
+        broker.private_endpoint.host = HOST.to_owned();
+        self.client().await.admin().await.create(format!("broker-{index}"), false, broker).await.unwrap();
+    }
+
+    /// Creates a topic of one partition, with a follower that runs only from [`Cluster::start_follower`] on.
+    pub async fn create_replicated(&self, name: &str) {
+        self.register_broker(1).await;
+        self.create(name, TopicSpec::new_assigned(vec![(0, vec![BROKER_ID, BROKER_ID + 1])])).await;
+    }
+
+    pub fn start_follower(&mut self) {
+        self.start_broker(1);
     }
 
     pub fn dir(&self) -> &Path {
@@ -101,7 +115,7 @@ impl Cluster {
 
     pub async fn revive(&mut self) {
         self.start_controller().await;
-        self.start_broker();
+        self.start_broker(0);
     }
 
     pub async fn client(&self) -> Fluvio {
@@ -173,9 +187,13 @@ impl Cluster {
         self.client().await;
     }
 
-    fn start_broker(&mut self) {
-        let (id, controller, public, private) =
-            (BROKER_ID.to_string(), self.address(1), self.address(2), self.address(3));
+    fn start_broker(&mut self, index: usize) {
+        let (id, controller, public, private) = (
+            (BROKER_ID + index as i32).to_string(),
+            self.address(1),
+            self.address(2 + 2 * index),
+            self.address(3 + 2 * index),
+        );
         self.spawn(
             "spu",
             &["-i", &id, "-p", &public, "-v", &private, "--sc-addr", &controller, "--log-base-dir", "logs"],

@@ -130,3 +130,19 @@ async fn a_value_that_is_not_json_is_named_and_passed_on_or_routed() {
     );
     println!("{}", errors());
 }
+
+#[tokio::test]
+#[ignore = "needs FLUVIO_RUN_BIN"]
+async fn a_request_that_waits_for_a_follower_is_appended_once() {
+    let (mut cluster, events) = (Cluster::start().await, jittered(0, 200));
+    cluster.create("in", topic(1)).await;
+    cluster.create_replicated("out").await;
+    cluster.produce("in", 0, &events[..100]).await;
+    let mut worker = Worker::start(&cluster, "worker", &in_to_out(&cluster, AS_THEY_COME));
+    worker.until("two warnings", async |worker| worker.log().matches("a follower has not").count() > 1).await;
+    cluster.produce("in", 0, &events[100..]).await;
+    cluster.start_follower();
+    worker.writes(&cluster, 1, 200).await;
+    worker.stop().await;
+    assert!(values(&cluster.consume("out", 0).await) == events);
+}

@@ -3,11 +3,17 @@
 mod backlog;
 mod captured;
 mod crash;
+mod deployment;
+mod everyday;
+mod limits;
 mod operators;
 mod peer;
 mod process;
 mod proto;
 mod protocol;
 mod real;
+mod reload;
 mod service;
+mod site;
+mod stop;
 mod tls;

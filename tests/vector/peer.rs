@@ -96,6 +96,25 @@ impl Client {
         self.call(PUSH_EVENTS, proto::request(events)).map(drop)
     }
 
+    /// Opens `count` connections, and sends `event(index)` on each while all stay open. Gives how many were answered.
+    pub fn push_on_many(&self, address: SocketAddr, count: usize, event: impl Fn(usize) -> Vec<u8>) -> usize {
+        self.runtime.block_on(async {
+            let mut senders = Vec::new();
+            for _ in 0..count {
+                let channel = Endpoint::from_shared(format!("http://{address}")).unwrap().connect().await.unwrap();
+                senders.push(tonic::client::Grpc::new(channel));
+            }
+            let pushes = senders.iter_mut().enumerate().map(|(index, grpc)| {
+                let request = Request::new(proto::request(&[event(index)]));
+                async move {
+                    grpc.ready().await.is_ok()
+                        && grpc.unary(request, http::uri::PathAndQuery::from_static(PUSH_EVENTS), Raw).await.is_ok()
+                }
+            });
+            futures_util::future::join_all(pushes).await.into_iter().filter(|is_answered| *is_answered).count()
+        })
+    }
+
     pub fn health(&self) -> Result<Vec<u8>, Status> {
         self.call("/vector.Vector/HealthCheck", Vec::new())
     }
@@ -114,7 +133,9 @@ impl Client {
 struct Ledger {
     taken: Vec<Vec<Vec<u8>>>,
     answers: VecDeque<Code>,
-    limit: Option<usize>,
+    limit: Option<(usize, Code)>,
+    /// How long each event takes.
+    pace: Duration,
 }
 
 /// Keeps the requests that it takes.
@@ -144,14 +165,22 @@ impl Server {
         let shared = Arc::clone(&ledger);
         let push = service_fn(move |request: Request<Vec<u8>>| {
             let mut ledger = shared.lock().unwrap();
-            let too_large = ledger.limit.is_some_and(|limit| request.get_ref().len() > limit);
-            std::future::ready(match ledger.answers.pop_front().or(too_large.then_some(Code::OutOfRange)) {
+            let too_large = ledger.limit.filter(|(limit, _)| request.get_ref().len() > *limit).map(|(_, code)| code);
+            let (events, pace) = (proto::events(request.get_ref()), ledger.pace);
+            let wait = pace * events.len() as u32;
+            let answer = match ledger.answers.pop_front().or(too_large) {
                 Some(code) => Err(Status::new(code, "as the test asked")),
                 None => {
-                    ledger.taken.push(proto::events(request.get_ref()));
+                    ledger.taken.push(events);
                     Ok(Response::new(Vec::new()))
                 }
-            })
+            };
+            async move {
+                if !wait.is_zero() {
+                    tokio::time::sleep(wait).await;
+                }
+                answer
+            }
         });
         let service = service_fn(move |request: http::Request<tonic::body::Body>| {
             let (mut grpc, push) = (tonic::server::Grpc::new(Raw).max_decoding_message_size(100 << 20), push.clone());
@@ -181,7 +210,16 @@ impl Server {
 
     /// Refuses requests of more than this many bytes, as Vector does.
     pub fn limit(&self, bytes: usize) {
-        self.ledger.lock().unwrap().limit = Some(bytes);
+        self.ledger.lock().unwrap().limit = Some((bytes, Code::OutOfRange));
+    }
+
+    /// Refuses requests of over 4 MiB, as gRPC does by default.
+    pub fn limit_as_grpc(&self) {
+        self.ledger.lock().unwrap().limit = Some((4 << 20, Code::ResourceExhausted));
+    }
+
+    pub fn take_for_each_event(&self, pace: Duration) {
+        self.ledger.lock().unwrap().pace = pace;
     }
 
     pub fn requests(&self) -> Vec<Vec<Vec<u8>>> {

@@ -66,9 +66,29 @@ impl Process {
         eventually("the exit", || self.child.try_wait().unwrap())
     }
 
+    pub fn signal(&self, signal: Signal) {
+        kill_process(Pid::from_child(&self.child), signal).unwrap();
+    }
+
+    /// Rewrites its configuration, hangs up, and waits until it has said `answer` once more.
+    #[track_caller]
+    pub fn reload(&self, config: &str, answer: &str) {
+        let before = self.log().matches(answer).count();
+        fs::write(self.dir.join(format!("{}.toml", self.name)), config).unwrap();
+        self.signal(Signal::HUP);
+        eventually(answer, || (self.log().matches(answer).count() > before).then_some(()));
+    }
+
+    /// The most memory that it has had, in MiB.
+    pub fn peak(&self) -> u64 {
+        let status = fs::read_to_string(format!("/proc/{}/status", self.child.id())).unwrap();
+        let line = status.lines().find_map(|line| line.strip_prefix("VmHWM:")).unwrap();
+        line.trim_end_matches("kB").trim().parse::<u64>().unwrap() >> 10
+    }
+
     #[track_caller]
     pub fn terminate(&mut self) {
-        kill_process(Pid::from_child(&self.child), Signal::TERM).unwrap();
+        self.signal(Signal::TERM);
         assert!(self.wait().success());
     }
 }

@@ -79,7 +79,7 @@ fn a_request_that_is_not_taken_gets_a_status_on_which_vector_retries() {
     for (coding, body, code, cause) in [
         ("identity", framed(0, request.len(), cut), Code::Aborted, "cut short"),
         ("identity", framed(0, cut.len(), cut), Code::Aborted, "not a list of events"),
-        ("identity", Vec::new(), Code::Aborted, "exactly one message"),
+        ("identity", Vec::new(), Code::Aborted, "one whole message"),
         ("gzip", framed(1, request.len(), &request), Code::Aborted, "damaged"),
         ("snappy", framed(1, request.len(), &request), Code::FailedPrecondition, "use gzip, zstd or none"),
         ("identity", framed(0, (100 << 20) + 1, &request), Code::ResourceExhausted, "lower batch.max_bytes"),

@@ -23,7 +23,7 @@ pub fn vector() -> Command {
 }
 
 /// YAML, or JSON, which is YAML too.
-fn start(dir: &Path, name: &str, config: &str, input: Stdio) -> Process {
+pub fn start(dir: &Path, name: &str, config: &str, input: Stdio) -> Process {
     let file = format!("{name}.yaml");
     fs::write(dir.join(&file), config).unwrap();
     Process::spawn(vector().args(["--config", &file]).stdin(input), dir, name)

@@ -1,62 +1,21 @@
 //! streamsort as a service: restarts, its `data_dir`, and its metrics.
 
 use std::fs;
-use std::io::{Read, Write};
-use std::net::{SocketAddr, TcpStream};
+use std::io::Write;
 use std::os::unix::fs::PermissionsExt;
 use std::process::{Command, Stdio};
 use std::time::Duration;
 
-use serde_json::{Value as Json, json};
+use serde_json::json;
 use tempfile::TempDir;
 
 use crate::peer::{Client, Server, eventually, free_address};
-use crate::process::{PASS, Process, STREAMSORT, reorder, sink, wait_for_lines};
+use crate::process::{PASS, Process, STREAMSORT, reorder, sink};
 use crate::proto;
-
-struct Site {
-    dir: TempDir,
-    source: SocketAddr,
-}
-
-impl Site {
-    fn new() -> Site {
-        Site { dir: TempDir::new().unwrap(), source: free_address() }
-    }
-
-    fn spawn(&self, name: &str, top: &str, rest: &str) -> Process {
-        let config =
-            format!("data_dir = 'var/data'\n{top}\n[source]\ntype = 'vector'\naddress = '{}'\n{rest}", self.source);
-        Process::streamsort(self.dir.path(), name, &config)
-    }
-
-    fn start(&self, top: &str, rest: &str) -> Process {
-        let process = self.spawn("streamsort", top, rest);
-        process.wait_for_log("listening");
-        process
-    }
-
-    fn push(&self, numbers: &[u64]) -> Result<(), tonic::Status> {
-        Client::new(self.source).push(&numbers.iter().map(|n| proto::log(json!({"n": n}))).collect::<Vec<_>>())
-    }
-
-    fn written(&self, count: usize) -> Vec<u64> {
-        numbers(wait_for_lines(&self.dir.path().join("out.jsonl"), count))
-    }
-}
-
-fn numbers(events: impl IntoIterator<Item = Json>) -> Vec<u64> {
-    events.into_iter().map(|event| event["n"].as_u64().unwrap()).collect()
-}
-
-const TO_FILE: &str = "[[sinks]]\ntype = 'file'\npath = 'out.jsonl'\n";
-
-fn holding(options: &str) -> String {
-    format!("[[transforms]]\ntype = 'reorder'\nsort_paths = ['.n']\n{options}\n{TO_FILE}")
-}
+use crate::site::{Site, get, holding, numbers, shows};
 
 #[test]
-fn a_restart_leaves_no_trace_and_changed_transforms_drain_first() {
+fn a_restart_leaves_no_trace_and_only_a_change_of_keys_drains() {
     let site = Site::new();
     let mut process = site.start("", &holding("max_events = 2\nmax_hold = 'off'"));
     site.push(&[5, 1, 4]).unwrap();
@@ -66,11 +25,15 @@ fn a_restart_leaves_no_trace_and_changed_transforms_drain_first() {
     site.push(&[3, 2]).unwrap();
     process.terminate();
     assert_eq!(site.written(3), [1, 3, 2]);
-    let mut process = site.start("on_shutdown = 'drain'", &holding("max_events = 9"));
-    assert_eq!(site.written(5), [1, 3, 2, 4, 5]);
-    site.push(&[1, 0]).unwrap();
+    let mut process = site.start("", &holding("max_events = 9\nmemory_limit = '9M'"));
+    site.push(&[7, 6]).unwrap();
     process.terminate();
-    assert_eq!(site.written(7), [1, 3, 2, 4, 5, 0, 1]);
+    assert_eq!(site.written(3), [1, 3, 2]);
+    let mut process = site.start("on_shutdown = 'drain'", &holding("max_events = 9\norder = 'descending'"));
+    assert_eq!(site.written(7), [1, 3, 2, 4, 5, 6, 7]);
+    site.push(&[0, 1]).unwrap();
+    process.terminate();
+    assert_eq!(site.written(9)[7..], [1, 0]);
 }
 
 #[test]
@@ -124,28 +87,18 @@ fn settings_that_cannot_work_are_refused() {
     }
 }
 
-fn get(address: SocketAddr, path: &str) -> Option<String> {
-    let (mut stream, mut answer) = (TcpStream::connect(address).ok()?, String::new());
-    write!(stream, "GET {path} HTTP/1.1\r\nHost: localhost\r\n\r\n").ok()?;
-    stream.read_to_string(&mut answer).ok().map(|_| answer)
-}
-
-#[track_caller]
-fn shows(address: SocketAddr, name: &str, kind: &str, value: u64) {
-    let is_it = |line: &str| {
-        line.starts_with(&format!("{name}{{"))
-            && line.contains(&format!("component_kind=\"{kind}\""))
-            && line.ends_with(&format!("}} {value}"))
-    };
-    eventually(name, || get(address, "/metrics").filter(|page| page.lines().any(is_it)));
-}
-
 #[test]
 fn metrics_follow_a_backlog_up_to_max_journal_and_down() {
     let (site, metrics, down) = (Site::new(), free_address(), free_address());
     let transform = "[[transforms]]\ntype = 'reorder'\nsort_paths = ['.n']\nmax_events = 2\nmax_hold = 'off'";
     let process =
         site.start("max_journal = 10", &format!("{transform}\n[metrics]\naddress = '{metrics}'\n{}", sink(down)));
+    let series = || {
+        let page = get(metrics, "/metrics").unwrap();
+        let samples = page.lines().filter(|line| line.starts_with("streamsort_") || line.starts_with("component_"));
+        samples.map(|line| line.rsplit_once(' ').unwrap().0.to_owned()).collect::<Vec<_>>()
+    };
+    let at_first = series();
     site.push(&[3, 2, 4, 5, 1]).unwrap();
     shows(metrics, "streamsort_accepting", "source", 0);
     let refusal = site.push(&[6]).unwrap_err();
@@ -166,6 +119,28 @@ fn metrics_follow_a_backlog_up_to_max_journal_and_down() {
     assert_eq!(numbers(server.wait_for(4).iter().map(|event| proto::json(event))), [2, 3, 1, 4]);
     shows(metrics, "component_sent_events_total", "sink", 4);
     shows(metrics, "streamsort_waiting_bytes", "source", 0);
+    shows(metrics, "streamsort_oldest_waiting_seconds", "source", 0);
+    Client::new(site.source).push(&[proto::log(json!({"n": {"not": "a key"}}))]).unwrap();
+    shows(metrics, "component_errors_total", "transform", 1);
+    assert_eq!(series(), at_first, "every series exists from the start");
+}
+
+#[test]
+fn metrics_show_how_late_events_are_and_how_far_behind_the_output_is() {
+    let (site, metrics) = (Site::new(), free_address());
+    let transform =
+        "[[transforms]]\ntype = 'reorder'\nsort_paths = ['.t']\nrange = '1s'\ncatch_up = 'off'\nmax_hold = 'off'";
+    let _process = site.start("", &format!("{transform}\n[metrics]\naddress = '{metrics}'\n{}", sink(free_address())));
+    let now = jiff::Timestamp::now().as_second();
+    let event = |ago: i64| proto::log(json!({"t": jiff::Timestamp::from_second(now - ago).unwrap().to_string()}));
+    Client::new(site.source).push(&[1000, 900, 1007].map(event)).unwrap();
+    shows(metrics, "streamsort_lateness_seconds_sum", "transform", 7);
+    let page = get(metrics, "/metrics").unwrap();
+    let value = |name: &str| {
+        page.lines().find(|line| line.starts_with(name)).unwrap().rsplit(' ').next().unwrap().parse::<f64>().unwrap()
+    };
+    assert!((1000.0..1200.0).contains(&value("streamsort_output_lag_seconds")));
+    assert!(value("streamsort_oldest_waiting_seconds") > 0.0 && value("streamsort_build_info") == 1.0);
 }
 
 #[test]

@@ -42,11 +42,11 @@ impl Authority {
         format!("tls = {{ crt_file = '{crt}', key_file = '{key}', ca_file = '{ca}' }}\n")
     }
 
-    fn root(&self) -> Certificate {
+    pub fn root(&self) -> Certificate {
         Certificate::from_pem(fs::read(self.path("ca.crt")).unwrap())
     }
 
-    fn identity(&self) -> Identity {
+    pub fn identity(&self) -> Identity {
         Identity::from_pem(fs::read(self.path("end.crt")).unwrap(), fs::read(self.path("end.key")).unwrap())
     }
 
@@ -83,6 +83,22 @@ fn the_sink_sends_nothing_to_a_server_that_it_does_not_trust() {
     Client::new(stage.address).push(&[proto::log(json!({}))]).unwrap();
     stage.process.wait_for_log("invalid peer certificate");
     assert!(server.events().is_empty());
+}
+
+#[test]
+fn the_advice_fits_the_failure() {
+    let (dir, key) = (TempDir::new().unwrap(), KeyPair::generate().unwrap());
+    let mut plain = CertificateParams::new(["127.0.0.1".to_owned()]).unwrap();
+    plain.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
+    let pem = plain.self_signed(&key).unwrap().pem();
+    fs::write(dir.path().join("self.crt"), &pem).unwrap();
+    let server = Server::with_tls(ServerTlsConfig::new().identity(Identity::from_pem(pem, key.serialize_pem())));
+    let trusting = format!("{}tls.ca_file = '{}'", sink(server.address), dir.path().join("self.crt").display());
+    for (sink, advice) in [(trusting, "CA:FALSE"), (sink(free_address()), "listens there; the events wait")] {
+        let stage = Stage::start(&format!("{PASS}{sink}"));
+        Client::new(stage.address).push(&[proto::log(json!({}))]).unwrap();
+        stage.process.wait_for_log(advice);
+    }
 }
 
 #[test]

@@ -36,11 +36,14 @@ sinks:
   to_a:
     type: vector
     inputs: [shard.a]
-    address: 127.0.0.1:6000
+    routing:
+      endpoints: ["127.0.0.1:6000"]
     acknowledgements:
       enabled: true
     batch:
       max_events: 10000
+      # Well below the 100 MiB that streamsort takes, however large the events are.
+      max_bytes: 10000000
     request:
       # One request at a time, so that a retry cannot fall behind newer events and make its own late.
       concurrency: 1
@@ -52,11 +55,13 @@ sinks:
   to_b:
     type: vector
     inputs: [shard._unmatched]
-    address: 127.0.0.1:6002
+    routing:
+      endpoints: ["127.0.0.1:6002"]
     acknowledgements:
       enabled: true
     batch:
       max_events: 10000
+      max_bytes: 10000000
     request:
       concurrency: 1
       retry_max_duration_secs: 5

@@ -2,7 +2,7 @@
 
 use super::Answer;
 use super::words::{count, distance, mean, percent};
-use crate::cli::messages::printable;
+use crate::event::printable;
 use crate::operator::inspect::Outcome;
 
 const WIDTH: f64 = 760.0;

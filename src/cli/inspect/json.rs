@@ -3,6 +3,7 @@
 use serde_json::{Value, json};
 
 use super::Answer;
+use crate::event::is_control;
 use crate::now::SECOND;
 use crate::operator::inspect::{Findings, Outcome};
 
@@ -39,7 +40,8 @@ pub(super) fn write(Answer { findings, report, late_target, .. }: &Answer) -> St
         "groups": findings.groups,
         "worst_groups": worst_groups.collect::<Vec<_>>(),
     });
-    format!("{answer}\n")
+    let escaped = |c: char| if is_control(c) { format!("\\u{:04x}", u32::from(c)) } else { c.to_string() };
+    answer.to_string().chars().map(escaped).collect::<String>() + "\n"
 }
 
 /// As the option takes it: text for a duration, else a number.

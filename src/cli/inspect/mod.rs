@@ -67,7 +67,7 @@ pub(super) async fn run(arguments: &ArgMatches, mut environment: Environment) ->
             tracing::info!("reading until the input ends; press Ctrl-C to get the answer sooner");
         }
     }
-    signals::watch(environment.live.then(|| stop.clone()), None)?;
+    signals::watch(&signals::Ending { stop: environment.live.then(|| stop.clone()), abandon: None })?;
     let tally = files.tally.clone();
     let (events, guess) = guess::look_ahead(files, &inspection)?;
     let ((fields, axis), findings) = (inspection.fields(guess != guess::Kind::Number), Arc::default());
@@ -75,8 +75,12 @@ pub(super) async fn run(arguments: &ArgMatches, mut environment: Environment) ->
     let (mut report, read) = (Report::default(), tally.clone());
     let progress = total_bytes
         .and_then(|total| Progress::start(total, move || read.bytes.load(Relaxed).min(total.saturating_sub(1))));
-    pipeline::run(Pipeline { source: Box::new(events), transform, sinks: Vec::new() }, &environment, &mut report)
-        .await?;
+    pipeline::run(
+        Pipeline { source: Box::new(events), transform, sinks: Vec::new(), drains: false, abandon: Stop::default() },
+        &environment,
+        &mut report,
+    )
+    .await?;
     drop(progress);
     report.add_oversized(tally.oversized.load(Relaxed));
 

@@ -2,8 +2,8 @@
 
 use super::Answer;
 use super::words::{count, distance, mean, percent, size};
-use crate::cli::messages::printable;
 use crate::config::node::{Node, Value};
+use crate::event::printable;
 use crate::operator::inspect::{Findings, Outcome};
 
 const BAR_WIDTH: f64 = 30.0;

@@ -1,8 +1,8 @@
 //! Amounts as spreadsheets save them: with a currency or a percent sign, and negative in brackets.
 
-const UNITS: [&str; 30] = [
+const UNITS: [&str; 36] = [
     "%", "$", "€", "£", "¥", "₹", "₩", "₽", "₺", "₪", "₫", "₴", "₱", "฿", "US$", "CA$", "A$", "C$", "R$", "kr.", "kr",
-    "zł", "Kč", "USD", "EUR", "GBP", "CHF", "JPY", "CAD", "AUD",
+    "zł", "Kč", "USD", "EUR", "GBP", "CHF", "JPY", "CAD", "AUD", "INR", "SEK", "PLN", "Ft", "Rs.", "Rs",
 ];
 /// The euro, the pound and the yen in Windows-1252.
 const WINDOWS_UNITS: [&[u8]; 3] = [b"\x80", b"\xa3", b"\xa5"];
@@ -20,6 +20,9 @@ pub(crate) fn split(mut text: &[u8]) -> (bool, &[u8]) {
     loop {
         if let (false, [b'(', inside @ .., b')']) = (is_negative, text) {
             (is_negative, text) = (true, inside);
+        } else if let [whole @ .., b'0'..=b'9', b',' | b'.', b'-'] = text {
+            // The dash of `100,-` stands for no cents.
+            text = &text[..=whole.len()];
         } else if !is_negative && strip(&mut text, MINUSES.into_iter()) {
             is_negative = true;
         } else if !has_unit && strip(&mut text, UNITS.into_iter().map(str::as_bytes).chain(WINDOWS_UNITS)) {

@@ -5,7 +5,7 @@ mod moment;
 
 use std::borrow::Cow;
 
-pub(crate) use moment::{DateOrder, Moment};
+pub(crate) use moment::{DateOrder, Moment, outer_parts, time_of_day};
 
 use super::{Field, Form, Number, json};
 

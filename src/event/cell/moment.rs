@@ -10,6 +10,8 @@ pub(crate) enum DateOrder {
     DayFirst,
     MonthFirst,
     Unknown,
+    /// The years have two digits, and may as well be what comes first.
+    Doubtful,
 }
 
 impl DateOrder {
@@ -51,9 +53,23 @@ impl Moment {
         let is_short = text.len() <= 40;
         time_of_day(text)
             .map(Moment::TimeOfDay)
-            .or_else(|| dated(text, order))
+            .or_else(|| dated(without_weekday(text), order))
             .or_else(|| logged().filter(|_| is_short))
     }
+}
+
+/// The first and the last part of a date such as `24-01-15`, which is also one with its year first.
+pub(crate) fn outer_parts(text: &[u8]) -> Option<[u32; 2]> {
+    let [year, month, day] = split_date(text)?.0.map(|part| number(part, 2..=2));
+    calendar::days(2000 + year?, month?, day?).and(Some([year?, day?]))
+}
+
+/// Takes `Monday, ` or `Mon ` off the start.
+fn without_weekday(text: &[u8]) -> &[u8] {
+    const DAYS: [&str; 7] = ["monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday"];
+    let (word, rest) = text.split_at(text.iter().take_while(|byte| byte.is_ascii_alphabetic()).count());
+    let is_day = |day: &&str| [&day[..3], day].iter().any(|name| name.as_bytes().eq_ignore_ascii_case(word));
+    if DAYS.iter().any(is_day) { rest.strip_prefix(b",").unwrap_or(rest).trim_ascii_start() } else { text }
 }
 
 fn number(digits: &[u8], widths: std::ops::RangeInclusive<usize>) -> Option<u32> {
@@ -62,7 +78,7 @@ fn number(digits: &[u8], widths: std::ops::RangeInclusive<usize>) -> Option<u32>
 }
 
 /// `6:30`, `25:10:00`, `6:30:00.5 PM`.
-fn time_of_day(text: &[u8]) -> Option<Nanos> {
+pub(crate) fn time_of_day(text: &[u8]) -> Option<Nanos> {
     let figures = text.iter().take_while(|byte| matches!(byte, b'0'..=b'9' | b':' | b'.' | b',')).count();
     let (clock, half) = text.split_at(figures);
     let mut halves = clock.splitn(2, |byte| matches!(byte, b'.' | b','));
@@ -114,6 +130,7 @@ fn dated(text: &[u8], order: DateOrder) -> Option<Moment> {
     match (order, on(year, figure(second), first), on(year, figure(first), second)) {
         (DateOrder::DayFirst, day_first, _) => day_first,
         (DateOrder::MonthFirst, _, month_first) => month_first,
+        (DateOrder::Doubtful, day_first, month_first) => day_first.or(month_first).and(Some(Moment::Ambiguous)),
         (DateOrder::Unknown, Some(one), Some(other)) if one != other => Some(Moment::Ambiguous),
         (DateOrder::Unknown, day_first, month_first) => day_first.or(month_first),
     }

@@ -120,6 +120,32 @@ fn select_present(json: &[u8], paths: &[&[Segment]], out: &mut Vec<u8>) {
     }
 }
 
+/// Writes `json` with the members of each object in alphabetical order, as VRL has them.
+#[cfg(feature = "vrl")]
+pub(crate) fn alphabetical(json: &[u8], out: &mut Vec<u8>) {
+    match json.first() {
+        Some(b'{') => {
+            out.push(b'{');
+            for member in super::distinct_members(json) {
+                out.extend_from_slice(member.spelling);
+                out.push(b':');
+                alphabetical(member.value, out);
+                out.push(b',');
+            }
+            close(b'}', out);
+        }
+        Some(b'[') => {
+            out.push(b'[');
+            for element in elements(json) {
+                alphabetical(element, out);
+                out.push(b',');
+            }
+            close(b']', out);
+        }
+        _ => out.extend_from_slice(json),
+    }
+}
+
 /// Writes a member of an object, and a comma, unless the field is missing.
 pub(crate) fn write_member(name: &[u8], field: &Field<'_>, out: &mut Vec<u8>) {
     if *field != Field::Missing {

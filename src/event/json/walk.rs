@@ -39,6 +39,15 @@ pub(crate) fn members(object: &[u8]) -> impl Iterator<Item = Member<'_>> {
     })
 }
 
+/// The members of an object, by name. Of a repeated name, the last counts.
+pub(crate) fn distinct_members(object: &[u8]) -> Vec<Member<'_>> {
+    let mut members: Vec<_> = members(object).collect();
+    members.reverse();
+    members.sort_by(|a, b| a.name.cmp(&b.name));
+    members.dedup_by(|a, b| a.name == b.name);
+    members
+}
+
 /// The position that an index names among `len` elements. It may lie past the end.
 pub(crate) fn position(index: isize, len: usize) -> Option<usize> {
     if index < 0 { len.checked_add_signed(index) } else { Some(index as usize) }

@@ -327,7 +327,7 @@ mod remap {
 
     fn remap(source: &str, bytes: &[u8]) -> Result<Vec<proto::Event>, String> {
         let mut out = Batch::new();
-        Program::compile(source, true)
+        Program::compile(source, true, usize::MAX)
             .unwrap()
             .remap(event(bytes), 0, &mut out)
             .map_err(|problem| problem.message.clone())?;

@@ -3,11 +3,11 @@
 use std::fs::File;
 use std::io::{self, BufReader, Seek, SeekFrom};
 use std::os::unix::fs::FileExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use async_trait::async_trait;
 
-use super::{FileSink, is_closed_stdout};
+use super::{FileSink, Identity, is_closed_stdout};
 use crate::error::{Error, Result};
 use crate::event::{Batch, Event};
 use crate::pipeline::{ConfirmingSink, Delivery};
@@ -16,37 +16,46 @@ const CAPACITY: usize = 4 << 20;
 
 pub(crate) struct ConfirmingFile {
     sink: FileSink,
-    is_own_file: bool,
+    /// `None` unless it is a regular file of its own.
+    path: Option<PathBuf>,
+    /// Whether the file's end is mended, and its name durable.
+    is_prepared: bool,
 }
 
 impl ConfirmingFile {
     pub fn stdout() -> Result<ConfirmingFile> {
-        Ok(ConfirmingFile { sink: FileSink::stdout()?, is_own_file: false })
+        Ok(ConfirmingFile { sink: FileSink::stdout()?, path: None, is_prepared: true })
     }
 
     pub fn open(path: &Path) -> Result<ConfirmingFile> {
         let sink = FileSink::open(path, true)?;
-        let is_own_file = path.is_file();
-        if is_own_file {
-            let prepare = || {
-                locked(&sink.file, || mend_last_line(path, &sink.file))?;
-                File::open(path.canonicalize()?.parent().unwrap_or(path))?.sync_all()
-            };
-            prepare().map_err(Error::io(format!("append to {}", path.display())))?;
+        let mut opened = ConfirmingFile { sink, path: path.is_file().then(|| path.to_owned()), is_prepared: false };
+        opened.prepare().map_err(Error::io(format!("append to {}", path.display())))?;
+        Ok(opened)
+    }
+
+    fn prepare(&mut self) -> io::Result<()> {
+        self.is_prepared &= !self.sink.follow_rotation()?;
+        if let Some(path) = self.path.as_ref().filter(|_| !self.is_prepared) {
+            locked(&self.sink.file, || mend_last_line(path, &self.sink.file))?;
+            File::open(path.canonicalize()?.parent().unwrap_or(path))?.sync_all()?;
+            self.is_prepared = true;
         }
-        Ok(ConfirmingFile { sink, is_own_file })
+        Ok(())
     }
 
     /// A failure leaves nothing in a file, so the request can be tried again.
     fn append(&mut self, batch: &Batch) -> io::Result<()> {
-        if !self.is_own_file {
+        if self.path.is_none() {
             return self.sink.write_lines(batch);
         }
+        self.prepare()?;
         let file = self.sink.file.try_clone()?;
         locked(&file, || {
             let before = file.metadata()?.len();
             self.sink.write_lines(batch).and_then(|()| file.sync_data()).inspect_err(|_| drop(file.set_len(before)))
-        })
+        })?;
+        if self.sink.is_deleted() { Err(io::Error::other("it was deleted meanwhile")) } else { Ok(()) }
     }
 }
 
@@ -59,6 +68,9 @@ fn locked(file: &File, work: impl FnOnce() -> io::Result<()>) -> io::Result<()> 
 /// A crash can leave half an event, which was not confirmed and so will come again. Any other last line just gets its line end.
 fn mend_last_line(path: &Path, appending: &File) -> io::Result<()> {
     let mut file = File::open(path)?;
+    if Identity::of(&file.metadata()?) != Identity::of(&appending.metadata()?) {
+        return Ok(());
+    }
     let size = file.metadata()?.len();
     let (mut start, mut block) = (size, vec![0; 64 << 10]);
     while start > 0 {

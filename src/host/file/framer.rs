@@ -97,6 +97,6 @@ pub(super) fn open(
     Ok(match codec {
         Codec::Json => Box::new(JsonLines { lines, place }),
         Codec::Text => Box::new(Entries::new(lines, pace == Pace::Prompt, place)),
-        Codec::Csv => Box::new(Rows::open(lines, &settings.decoding, place)?),
+        Codec::Csv => Box::new(Rows::open(lines, pace == Pace::Prompt, &settings.decoding, place)?),
     })
 }

@@ -16,7 +16,7 @@ use rustix::io::{Errno, retry_on_intr};
 use super::source::Tally;
 use crate::config::{Codec, FileSource};
 use crate::error::{Error, Result};
-use crate::event::InputFile;
+use crate::event::{InputFile, printable};
 use crate::now::since_epoch;
 
 /// Tells whether two names are of one regular file.
@@ -97,7 +97,10 @@ impl InputPath {
     }
 
     pub fn describe(&self) -> InputFile {
+        // A spreadsheet takes a cell that starts with one of these for a formula.
+        let folder = if self.name.starts_with(['=', '+', '-', '@']) { "./" } else { "" };
         InputFile {
+            label: format!("{folder}{}", printable(&self.name)),
             name: self.name.clone(),
             modified: self.metadata.modified().ok().filter(|_| !self.is_live()).map(since_epoch),
             ..InputFile::default()

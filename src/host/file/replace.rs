@@ -1,54 +1,131 @@
-//! `-o FILE`: the file is replaced only when the run has succeeded.
+//! `-o FILE`: the file gets its new contents only when the run has succeeded, and stays the same file in all else.
+//!
+//! The contents go to a draft with no name, of which a killed process leaves nothing. The draft then takes the file's place
+//! in one step, unless that would change more than the contents. In that case it is copied into the file.
 
-use std::fs::{self, Permissions};
-use std::io;
-use std::os::unix::fs::{OpenOptionsExt, PermissionsExt};
+use std::fs::{self, File, Permissions};
+use std::io::{self, Seek};
+use std::os::fd::AsRawFd;
+use std::os::unix::fs::{MetadataExt, PermissionsExt, fchown};
 use std::path::{Path, PathBuf};
 
-use tempfile::NamedTempFile;
+use rustix::fs::{AtFlags, CWD, flistxattr_query, linkat};
+use tempfile::TempPath;
 
 use super::FileSink;
 use crate::error::{Error, Result};
+use crate::spill::usual_dir;
 
-/// The new contents, beside the target. Dropping it removes them.
+/// As many as the system follows.
+const MOST_LINKS: usize = 40;
+
 pub(crate) struct Replacement {
-    draft: NamedTempFile,
+    draft: File,
+    /// Where any symbolic links lead, whether or not a file is there.
     target: PathBuf,
 }
 
 impl Replacement {
-    /// There is no replacement for a device or a pipe, which is written directly.
+    /// There is no replacement for a device, a pipe or an open descriptor, which is written directly.
     pub fn begin(path: &Path) -> Result<(FileSink, Option<Replacement>)> {
-        let old = fs::metadata(path).ok();
-        if old.as_ref().is_some_and(|old| !old.is_file()) {
-            return Ok((FileSink::open(path, true)?, None));
-        }
         let name = path.display().to_string();
-        let begin = || -> io::Result<_> {
-            // A symbolic link stays one.
-            let target = if old.is_some() { fs::canonicalize(path) } else { std::path::absolute(path) }?;
-            let permissions = old.as_ref().map_or(Permissions::from_mode(0o666), |old| old.permissions());
-            let folder = target.parent().unwrap_or(&target);
-            let create =
-                |path: &Path| fs::File::options().write(true).create_new(true).mode(permissions.mode()).open(path);
-            let draft = tempfile::Builder::new().prefix(".streamsort-").make_in(folder, create)?;
-            if old.is_some() {
-                draft.as_file().set_permissions(permissions)?;
-            }
-            Ok((FileSink::new(draft.as_file().try_clone()?, &name), Some(Replacement { draft, target })))
+        let failed = || Error::io(format!("write {name}"));
+        let target = follow_links(path).map_err(failed())?;
+        let Some(target) = target.filter(|target| !target.exists() || target.is_file()) else {
+            return Ok((FileSink::open(path, true)?, None));
         };
-        begin().map_err(Error::io(format!("write {name}")))
-    }
-
-    /// For removal by whoever ends the process without unwinding.
-    pub fn draft_path(&self) -> PathBuf {
-        self.draft.path().to_owned()
+        let begin = || -> io::Result<_> {
+            let draft = match File::options().write(true).open(&target) {
+                // The file may be writable where its folder is not.
+                Ok(_) => draft_in(folder(&target)).or_else(|_| tempfile::tempfile_in(usual_dir())),
+                Err(error) if error.kind() == io::ErrorKind::NotFound => draft_in(folder(&target)),
+                Err(error) => Err(error),
+            }?;
+            Ok((FileSink::new(draft.try_clone()?, &name), Some(Replacement { draft, target })))
+        };
+        begin().map_err(failed())
     }
 
     pub fn commit(self) -> Result<()> {
+        let doing = format!("write {}", self.target.display());
+        let old = File::options().write(true).open(&self.target).ok();
+        let can_replace = old.as_ref().is_none_or(|old| self.resemble(old).unwrap_or(false));
         // The old contents may be the only copy of the input, so the new must be safe first.
-        let synced = if self.target.exists() { self.draft.as_file().sync_data() } else { Ok(()) };
-        let renamed = synced.and_then(|()| self.draft.persist(&self.target).map(drop).map_err(|failure| failure.error));
-        renamed.map_err(Error::io(format!("write {}", self.target.display())))
+        self.draft.sync_all().map_err(Error::io(&doing))?;
+        let named = match self.name_draft() {
+            // A file that is a mount point cannot be renamed over.
+            Ok(named) if can_replace => match named.persist(&self.target) {
+                Ok(()) => return sync_folder(&self.target).map_err(Error::io(doing)),
+                Err(failure) => Some(failure.path),
+            },
+            named => named.ok(),
+        };
+        self.copy_in().map_err(|source| match named.and_then(|named| named.keep().ok()) {
+            Some(kept) => {
+                Error::Io { doing: format!("{doing}, whose whole contents are in {}", kept.display()), source }
+            }
+            None => Error::Io { doing, source },
+        })
     }
+
+    /// Gives the draft the owner and rights of the `old` file. Says whether nothing else tells them apart.
+    fn resemble(&self, old: &File) -> io::Result<bool> {
+        let metadata = old.metadata()?;
+        // An access control list is such an attribute.
+        let has_attributes = |file: &File| flistxattr_query(file).is_ok_and(|size| size > 0);
+        // The draft has a name while it is copied, and must show nobody more than the file does.
+        self.draft.set_permissions(Permissions::from_mode(0o600))?;
+        if metadata.nlink() > 1 || has_attributes(old) || has_attributes(&self.draft) {
+            return Ok(false);
+        }
+        fchown(&self.draft, Some(metadata.uid()), Some(metadata.gid()))?;
+        self.draft.set_permissions(metadata.permissions()).map(|()| true)
+    }
+
+    fn name_draft(&self) -> io::Result<TempPath> {
+        let unnamed = format!("/proc/self/fd/{}", self.draft.as_raw_fd());
+        let link = |name: &Path| Ok(linkat(CWD, &unnamed, CWD, name, AtFlags::SYMLINK_FOLLOW)?);
+        Ok(tempfile::Builder::new().prefix(".streamsort-").make_in(folder(&self.target), link)?.into_temp_path())
+    }
+
+    fn copy_in(&self) -> io::Result<()> {
+        let mut file = File::options().write(true).create(true).truncate(false).open(&self.target)?;
+        (&self.draft).rewind()?;
+        let size = io::copy(&mut &self.draft, &mut file)?;
+        file.set_len(size).and_then(|()| file.sync_all()).and_then(|()| sync_folder(&self.target))
+    }
+}
+
+/// `None` if the path stands for a descriptor, as `/dev/fd/3` does.
+fn follow_links(path: &Path) -> io::Result<Option<PathBuf>> {
+    let mut path = std::path::absolute(path)?;
+    for _ in 0..MOST_LINKS {
+        if path.starts_with("/dev/fd") || (path.starts_with("/proc") && folder(&path).ends_with("fd")) {
+            return Ok(None);
+        }
+        let Ok(next) = fs::read_link(&path) else { break };
+        path = folder(&path).join(next);
+    }
+    Ok(Some(path))
+}
+
+fn folder(file: &Path) -> &Path {
+    file.parent().unwrap_or(file)
+}
+
+/// A folder that may be written but not read cannot be synced.
+fn sync_folder(file: &Path) -> io::Result<()> {
+    File::open(folder(file)).map_or(Ok(()), |folder| folder.sync_all())
+}
+
+/// A file with no name. On Linux it can be given one, and has the rights of any new file there.
+fn draft_in(folder: &Path) -> io::Result<File> {
+    #[cfg(target_os = "linux")]
+    {
+        use rustix::fs::{Mode, OFlags, open};
+        if let Ok(file) = open(folder, OFlags::TMPFILE | OFlags::RDWR | OFlags::CLOEXEC, Mode::from(0o666)) {
+            return Ok(file.into());
+        }
+    }
+    tempfile::tempfile_in(folder)
 }

@@ -3,7 +3,8 @@
 use std::fs::File;
 use std::io::{self, Seek, SeekFrom, Write};
 use std::os::fd::AsFd;
-use std::path::Path;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use async_trait::async_trait;
@@ -37,6 +38,10 @@ pub(crate) fn open_output(path: &Path, appends: bool) -> io::Result<File> {
     File::options().create(true).write(true).append(appends).truncate(!appends).open(path)
 }
 
+fn is_begun(file: &File) -> bool {
+    file.metadata().is_ok_and(|file| file.is_file() && file.len() > 0)
+}
+
 /// A pipe that holds a few blocks lets both ends work at once. Anything that is no pipe refuses, which is fine.
 pub(super) fn widen_pipe(file: &File) {
     #[cfg(target_os = "linux")]
@@ -48,6 +53,8 @@ pub(super) fn widen_pipe(file: &File) {
 pub(crate) struct FileSink {
     pub(super) file: Arc<File>,
     pub(super) name: String,
+    /// Where a regular file that is appended to should be. A log rotation moves it away.
+    home: Option<PathBuf>,
     bulk: Option<BulkWriter>,
     lines: Vec<u8>,
     /// Text and CSV are written as JSON, as those of their events are that a transform has changed.
@@ -68,6 +75,7 @@ impl FileSink {
         FileSink {
             file,
             name,
+            home: None,
             bulk: None,
             lines: Vec::new(),
             as_json: false,
@@ -87,8 +95,23 @@ impl FileSink {
     pub fn open(path: &Path, appends: bool) -> Result<FileSink> {
         let name = path.display().to_string();
         let file = open_output(path, appends).map_err(Error::io(format!("write {name}")))?;
-        let is_begun = file.metadata().is_ok_and(|file| file.is_file() && file.len() > 0);
-        Ok(FileSink { lacks_header: !is_begun, ..FileSink::new(file, &name) })
+        let home = (appends && path.is_file()).then(|| path.to_owned());
+        Ok(FileSink { lacks_header: !is_begun(&file), home, ..FileSink::new(file, &name) })
+    }
+
+    /// Goes on in a new file if its own was moved or deleted, and says whether it was.
+    pub(super) fn follow_rotation(&mut self) -> io::Result<bool> {
+        let Some(home) = self.home.as_ref().filter(|home| Identity::at(home) != self.identity()) else {
+            return Ok(false);
+        };
+        let file = open_output(home, true)?;
+        (self.lacks_header, self.file) = (!is_begun(&file), Arc::new(file));
+        Ok(true)
+    }
+
+    /// Whether what is written is lost, since the file has no name left.
+    pub(super) fn is_deleted(&self) -> bool {
+        self.home.is_some() && self.file.metadata().is_ok_and(|file| file.nlink() == 0)
     }
 
     /// Makes it the main output of `inputs`, which has one format throughout.
@@ -186,7 +209,11 @@ impl FileSink {
 #[async_trait]
 impl Sink for FileSink {
     async fn write(&mut self, batch: Arc<Batch>) -> Result<()> {
-        self.write_lines(&batch).map_err(|source| Error::Io { doing: format!("write {}", self.name), source })
+        // A file that was only moved can still be written, which is better than to fail.
+        let followed = self.follow_rotation().or_else(|error| if self.is_deleted() { Err(error) } else { Ok(false) });
+        followed
+            .and_then(|_| self.write_lines(&batch))
+            .map_err(|source| Error::Io { doing: format!("write {}", self.name), source })
     }
 
     async fn close(&mut self, is_complete: bool) -> Result<()> {

@@ -1,10 +1,10 @@
 //! An input as plain bytes: decompressed, in UTF-8 if it was in UTF-16, and with line feeds.
 
-use std::io::{self, Cursor, Read};
+use std::io::{self, BufRead, Cursor, Read};
 use std::time::Duration;
 
 use encoding_rs_io::DecodeReaderBytesBuilder;
-use flate2::bufread::MultiGzDecoder;
+use flate2::bufread::GzDecoder;
 
 use super::input::{Compression, Input};
 use crate::error::{Error, Result};
@@ -35,7 +35,7 @@ impl Bytes {
         let buffered = |input| io::BufReader::with_capacity(BLOCK_SIZE / 4, input);
         Ok(match compression {
             None => Bytes::Plain(input),
-            Some(Compression::Gzip) => Bytes::Decoded(Box::new(MultiGzDecoder::new(buffered(input)))),
+            Some(Compression::Gzip) => Bytes::Decoded(Box::new(Members(Some(GzDecoder::new(buffered(input)))))),
             Some(Compression::Zstd) => Bytes::Decoded(Box::new(zstd::Decoder::with_buffer(buffered(input))?)),
         })
     }
@@ -45,6 +45,27 @@ impl Bytes {
             Bytes::Plain(input) => Box::new(input),
             Bytes::Decoded(reader) => reader,
         }
+    }
+}
+
+/// The members of a gzip file, one after another. Zeros after one are padding, as tapes and `dd` leave, and `gzip` skips.
+struct Members<R>(Option<GzDecoder<R>>);
+
+impl<R: BufRead> Read for Members<R> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        while let Some(member) = &mut self.0 {
+            let read = member.read(buffer)?;
+            if read > 0 || buffer.is_empty() {
+                return Ok(read);
+            }
+            let rest = member.get_mut();
+            while let zeros @ 1.. = rest.fill_buf()?.iter().take_while(|byte| **byte == 0).count() {
+                rest.consume(zeros);
+            }
+            let has_more = !rest.fill_buf()?.is_empty();
+            self.0 = self.0.take().filter(|_| has_more).map(|member| GzDecoder::new(member.into_inner()));
+        }
+        Ok(0)
     }
 }
 
@@ -113,6 +134,10 @@ impl Stream {
         };
         let read = read.map_err(|source| match source.raw_os_error() {
             Some(_) => Error::Io { doing: format!("read {}", self.name), source },
+            None if source.to_string().contains("too much memory") => Error::Failed(format!(
+                "cannot unpack {}: it was compressed with a window of over 128 MiB; pipe it through `zstd -dc --long=31`",
+                self.name
+            )),
             None => {
                 Error::Failed(format!("cannot unpack {}: {source}; the archive is cut short or damaged", self.name))
             }

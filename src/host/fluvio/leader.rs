@@ -70,8 +70,9 @@ impl Leader {
         found.ok_or_else(|| self.refused(&ErrorCode::TopicNotFound))
     }
 
-    /// Appends the batches, and waits until they are committed. If one is too large, none is written.
-    pub async fn produce(&mut self, batches: Vec<Stored>) -> Result<ErrorCode, String> {
+    /// Appends the batches, and waits a while for them to be committed. If one is too large, none is written.
+    /// Also gives the offset of the first record.
+    pub async fn produce(&mut self, batches: Vec<Stored>) -> Result<(ErrorCode, i64), String> {
         let partition =
             DefaultPartitionRequest { partition_index: self.replica.partition, records: RecordSet { batches } };
         let topic =
@@ -84,7 +85,7 @@ impl Leader {
         };
         let response = self.send(request).await?;
         let found = response.find_partition_response(&self.replica.topic, self.replica.partition);
-        Ok(found.map_or(ErrorCode::TopicNotFound, |found| found.error_code.clone()))
+        Ok(found.map_or((ErrorCode::TopicNotFound, 0), |found| (found.error_code.clone(), found.base_offset)))
     }
 
     pub fn refused(&self, code: &ErrorCode) -> String {

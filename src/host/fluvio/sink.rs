@@ -26,6 +26,8 @@ pub(crate) struct Sink {
     topic: Topic,
     partition: u32,
     leader: Option<Leader>,
+    /// The offset after a request that the leader has appended, but its followers not yet.
+    uncommitted: Option<i64>,
 }
 
 impl Sink {
@@ -39,7 +41,9 @@ impl Sink {
                  number, and it has {count}, so none numbered {partition}; add more with `fluvio topic add-partition {name}`",
                 name = topic.name
             ))),
-            Ok(_) | Err(Unusable::Unreachable(_)) => Ok(Sink { topic: topic.clone(), partition, leader: None }),
+            Ok(_) | Err(Unusable::Unreachable(_)) => {
+                Ok(Sink { topic: topic.clone(), partition, leader: None, uncommitted: None })
+            }
         }
     }
 
@@ -48,9 +52,23 @@ impl Sink {
             Some(leader) => leader,
             None => Leader::connect(&self.topic, self.partition).await?,
         };
+        let waiting = || {
+            Delivery::Retry("the leader has the events, but a follower has not; see which SPU is offline".to_owned())
+        };
+        // To send them again would append them again. A failure on the way forgets that, since a new leader may lack them.
+        if let Some(end) = self.uncommitted.take() {
+            self.uncommitted = (leader.offsets().await?.end < end).then_some(end);
+            self.leader = Some(leader);
+            return Ok(self.uncommitted.map_or(Delivery::Confirmed, |_| waiting()));
+        }
         let batches = pack(events, &leader.spec, since_epoch(SystemTime::now()))?;
-        let delivery = match leader.produce(batches).await? {
+        let (code, first) = leader.produce(batches).await?;
+        let delivery = match code {
             ErrorCode::None => Delivery::Confirmed,
+            ErrorCode::RequestTimedOut { .. } => {
+                self.uncommitted = Some(first.saturating_add(events.len() as i64));
+                waiting()
+            }
             ErrorCode::MessageTooLarge => Delivery::TooLarge(format!(
                 "it is too large for topic `{}`, which takes no record over its segment size, or over 32M",
                 self.topic.name

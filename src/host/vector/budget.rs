@@ -1,15 +1,10 @@
 //! Bounds the memory of the requests that are being read or journaled, however many senders there are.
 
-use std::pin::Pin;
 use std::sync::Arc;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
-use std::task::{Context, Poll, ready};
 
-use bytes::Bytes;
-use http_body::Frame;
 use tonic::Status;
-use tonic::body::Body;
 
 use crate::event::vector::MAX_REQUEST;
 
@@ -31,15 +26,10 @@ impl Budget {
         let mut share = Share { budget: self.clone(), bytes: 0 };
         share.grow(bytes).map(|()| share)
     }
-
-    /// A body that takes its share as it arrives, so that a stalled sender holds only what it has sent.
-    pub fn meter(&self, body: Body) -> Metered {
-        Metered { body, share: Share { budget: self.clone(), bytes: 0 } }
-    }
 }
 
 impl Share {
-    fn grow(&mut self, bytes: usize) -> Result<(), Status> {
+    pub fn grow(&mut self, bytes: usize) -> Result<(), Status> {
         let taken =
             self.budget.0.fetch_update(Relaxed, Relaxed, |used| Some(used + bytes).filter(|total| *total <= LIMIT));
         taken.map(|_| self.bytes += bytes).map_err(|_| {
@@ -51,24 +41,6 @@ impl Share {
 impl Drop for Share {
     fn drop(&mut self) {
         self.budget.0.fetch_sub(self.bytes, Relaxed);
-    }
-}
-
-pub(super) struct Metered {
-    body: Body,
-    share: Share,
-}
-
-impl http_body::Body for Metered {
-    type Data = Bytes;
-    type Error = Status;
-
-    fn poll_frame(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Option<Result<Frame<Bytes>, Status>>> {
-        let frame = ready!(Pin::new(&mut self.body).poll_frame(context));
-        Poll::Ready(frame.map(|frame| {
-            let frame = frame?;
-            self.share.grow(frame.data_ref().map_or(0, Bytes::len)).map(|()| frame)
-        }))
     }
 }
 

@@ -1,5 +1,6 @@
 //! Sends to a `vector` source. The driver keeps one request in flight, because Vector keeps no order between them.
 
+use std::io;
 use std::pin::pin;
 use std::time::Duration;
 
@@ -10,60 +11,92 @@ use tonic::transport::{Channel, Endpoint};
 use tonic::{Code, Request, Status};
 
 use super::codec::Raw;
-use super::{PING, PUSH_EVENTS, root_cause, tls};
+use super::{PING, PUSH_EVENTS, causes, root_cause, tls};
 use crate::config::vector::SinkSettings;
 use crate::error::{Error, Result};
 use crate::event::{Event, excerpt, vector};
-use crate::pipeline::{ConfirmingSink, Delivery};
+use crate::pipeline::{ConfirmingSink, Delivery, Paced};
 
 /// With acknowledgements on, an answer can take a second, so the size of a request sets the highest rate. It also
 /// sets the memory that both ends need after an outage.
 const CAPACITY: usize = 64 << 20;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
-const SLOW_ANSWER: Duration = Duration::from_secs(60);
+const SLOW_ANSWER: Duration = Duration::from_secs(20);
+/// What a gRPC receiver takes unless it is told otherwise.
+const USUAL_LIMIT: usize = 4 << 20;
 
 pub(crate) struct Sink {
-    address: String,
-    endpoint: Endpoint,
+    settings: SinkSettings,
     connection: Option<Grpc<Channel>>,
+    slowness: Paced,
+}
+
+/// It reads the certificates, so each connection has the latest.
+fn endpoint(SinkSettings { address, tls }: &SinkSettings) -> Result<Endpoint> {
+    let refused = |error: tonic::transport::Error| {
+        Error::Failed(format!("cannot send to Vector at {address}: {}", root_cause(&error)))
+    };
+    let endpoint = match tls {
+        None => Endpoint::from_shared(format!("http://{address}")),
+        Some(tls) => {
+            let tls = tls::client(tls)?.timeout(CONNECT_TIMEOUT);
+            Endpoint::from_shared(format!("https://{address}")).and_then(|endpoint| endpoint.tls_config(tls))
+        }
+    };
+    Ok(endpoint
+        .map_err(refused)?
+        .connect_timeout(CONNECT_TIMEOUT)
+        .http2_keep_alive_interval(PING)
+        .keep_alive_timeout(PING))
 }
 
 impl Sink {
     pub fn new(settings: &SinkSettings) -> Result<Sink> {
-        let address = settings.address.clone();
-        let refused = |error: tonic::transport::Error| {
-            Error::Failed(format!("cannot send to Vector at {address}: {}", root_cause(&error)))
-        };
-        let endpoint = match &settings.tls {
-            None => Endpoint::from_shared(format!("http://{address}")).map_err(refused)?,
-            Some(tls) => {
-                let tls = tls::client(tls)?.timeout(CONNECT_TIMEOUT);
-                Endpoint::from_shared(format!("https://{address}"))
-                    .and_then(|endpoint| endpoint.tls_config(tls))
-                    .map_err(refused)?
-            }
-        };
-        let endpoint =
-            endpoint.connect_timeout(CONNECT_TIMEOUT).http2_keep_alive_interval(PING).keep_alive_timeout(PING);
-        Ok(Sink { address, endpoint, connection: None })
+        endpoint(settings).map(|_| Sink {
+            settings: settings.clone(),
+            connection: None,
+            slowness: Paced::every(10 * PING),
+        })
+    }
+
+    async fn connect(&self) -> Result<Grpc<Channel>, String> {
+        let connected = endpoint(&self.settings).map_err(|error| error.to_string())?.connect().await;
+        connected.map(Grpc::new).map_err(|error| {
+            let cause = root_cause(&error);
+            let is_unreachable = causes(&error).any(|cause| {
+                cause.downcast_ref::<io::Error>().is_some_and(|error| {
+                    use io::ErrorKind::{ConnectionRefused, HostUnreachable, NetworkUnreachable};
+                    matches!(error.kind(), ConnectionRefused | HostUnreachable | NetworkUnreachable)
+                })
+            });
+            let advice = tls::advice(&cause).unwrap_or(match self.settings.tls.is_none() || is_unreachable {
+                true => "check that a `vector` source listens there",
+                false => "check that a `vector` source listens there, with tls.enabled",
+            });
+            format!("cannot connect: {cause}; {advice}")
+        })
     }
 
     /// Gives up on an answer only when the connection dies. Vector holds a request for as long as its own sinks are
     /// blocked, and to send it again meanwhile would repeat its events.
-    async fn push(&self, connection: &mut Grpc<Channel>, request: Vec<u8>) -> Result<(), Status> {
+    async fn push(&mut self, connection: &mut Grpc<Channel>, request: Vec<u8>) -> Result<(), Status> {
         connection.ready().await.map_err(|error| Status::from_error(error.into()))?;
         let mut answer = pin!(connection.unary(Request::new(request), PathAndQuery::from_static(PUSH_EVENTS), Raw));
-        let mut minutes = 0;
+        let mut waited = Duration::ZERO;
         loop {
             if let Ok(answer) = tokio::time::timeout(SLOW_ANSWER, &mut answer).await {
                 return answer.map(drop);
             }
-            minutes += 1;
-            tracing::warn!(
-                "Vector at {} has not answered for {minutes} min, and events wait; see whether its sinks are blocked",
-                self.address
-            );
+            waited += SLOW_ANSWER;
+            self.slowness.warn(|| {
+                format!(
+                    "Vector at {} has not answered for {} s, and events wait; a sink of its is blocked, or batches for that \
+                     long, which a disk buffer on that sink cures",
+                    self.settings.address,
+                    waited.as_secs()
+                )
+            });
         }
     }
 }
@@ -82,28 +115,26 @@ impl ConfirmingSink for Sink {
         // Connecting comes first, so that an outage costs no copies of the events.
         let mut connection = match self.connection.take() {
             Some(connection) => connection,
-            None => match self.endpoint.connect().await {
-                Ok(channel) => Grpc::new(channel),
-                Err(error) => {
-                    let advice = "check that a `vector` source listens there, and that both ends use TLS or neither";
-                    return Delivery::Retry(format!("cannot connect: {}; {advice}", root_cause(&error)));
-                }
+            None => match self.connect().await {
+                Ok(connection) => connection,
+                Err(cause) => return Delivery::Retry(cause),
             },
         };
         let mut request = Vec::with_capacity(events.iter().map(|event| event.bytes.len() + 4).sum());
         events.iter().for_each(|event| vector::append_to_request(*event, &mut request));
+        let size = request.len();
         match self.push(&mut connection, request).await {
             Ok(()) => {
                 self.connection = Some(connection);
                 Delivery::Confirmed
             }
-            Err(status) => judge(&status),
+            Err(status) => judge(&status, size),
         }
     }
 }
 
 /// Only a verdict on the events is final. A wrong address or a proxy's refusal can be put right, so the events wait.
-fn judge(status: &Status) -> Delivery {
+fn judge(status: &Status, size: usize) -> Delivery {
     if let Some(cause) = std::error::Error::source(status) {
         return Delivery::Retry(format!(
             "the connection failed: {}; if this lasts, check the TLS settings of both ends",
@@ -116,6 +147,11 @@ fn judge(status: &Status) -> Delivery {
             Delivery::Rejected(format!("{answer}; Vector's log says which sink rejected them"))
         }
         Code::OutOfRange => Delivery::TooLarge(answer),
+        // It also stands for a quota, which passes.
+        Code::ResourceExhausted if size > USUAL_LIMIT || status.message().contains("larger than") => {
+            Delivery::TooLarge(answer)
+        }
+        Code::Internal => Delivery::Unwritten(format!("{answer}; Vector's log says which sink failed")),
         Code::Unimplemented | Code::NotFound => {
             Delivery::Retry(format!("{answer}; check that the address is that of a `vector` source"))
         }

@@ -9,34 +9,32 @@ use std::time::{Duration, Instant};
 use async_trait::async_trait;
 use futures_util::StreamExt;
 use futures_util::stream::BoxStream;
+use http_body_util::{BodyExt, Limited};
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::TcpListener;
 use tokio::time::{sleep, timeout};
 use tokio_rustls::TlsAcceptor;
 use tokio_rustls::server::TlsStream;
 use tonic::body::Body;
-use tonic::codec::CompressionEncoding;
 use tonic::codegen::http;
-use tonic::server::Grpc;
 use tonic::transport::Server;
 use tonic::transport::server::{Connected, TlsConnectInfo};
-use tonic::{Code, Request, Response, Status, Streaming};
+use tonic::{Code, Status};
 use tower::service_fn;
 
 use super::budget::Budget;
-use super::codec::Raw;
-use super::socket::{Sender, Socket};
-use super::{HEALTH_CHECK, PING, PUSH_EVENTS, root_cause, tls};
+use super::seats::{Seat, Seats};
+use super::socket::Socket;
+use super::{HEALTH_CHECK, PING, PUSH_EVENTS, STANDARD_HEALTH_CHECK, message, root_cause, tls};
 use crate::config::vector::SourceSettings;
 use crate::error::{Error, Result};
 use crate::event::vector::{self, MAX_REQUEST};
-use crate::event::{Batch, excerpt};
+use crate::host::{Listeners, descriptors};
 use crate::pipeline::{DurableSource, Intake, Retry, Stop};
 
 /// Vector gives up on a request after this long, too.
 const READ_TIMEOUT: Duration = Duration::from_secs(60);
 const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
-const HANDSHAKES_AT_ONCE: usize = 256;
 /// How long a stop waits for the requests in flight. One that is cut off is sent again, and recognised.
 const GRACE: Duration = Duration::from_secs(2);
 const WARNING_INTERVAL: Duration = Duration::from_secs(10);
@@ -52,10 +50,12 @@ pub(crate) struct Source {
 }
 
 impl Source {
-    pub async fn bind(settings: &SourceSettings) -> Result<Source> {
+    pub async fn bind(settings: &SourceSettings, listeners: &mut Listeners, earlier: &Listeners) -> Result<Source> {
         let tls = settings.tls.as_ref().map(tls::acceptor).transpose()?;
-        let bound =
-            TcpListener::bind(&settings.address).await.and_then(|listener| Ok((listener.local_addr()?, listener)));
+        let bound = listeners
+            .bind(&settings.address, earlier)
+            .await
+            .and_then(|listener| Ok((listener.local_addr()?, listener)));
         let (address, listener) = bound.map_err(|error| {
             Error::Failed(format!(
                 "cannot listen on {}: {error}; give the source a free port on an address of this machine",
@@ -86,15 +86,20 @@ impl DurableSource for Source {
 
     async fn run(self: Box<Self>, mut intakes: Vec<Intake>, stop: Stop) -> Result<()> {
         let Source { listener, address, tls } = *self;
-        let receiver =
-            Arc::new(Receiver { intake: intakes.remove(0), budget: Budget::default(), warned: Mutex::default() });
+        let receiver = Arc::new(Receiver {
+            intake: intakes.remove(0),
+            budget: Budget::default(),
+            seats: Seats::new(descriptors::for_inputs()),
+            warned: Mutex::default(),
+        });
         tracing::info!("listening for Vector on {address}");
         let connections = futures_util::stream::repeat(()).then(|()| receiver.accept(&listener)).boxed();
         let served = match &tls {
             None => serve(connections.map(|(connection, _)| connection).boxed(), &receiver, &stop).await,
             Some(tls) => {
                 let handshakes = connections.map(|(connection, peer)| receiver.handshake(tls, connection, peer));
-                serve(handshakes.buffer_unordered(HANDSHAKES_AT_ONCE).filter_map(ready).boxed(), &receiver, &stop).await
+                serve(handshakes.buffer_unordered(receiver.seats.limit).filter_map(ready).boxed(), &receiver, &stop)
+                    .await
             }
         };
         served.map_err(|error| Error::Failed(format!("cannot serve on {address}: {}", root_cause(&error))))
@@ -126,6 +131,7 @@ where
 struct Receiver {
     intake: Intake,
     budget: Budget,
+    seats: Seats,
     /// When each kind of trouble was last warned of.
     warned: Mutex<Vec<(Code, Instant)>>,
 }
@@ -134,11 +140,25 @@ impl Receiver {
     async fn accept(&self, listener: &TcpListener) -> (Socket, SocketAddr) {
         loop {
             match listener.accept().await.and_then(|accepted| accepted.0.set_nodelay(true).map(|()| accepted)) {
-                Ok((stream, peer)) => return (Socket::new(stream), peer),
+                Ok((stream, peer)) => return (Socket::new(stream, self.seat().await), peer),
                 Err(error) => self.complain(Code::Unknown, format_args!("cannot accept a connection: {error}")),
             }
             // Out of file descriptors, the next try would fail at once.
             sleep(Duration::from_millis(100)).await;
+        }
+    }
+
+    async fn seat(&self) -> Arc<Seat> {
+        loop {
+            if let Some(seat) = self.seats.take() {
+                return seat;
+            }
+            let advice = "the idlest are closed to make room; raise the hard limit on open files (LimitNOFILE), or run more instances";
+            self.warn(
+                Code::AlreadyExists,
+                format_args!("{} connections are open, which is the limit; {advice}", self.seats.limit),
+            );
+            sleep(Duration::from_millis(2)).await;
         }
     }
 
@@ -147,48 +167,40 @@ impl Receiver {
         let advice = "its sink needs tls.enabled, must trust our certificate, and must show one of its own if `ca_file` is set here";
         shaken
             .inspect_err(|error| {
+                let advice = tls::advice(&error.to_string()).unwrap_or(advice);
                 self.complain(Code::Unauthenticated, format_args!("no TLS with {}: {error}; {advice}", peer.ip()))
             })
             .ok()
     }
 
     async fn answer(self: Arc<Self>, request: http::Request<Body>) -> Result<http::Response<Body>, Infallible> {
-        let mut grpc = Grpc::new(Raw)
-            .accept_compressed(CompressionEncoding::Gzip)
-            .accept_compressed(CompressionEncoding::Zstd)
-            .max_decoding_message_size(MAX_REQUEST);
+        // Health does not depend on our sinks, or a loop through Vector could not start. "Serving" is 0 for Vector, 1 for gRPC.
         Ok(match request.uri().path() {
-            // The empty message says "serving". It does not depend on our sinks, or a loop through Vector could not start.
-            HEALTH_CHECK => {
-                let serving = service_fn(|_| ready(Ok(Response::new(Vec::new()))));
-                Grpc::new(Raw).max_decoding_message_size(1 << 10).unary(serving, request).await
-            }
-            PUSH_EVENTS => match unknown_coding(&request) {
-                Some(status) => self.refuse(status).into_http(),
-                // As a stream, the message is ours to read, so that we choose the status if that fails.
-                None => {
-                    let push = service_fn(|request| Arc::clone(&self).push(request));
-                    grpc.client_streaming(push, request.map(|body| self.budget.meter(body))).await
-                }
-            },
+            HEALTH_CHECK => answer_probe(request, &[]).await,
+            STANDARD_HEALTH_CHECK => answer_probe(request, &[0x08, 1]).await,
+            PUSH_EVENTS => self.push(request).await.map_or_else(Status::into_http, |()| message::answer(&[])),
             _ => Status::unimplemented("this is a `vector` source, with the methods PushEvents and HealthCheck")
                 .into_http(),
         })
     }
 
-    async fn push(self: Arc<Self>, request: Request<Streaming<Vec<u8>>>) -> Result<Response<Vec<u8>>, Status> {
+    async fn push(&self, request: http::Request<Body>) -> Result<(), Status> {
         let later = |retry: Retry| Status::unavailable(retry.to_string());
-        let behind_tls = request.extensions().get::<TlsConnectInfo<Sender>>().map(TlsConnectInfo::get_ref);
-        if let Some(sender) = behind_tls.or(request.extensions().get::<Sender>()) {
-            sender.get_or_init(|| self.intake.presence());
+        let behind_tls = request.extensions().get::<TlsConnectInfo<Arc<Seat>>>().map(TlsConnectInfo::get_ref);
+        if let Some(seat) = behind_tls.or(request.extensions().get()) {
+            seat.note_request(|| self.intake.presence());
         }
         self.intake.ready().map_err(later)?;
-        let batch = read(request.into_inner()).await.map_err(|status| self.refuse(status))?;
-        let _share = self.budget.take(batch.footprint().min(2 * MAX_REQUEST)).map_err(|status| self.refuse(status))?;
-        if !batch.is_empty() {
-            self.intake.submit(batch).await.map_err(later)?;
-        }
-        Ok(Response::new(Vec::new()))
+        let read = async {
+            let whole = timeout(READ_TIMEOUT, message::read(request, &self.budget)).await;
+            let (bytes, mut share) = whole.map_err(|_| message::damaged("it took over a minute to arrive"))??;
+            let size = bytes.len();
+            let batch = vector::read_request(bytes).ok_or_else(|| message::damaged("it is not a list of events"))?;
+            share.grow(size_of_val(&batch.spans[..]).min(2 * MAX_REQUEST - size))?;
+            Ok((batch, share))
+        };
+        let (batch, _share) = read.await.map_err(|status| self.refuse(status))?;
+        if batch.is_empty() { Ok(()) } else { self.intake.submit(batch).await.map_err(later) }
     }
 
     fn refuse(&self, status: Status) -> Status {
@@ -201,6 +213,10 @@ impl Receiver {
 
     fn complain(&self, kind: Code, message: std::fmt::Arguments<'_>) {
         self.intake.count_error();
+        self.warn(kind, message);
+    }
+
+    fn warn(&self, kind: Code, message: std::fmt::Arguments<'_>) {
         let mut warned = self.warned.lock().unwrap_or_else(PoisonError::into_inner);
         warned.retain(|(_, when)| when.elapsed() < WARNING_INTERVAL);
         if warned.iter().all(|(known, _)| *known != kind) {
@@ -210,37 +226,10 @@ impl Receiver {
     }
 }
 
-/// tonic would answer UNIMPLEMENTED, on which Vector discards the events.
-fn unknown_coding(request: &http::Request<Body>) -> Option<Status> {
-    let coding = request
-        .headers()
-        .get("grpc-encoding")
-        .filter(|coding| !matches!(coding.as_bytes(), b"identity" | b"gzip" | b"zstd"))?;
-    Some(Status::failed_precondition(format!(
-        "it is compressed with {:?}; use gzip, zstd or none",
-        excerpt(coding.as_bytes())
-    )))
-}
-
-/// Every failure has a status on which Vector sends the events again, never one on which it discards them.
-async fn read(mut messages: Streaming<Vec<u8>>) -> Result<Batch, Status> {
-    let cut = |cause: &str| {
-        Status::aborted(format!(
-            "it was cut short or damaged ({cause}); if this lasts, check the network and any proxy"
-        ))
-    };
-    let whole = async { Ok::<_, Status>((messages.message().await?, messages.message().await?)) };
-    match timeout(READ_TIMEOUT, whole).await.map_err(|_| cut("it took over a minute to arrive"))? {
-        Ok((Some(body), None)) => vector::read_request(body).ok_or_else(|| cut("it is not a list of events")),
-        Ok(_) => Err(cut("it does not hold exactly one message")),
-        Err(status) => Err(match status.code() {
-            Code::OutOfRange | Code::ResourceExhausted => Status::resource_exhausted(
-                "it is larger than 100 MiB; lower batch.max_bytes or batch.max_events in the `vector` sink",
-            ),
-            Code::Unavailable => status,
-            _ => cut(status.message()),
-        }),
-    }
+/// It reads the request first, since some clients take an earlier answer for a failure.
+async fn answer_probe(request: http::Request<Body>, status: &[u8]) -> http::Response<Body> {
+    let _ = timeout(READ_TIMEOUT, Limited::new(request.into_body(), 1 << 10).collect()).await;
+    message::answer(status)
 }
 
 #[cfg(test)]

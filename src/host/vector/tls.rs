@@ -50,6 +50,21 @@ pub(super) fn client(tls: &Tls) -> Result<ClientTlsConfig> {
     Ok(config)
 }
 
+/// What to do about a certificate that was refused for this `cause`, in rustls's words.
+pub(super) fn advice(cause: &str) -> Option<&'static str> {
+    const KNOWN: [(&str, &str); 4] = [
+        (
+            "CaUsedAsEndEntity",
+            "the other end shows an authority's certificate, as plain `openssl req -x509` makes; make it again with \
+             -addext basicConstraints=critical,CA:FALSE -addext subjectAltName=DNS:ITS_HOST",
+        ),
+        ("not valid for name", "the certificate must name the host of `address` in its subjectAltName"),
+        ("UnknownIssuer", "set `ca_file` in tls to the authority that signed the other end's certificate"),
+        ("certificate expired", "renew the other end's certificate"),
+    ];
+    KNOWN.iter().find(|(words, _)| cause.contains(words)).map(|(_, advice)| *advice)
+}
+
 #[allow(deprecated, reason = "ring has no post-quantum key exchange, but it is small and needs only a C compiler")]
 fn provider() -> Arc<CryptoProvider> {
     Arc::new(ring::default_provider())

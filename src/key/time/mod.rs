@@ -13,9 +13,9 @@ pub(crate) use epoch::Unit;
 pub(crate) use iso::LastDate;
 pub(crate) use years::{Dating, Years, choose_year};
 
-use crate::event::Event;
 use crate::event::calendar::{self, DAY_SECONDS, Reading, offset_in};
 use crate::event::text::stamp;
+use crate::event::{Event, cell};
 use crate::now::{Nanos, SECOND};
 
 /// How one key's times are written.
@@ -98,7 +98,11 @@ impl TimeReader {
     }
 
     fn formatted(&self, format: &str, text: &[u8], dating: Dating<'_>) -> Option<Nanos> {
-        let parts = BrokenDownTime::parse(format, text).ok()?;
+        let Ok(parts) = BrokenDownTime::parse(format, text) else {
+            // A timetable's hours go past 23, which strftime's do not.
+            let is_clock = matches!(format, "%H:%M" | "%H:%M:%S" | "%H:%M:%S%.f" | "%T" | "%R");
+            return cell::time_of_day(text).filter(|time| is_clock && *time >= Nanos::from(DAY_SECONDS) * SECOND);
+        };
         let Some(whole) = parts.timestamp() else { return self.assemble(parts, dating) };
         // The sign of `%s` is its fraction's too, and only the text shows that of `-0`.
         let is_negative =

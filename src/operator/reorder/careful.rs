@@ -11,7 +11,7 @@ use super::{Range, Reorder, lateness};
 use crate::error::Result;
 use crate::event::{Code, Number, Problem};
 use crate::key::group;
-use crate::now::{nanos, spell};
+use crate::now::{Nanos, duration, nanos, spell};
 use crate::operator::Outbox;
 
 /// What is left to do for an event that has shown that its group really moved. Each waits for the group to settle.
@@ -129,13 +129,19 @@ impl Reorder {
         self.emit_released(out);
         let (settings, group, name) = (&self.settings, &self.groups[id], self.groups.name(id));
         let cause = || lateness(settings, entry.prefix(), group.line);
+        let time = settings.range.map(|range| range.axis).filter(|axis| axis.is_time);
+        let by = time.map(|axis| {
+            duration(axis.distance(axis.position(entry.prefix()), axis.position(group.line)).as_f64() as Nanos)
+        });
+        // A group from before `clamp` was set has no copy of its last event.
+        let extras = group.extras.as_ref().filter(|extras| !extras.released.is_empty());
         let owner = || match label {
             [] => group::of_group(name),
             _ => format!("{} from {}", group::of_group(name), group::describe(label)),
         };
-        self.store.remove(entry.handle(), |event, _| match settings.clamp.as_ref().zip(group.extras.as_ref()) {
-            Some((key, extras)) => extras.clamp(event, key, |clamped| out.late(clamped, owner, cause)),
-            None => out.late(event, owner, cause),
+        self.store.remove(entry.handle(), |event, _| match settings.clamp.as_ref().zip(extras) {
+            Some((key, extras)) => extras.clamp(event, key, |clamped| out.late(clamped, by, owner, cause)),
+            None => out.late(event, by, owner, cause),
         });
     }
 

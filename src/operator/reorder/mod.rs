@@ -68,6 +68,8 @@ pub(crate) struct Reorder {
     alarms: BTreeSet<(Duration, u32)>,
     /// The events before this have reached `max_hold`, but their groups wait. `None` if there are no such events.
     overdue_before: Option<Handle>,
+    /// The key of the last event released, in any group.
+    last_line: u128,
     /// When the first batch came.
     first_input: Option<Duration>,
     batches: u64,
@@ -106,6 +108,7 @@ impl Reorder {
             idle: BinaryHeap::new(),
             alarms: BTreeSet::new(),
             overdue_before: None,
+            last_line: 0,
             first_input: None,
             batches: 0,
             now: Now::default(),
@@ -204,6 +207,7 @@ impl Reorder {
     fn after_release(&mut self, id: u32, footprint: usize, out: &mut Outbox) {
         let group = &self.groups[id];
         self.group_bytes = self.group_bytes - footprint + group.footprint();
+        self.last_line = group.line;
         if group.len() == 0 {
             self.empty_groups += 1;
             self.list_as_idle(id);
@@ -492,6 +496,8 @@ impl Machine for Reorder {
         counts.held_events = self.store.len() as u64;
         counts.held_bytes = self.footprint() as u64;
         counts.groups = self.groups.len() as u64;
+        let time = self.settings.range.map(|range| range.axis).filter(|axis| axis.is_time && self.last_line != 0);
+        counts.output_time = time.map(|axis| axis.value(axis.position(self.last_line)).as_f64() as Nanos);
         counts.range = self.range_in_force().map(|Range { axis, distance }| {
             if axis.is_time { distance.as_f64().round() / SECOND as f64 } else { distance.as_f64() }
         });
@@ -502,7 +508,7 @@ impl Machine for Reorder {
     }
 
     fn load(&mut self, input: &mut dyn Read, stored: Stored) -> Result<()> {
-        *self = Reorder::new(self.settings.clone(), stored.budget);
+        *self = Reorder { last_line: self.last_line, ..Reorder::new(self.settings.clone(), stored.budget) };
         state::loading(|| self.read_snapshot(input, stored))
     }
 }

@@ -35,6 +35,8 @@ pub(crate) struct Settings {
     pub late_target: Option<f64>,
     /// Whether there is a `watermark_by`.
     pub has_sources: bool,
+    /// Its paths, which tell whether the sources in a snapshot are still the ones to wait for.
+    pub source_paths: String,
     pub source_timeout: Option<Duration>,
     pub sequence: Option<Sequence>,
     pub max_jump: Option<Range>,

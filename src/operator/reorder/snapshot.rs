@@ -4,11 +4,12 @@ use std::cmp::Reverse;
 use std::io::{self, Read, Write};
 
 use super::Reorder;
+use super::auto::Auto;
 use super::extras::Extras;
 use super::group::Group;
 use super::queue::Entry;
 use super::waits::Waits;
-use crate::event::{Batch, Origin};
+use crate::event::{Batch, Number, Origin};
 use crate::key::Column;
 use crate::operator::MAX_BATCH_EVENTS;
 use crate::state::{Get, Put, Stored};
@@ -20,6 +21,8 @@ impl Reorder {
         out.put_u64(self.batches)?;
         out.put_flag(self.first_input.is_some())?;
         self.first_input.iter().try_for_each(|first| out.put_duration(*first))?;
+        out.put_bytes(self.settings.source_paths.as_bytes())?;
+        out.put_flag(self.auto.is_some())?;
         self.auto.iter().try_for_each(|auto| auto.save(out))?;
         out.put_len(ids.len())?;
         for &id in &ids {
@@ -50,7 +53,11 @@ impl Reorder {
     pub(super) fn read_snapshot(&mut self, input: &mut dyn Read, stored: Stored) -> io::Result<()> {
         self.batches = input.get_u64()?;
         self.first_input = input.get_newer_flag(stored)?.then(|| input.get_duration()).transpose()?;
-        self.auto.iter_mut().try_for_each(|auto| auto.load(input))?;
+        // The settings may have changed since, except in format 1.
+        let keeps_sources = stored.format == 1 || input.get_bytes()? == self.settings.source_paths.as_bytes();
+        if input.get_newer_flag(stored)? || (stored.format == 1 && self.auto.is_some()) {
+            self.auto.as_mut().unwrap_or(&mut Auto::new(Number::Int(1), 1.0)).load(input)?;
+        }
         for _ in 0..input.get_u64()? {
             let (name, group) = (input.get_bytes()?, read_group(input, stored)?);
             self.group_bytes += group.footprint() + group.extras_footprint();
@@ -61,7 +68,10 @@ impl Reorder {
         }
         for _ in 0..input.get_u64()? {
             let (id, label) = (input.get_index(self.groups.len())? as u32, input.get_bytes()?);
-            self.sources.hear(id, &label, input.get_u128()?, input.get_duration()?);
+            let (position, heard) = (input.get_u128()?, input.get_duration()?);
+            if keeps_sources {
+                self.sources.hear(id, &label, position, heard);
+            }
         }
         while let events @ 1.. = input.get_index(MAX_BATCH_EVENTS)? {
             let (arrived, clock) = (input.get_duration()?, input.get_u128()?);
@@ -76,7 +86,7 @@ impl Reorder {
             let first = self.store.admit(batch, keys, arrived, clock);
             for (index, (id, is_aside)) in owners.into_iter().enumerate() {
                 let handle = first.plus(index);
-                if is_aside {
+                if is_aside && self.settings.max_jump.is_some() {
                     self.groups[id].edit_extras(&mut self.group_bytes, |extras| extras.aside = Some(handle));
                     self.store.assign(handle, id);
                 } else {
@@ -85,6 +95,10 @@ impl Reorder {
             }
         }
         for id in 0..self.groups.len() as u32 {
+            if self.is_plain {
+                self.set_floor(id, 0);
+                self.unsettled = None;
+            }
             let group = &mut self.groups[id];
             group.is_listed = group.len() == 0;
             self.idle.extend(group.is_listed.then_some(Reverse((group.emptied, id))));

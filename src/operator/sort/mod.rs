@@ -11,9 +11,10 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use self::pile::{Pile, Sorted};
+use super::merge::OrderCheck;
 use super::window::{Grid, Timing, Watermark};
 use super::{Counts, Feed, Input, Machine, Outbox, Progress};
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::event::{Event, Inputs, shed_spare};
 use crate::now::{Nanos, Now};
 use crate::spill::{Disk, Merge, Runs, window_key, window_of};
@@ -35,6 +36,8 @@ pub(crate) struct Settings {
     pub timing: Timing,
     pub disk: Disk,
     pub workers: usize,
+    /// Whether it stands in for `merge`, and so fails if an input is not sorted already.
+    pub checks_order: bool,
 }
 
 /// Windows that have closed, on their way out.
@@ -62,6 +65,8 @@ pub(crate) struct Sort {
     /// The batch that is being fed, which is the pile's newest, and its times.
     feeding: Option<(Feed, Vec<Nanos>)>,
     leaving: Option<Leaving>,
+    order: OrderCheck,
+    failure: Option<Error>,
 }
 
 impl Sort {
@@ -81,11 +86,17 @@ impl Sort {
             inputs: None,
             feeding: None,
             leaving: None,
+            order: OrderCheck::default(),
+            failure: None,
         }
     }
 
     fn is_windowed(&self) -> bool {
         !matches!(self.settings.windows, Windows::None)
+    }
+
+    fn is_timed(&self) -> bool {
+        matches!(self.settings.windows, Windows::Tumbling(_))
     }
 
     fn first_window(&self) -> Option<Nanos> {
@@ -111,7 +122,9 @@ impl Sort {
                 Windows::Tumbling(_) => {
                     let time = self.watermark.time_of(times, index);
                     if !self.watermark.admit(time) {
-                        out.late(batch.event(index), String::new, || self.watermark.explain_late(time));
+                        out.late(batch.event(index), self.watermark.lateness(time), String::new, || {
+                            self.watermark.explain_late(time)
+                        });
                         continue;
                     }
                     self.watermark.slot.last_end
@@ -180,13 +193,15 @@ impl Sort {
                 if sent < sorted.entries.len() {
                     return Ok(Some(Leaving::Memory(sorted, sent)));
                 }
-                self.watermark.note_left(sorted.window);
+                if self.is_timed() {
+                    self.watermark.note_left(sorted.window);
+                }
                 self.pile.release(sorted, |arrived, events| {
                     out.counts.held_times.record(self.now.waited.saturating_sub(arrived), events)
                 });
             }
             Leaving::Disk(mut merge) => {
-                let is_timed = matches!(self.settings.windows, Windows::Tumbling(_));
+                let is_timed = self.is_timed();
                 while let Some((key, event)) = merge.peek() {
                     if is_timed {
                         self.watermark.note_left(window_of(key));
@@ -210,6 +225,9 @@ impl Machine for Sort {
         self.watermark.tick(now, matches!(input, Input::Events(..)));
         match input {
             Input::Events(batch, mut extracted) => {
+                if self.settings.checks_order {
+                    self.failure = self.order.check(&batch, &extracted).err();
+                }
                 self.inputs.clone_from(&batch.inputs);
                 self.feeding = Some((Feed::new(batch.len(), &mut extracted), take(&mut extracted.times)));
                 self.pile.admit(batch, extracted.keys, now.waited);
@@ -220,6 +238,7 @@ impl Machine for Sort {
     }
 
     fn advance(&mut self, out: &mut Outbox) -> Result<Progress> {
+        self.failure.take().map_or(Ok(()), Err)?;
         while !out.is_full() {
             if let Some(leaving) = self.leaving.take() {
                 self.leaving = self.emit(leaving, out)?;
@@ -253,6 +272,7 @@ impl Machine for Sort {
     }
 
     fn measure(&self, counts: &mut Counts) {
+        counts.output_time = self.watermark.last_left();
         counts.held_events = self.pile.len() as u64;
         counts.held_bytes = (self.pile.footprint() + self.runs.footprint()) as u64;
         self.runs.measure(counts);

@@ -2,6 +2,8 @@
 
 mod alive;
 mod best;
+mod blocks;
+mod living;
 mod panes;
 mod ranker;
 mod ranking;

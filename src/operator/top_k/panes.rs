@@ -2,7 +2,9 @@
 
 use std::collections::BTreeMap;
 use std::io::{Read, Write};
+use std::ops::Range;
 
+use super::blocks::{self, Stretch};
 use crate::error::Result;
 use crate::event::{Batch, Event};
 use crate::key::encode::TIME_LEN;
@@ -10,7 +12,7 @@ use crate::key::prefix;
 use crate::now::Nanos;
 use crate::operator::window::{DAWN, Grid};
 use crate::operator::{Counts, Named};
-use crate::spill::{Disk, Merge, RunWriter, Runs, window_key, window_of};
+use crate::spill::{Disk, Merge, Runs, window_key, window_of};
 use crate::state::{self, Get, Put};
 
 /// What goes into a summary, and comes out of one.
@@ -77,7 +79,20 @@ struct Pane<S> {
 /// A summary in the list that is sorted to write a window: its name's prefix, its name, and itself.
 type Listed<'a, S> = (u128, &'a [u8], &'a S);
 
-impl<S> Pane<S> {
+impl<S: Summary> Pane<S> {
+    fn new() -> Pane<S> {
+        Pane { summaries: Named::default(), bytes: 0, entries: 0 }
+    }
+
+    #[inline]
+    fn update(&mut self, name: &[u8], change: impl FnOnce(&mut S)) {
+        let id = self.summaries.find_or_insert(name, S::default);
+        let summary = &mut self.summaries[id];
+        let (bytes, entries) = (summary.footprint(), summary.len());
+        change(summary);
+        (self.bytes, self.entries) = (self.bytes - bytes + summary.footprint(), self.entries - entries + summary.len());
+    }
+
     #[inline]
     fn footprint(&self) -> usize {
         2 * size_of::<Self>()
@@ -96,6 +111,8 @@ pub(super) struct Panes<S: Summary> {
     budget: usize,
     /// By their starts.
     panes: BTreeMap<Nanos, Pane<S>>,
+    /// The [`blocks`] of the last window that was written, each a pane that combines those in its stretch of time.
+    blocks: Vec<(Range<Nanos>, Pane<S>)>,
     runs: Runs,
     /// Windows that end by this are closed.
     closed: Nanos,
@@ -106,7 +123,19 @@ pub(super) struct Panes<S: Summary> {
 
 impl<S: Summary> Panes<S> {
     pub fn new(rules: S::Rules, grid: Grid, disk: &Disk, budget: usize) -> Panes<S> {
-        Panes { rules, grid, budget, panes: BTreeMap::new(), runs: Runs::new(disk), closed: DAWN, due: None, bytes: 0 }
+        // The blocks can take as much as the panes that they combine.
+        let budget = if blocks::are_used(grid.size, grid.hop) { budget / 2 } else { budget };
+        Panes {
+            rules,
+            grid,
+            budget,
+            panes: BTreeMap::new(),
+            blocks: Vec::new(),
+            runs: Runs::new(disk),
+            closed: DAWN,
+            due: None,
+            bytes: 0,
+        }
     }
 
     /// Notes the time by which windows are closed, which has not reached `due`.
@@ -123,20 +152,25 @@ impl<S: Summary> Panes<S> {
 
     /// Changes the summary of `name` in the pane that starts at `start`, which must be in an open window.
     #[inline]
-    pub fn update(&mut self, start: Nanos, name: &[u8], change: impl FnOnce(&mut S, &S::Rules)) {
+    pub fn update(&mut self, start: Nanos, name: &[u8], change: impl Fn(&mut S, &S::Rules)) {
+        if let Some((_, block)) = self
+            .blocks
+            .iter_mut()
+            .rev()
+            .take_while(|(block, _)| start < block.end)
+            .find(|(block, _)| block.start <= start)
+        {
+            block.update(name, |summary| change(summary, &self.rules));
+        }
         let pane = self.panes.entry(start).or_insert_with(|| {
             let end = self.grid.slot(start.max(self.closed)).first_end;
             self.due = Some(self.due.map_or(end, |due| due.min(end)));
-            let pane = Pane { summaries: Named::default(), bytes: 0, entries: 0 };
+            let pane = Pane::new();
             self.bytes += pane.footprint();
             pane
         });
         self.bytes -= pane.footprint();
-        let id = pane.summaries.find_or_insert(name, S::default);
-        let summary = &mut pane.summaries[id];
-        let (bytes, entries) = (summary.footprint(), summary.len());
-        change(summary, &self.rules);
-        (pane.bytes, pane.entries) = (pane.bytes - bytes + summary.footprint(), pane.entries - entries + summary.len());
+        pane.update(name, |summary| change(summary, &self.rules));
         self.bytes += pane.footprint();
     }
 
@@ -153,14 +187,19 @@ impl<S: Summary> Panes<S> {
             while let Some(first) = self.panes.first_entry() {
                 let end = self.grid.slot(after.max(*first.key())).first_end;
                 if self.grid.slot(*first.key()).last_end <= after {
+                    self.blocks.retain(|(block, _)| block.start > *first.key());
                     self.bytes -= first.remove().footprint();
                 } else if end <= through {
-                    write_window(
-                        self.panes.range(self.grid.start(end)..end).map(|(_, pane)| pane),
-                        end,
-                        &self.rules,
-                        writer,
-                    )?;
+                    let stretches = blocks::split(self.grid.start(end)..end, self.grid.hop);
+                    self.blocks = renew_blocks(std::mem::take(&mut self.blocks), &stretches, &self.panes, &self.rules)?;
+                    let loose = stretches.iter().filter_map(|stretch| match stretch {
+                        Stretch::Panes(starts) => Some(self.panes.range(starts.clone()).map(|(_, pane)| pane)),
+                        Stretch::Block(_) => None,
+                    });
+                    let parts = loose.flatten().chain(self.blocks.iter().map(|(_, block)| block));
+                    combine(parts, &self.rules, |name, entry| {
+                        Record::key_parts(end, name, entry, |key| writer.push(key, entry.event))
+                    })?;
                     after = end;
                 } else {
                     break;
@@ -196,6 +235,7 @@ impl<S: Summary> Panes<S> {
     /// Adds what is here to the gauges.
     pub fn measure(&self, counts: &mut Counts) {
         counts.held_bytes += (self.bytes + self.runs.footprint()) as u64;
+        counts.held_bytes += self.blocks.iter().map(|(_, block)| block.footprint() as u64).sum::<u64>();
         for pane in self.panes.values() {
             counts.held_events += pane.entries as u64;
             counts.groups = counts.groups.max(pane.summaries.len() as u64);
@@ -231,11 +271,36 @@ impl<S: Summary> Panes<S> {
     }
 }
 
-fn write_window<'p, S: Summary + 'p>(
-    panes: impl Iterator<Item = &'p Pane<S>> + Clone,
-    end: Nanos,
+/// The blocks among `stretches`. Those that are `known` are not combined again.
+fn renew_blocks<S: Summary>(
+    mut known: Vec<(Range<Nanos>, Pane<S>)>,
+    stretches: &[Stretch],
+    panes: &BTreeMap<Nanos, Pane<S>>,
     rules: &S::Rules,
-    writer: &mut RunWriter<'_>,
+) -> Result<Vec<(Range<Nanos>, Pane<S>)>> {
+    let wanted =
+        stretches.iter().filter_map(|stretch| if let Stretch::Block(starts) = stretch { Some(starts) } else { None });
+    known.retain(|(starts, _)| wanted.clone().any(|wanted| wanted == starts));
+    let mut known = known.into_iter().peekable();
+    let block = |starts: &Range<Nanos>| {
+        if let Some(block) = known.next_if(|(known, _)| known == starts) {
+            return Ok(block);
+        }
+        let mut block = Pane::new();
+        combine(panes.range(starts.clone()).map(|(_, pane)| pane), rules, |name, entry| {
+            block.update(name, |summary: &mut S| summary.add(entry, rules));
+            Ok(())
+        })?;
+        Ok((starts.clone(), block))
+    };
+    wanted.map(block).collect()
+}
+
+/// Gives `put` the entries of what the panes make together, in order of their names.
+fn combine<'p, S: Summary + 'p>(
+    panes: impl Iterator<Item = &'p Pane<S>> + Clone,
+    rules: &S::Rules,
+    mut put: impl FnMut(&[u8], Entry<'_>) -> Result<()>,
 ) -> Result<()> {
     let mut listed: Vec<Listed<'_, S>> = Vec::with_capacity(panes.clone().map(|pane| pane.summaries.len()).sum());
     for Pane { summaries, .. } in panes {
@@ -246,9 +311,7 @@ fn write_window<'p, S: Summary + 'p>(
     listed.chunk_by(|a, b| (a.0, a.1) == (b.0, b.1)).try_for_each(|same_name| {
         parts.clear();
         parts.extend(same_name.iter().map(|(_, _, summary)| *summary));
-        S::combine(&parts, rules, |entry| {
-            Record::key_parts(end, same_name[0].1, entry, |key| writer.push(key, entry.event))
-        })
+        S::combine(&parts, rules, |entry| put(same_name[0].1, entry))
     })
 }
 

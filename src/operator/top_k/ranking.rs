@@ -110,7 +110,7 @@ impl Ranking {
     ) -> Result<bool> {
         let is_due = |due: Option<Nanos>| due.is_some_and(|due| due <= mark);
         if let Some(((totals, rows), mut merge)) = self.totals.as_mut().zip(self.totalling.take()) {
-            match rows.rank_some(&mut merge, &mut self.best, wall, out)? {
+            match rows.rank_some(&mut merge, &mut self.best, inputs.map(Arc::as_ref), wall, out)? {
                 true => self.totalling = Some(merge),
                 false => totals.finish(merge),
             }

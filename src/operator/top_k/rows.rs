@@ -1,11 +1,14 @@
 //! Turns the totals of closed windows into rows, and enters those in the ranking.
 
+use std::cell::OnceCell;
+
 use super::Totalling;
 use super::best::Best;
 use super::panes::{Entry, Panes, Record, Summary};
 use super::totals::{Function, Totals};
 use crate::error::Result;
-use crate::event::{Batch, Encoding, Event, Origin, Placement, json, record};
+use crate::event::cell::Decimal;
+use crate::event::{Batch, Encoding, Event, Inputs, Origin, Path, Placement, json, record};
 use crate::key::group;
 use crate::key::time::Years;
 use crate::now::Nanos;
@@ -18,12 +21,35 @@ const BATCH_ROWS: usize = 256;
 pub(super) struct Rows {
     settings: Totalling,
     reader: FieldReader,
+    /// A row has a cell's text, but its keys read that as they would the cell.
+    reader_of_cells: OnceCell<FieldReader>,
     is_windowed: bool,
 }
 
 impl Rows {
     pub fn new(settings: &Totalling, is_windowed: bool) -> Rows {
-        Rows { settings: settings.clone(), reader: FieldReader::new(&settings.row_fields), is_windowed }
+        Rows {
+            settings: settings.clone(),
+            reader: FieldReader::new(&settings.row_fields),
+            reader_of_cells: OnceCell::new(),
+            is_windowed,
+        }
+    }
+
+    fn reader(&self, inputs: Option<&Inputs>) -> &FieldReader {
+        let Some(inputs) = inputs.filter(|inputs| inputs.header().is_some() || inputs.pattern.is_some()) else {
+            return &self.reader;
+        };
+        self.reader_of_cells.get_or_init(|| {
+            let mut fields = self.settings.row_fields.clone();
+            for key in &mut fields.keys {
+                let Some(path) = key.path().filter(|path| self.settings.paths.contains(path)) else { continue };
+                let mut columns = inputs.header().into_iter().flat_map(|header| &header.columns);
+                let column = columns.find(|column| Path::field(&column.name) == *path);
+                key.cell = Some(column.map_or((Decimal::Point, None), |column| (column.decimal, Some(column.content))));
+            }
+            FieldReader::new(&fields)
+        })
     }
 
     pub fn functions(&self) -> Vec<Function> {
@@ -40,6 +66,7 @@ impl Rows {
         &self,
         merge: &mut Merge,
         ranking: &mut Panes<Best>,
+        inputs: Option<&Inputs>,
         wall: Nanos,
         out: &mut Outbox,
     ) -> Result<bool> {
@@ -57,7 +84,7 @@ impl Rows {
             batch.push(self.row(&row_id[row_id.len() - name_len..], &totals, end, &mut scratch));
             places.push((end - 1, totals.first));
         }
-        let mut extracted = self.reader.extract(&batch, wall, &mut Years::default());
+        let mut extracted = self.reader(inputs).extract(&batch, wall, &mut Years::default());
         let mut feed = Feed::new(batch.len(), &mut extracted);
         while let Some((index, skip)) = feed.next() {
             let ((pane, arrival), event) = (places[index], batch.event(index));

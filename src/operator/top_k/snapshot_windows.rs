@@ -6,7 +6,7 @@ use std::io::{Read, Write};
 use std::time::Duration;
 
 use super::Settings;
-use super::alive::Alive;
+use super::living::Living;
 use super::panes::{Entry, Record, get_entries, put_entry};
 use super::ranker::Stamp;
 use crate::error::{Error, Result};
@@ -15,7 +15,7 @@ use crate::key::encode::TIME_LEN;
 use crate::key::group;
 use crate::now::{Nanos, Now};
 use crate::operator::window::Watermark;
-use crate::operator::{Counts, Extracted, Feed, Input, Machine, Named, Outbox, Progress};
+use crate::operator::{Counts, Extracted, Feed, Input, Machine, Outbox, Progress};
 use crate::spill::{Merge, Runs, window_key, window_of};
 use crate::state::{self, Get, Put, Stored};
 
@@ -46,8 +46,7 @@ pub(crate) struct SnapshotTopK {
     edges: BinaryHeap<Reverse<Edge>>,
     edge_bytes: usize,
     runs: Runs,
-    groups: Named<Alive>,
-    alive_bytes: usize,
+    living: Living,
     watermark: Watermark,
     arrivals: u64,
     batch: Batch,
@@ -63,13 +62,12 @@ impl SnapshotTopK {
             runs: Runs::new(&settings.disk),
             watermark: Watermark::new(settings.timing, None),
             stamp: Stamp::new(&settings, false),
+            living: Living::new(settings.cut, settings.disk.dir.clone(), budget / 2),
             settings,
             lifetime,
             budget,
             edges: BinaryHeap::new(),
             edge_bytes: 0,
-            groups: Named::default(),
-            alive_bytes: 0,
             arrivals: 0,
             batch: Batch::new(),
             extracted: Extracted::default(),
@@ -91,7 +89,7 @@ impl SnapshotTopK {
         let (start, event) = (self.watermark.time_of(&self.extracted.times, index), self.batch.event(index));
         if start < self.watermark.closed() {
             let owner = || group::of_group(self.extracted.groups.get(index));
-            out.late(event, owner, || self.watermark.explain_late(start));
+            out.late(event, self.watermark.lateness(start), owner, || self.watermark.explain_late(start));
             return Ok(());
         }
         let end = self.extracted.ends.get(index).copied().unwrap_or(start + self.lifetime.unwrap_or(1));
@@ -104,7 +102,7 @@ impl SnapshotTopK {
             origin: event.origin.0,
         });
         edges.into_iter().for_each(|edge| self.queue(edge));
-        if self.edge_bytes > self.budget / 2 { self.write_run(Nanos::MAX, 0, &mut out.counts) } else { Ok(()) }
+        if self.edge_bytes > self.budget / 4 { self.write_run(Nanos::MAX, 0, &mut out.counts) } else { Ok(()) }
     }
 
     fn write_run(&mut self, through: Nanos, in_memory: usize, counts: &mut Counts) -> Result<()> {
@@ -119,47 +117,32 @@ impl SnapshotTopK {
     }
 
     /// Ends the group's window at the edge, and lets the edge's event in or out.
-    fn cross(&mut self, record: &Record<'_>, out: &mut Outbox) {
-        let (time, entry) = (record.window(), record.entry);
+    fn cross(&mut self, record: &Record<'_>, out: &mut Outbox) -> Result<()> {
+        let (time, entry, cut) = (record.window(), record.entry, self.settings.cut);
         self.watermark.note_left(time);
-        let id = self.living(record.name(), time);
-        let alive = &mut self.groups[id];
-        if alive.since < time {
-            self.stamp.set_window(std::mem::replace(&mut alive.since, time), time);
-            for (winner, rank) in alive.winners(self.settings.cut) {
-                self.stamp.emit(Event { inputs: self.batch.inputs.as_ref(), ..winner.event }, rank, out);
+        self.living.update(record.name(), time, |alive| {
+            if alive.since < time {
+                self.stamp.set_window(std::mem::replace(&mut alive.since, time), time);
+                for (winner, rank) in alive.winners(cut) {
+                    self.stamp.emit(Event { inputs: self.batch.inputs.as_ref(), ..winner.event }, rank, out);
+                }
             }
-        }
-        self.alive_bytes -= alive.footprint();
-        match entry.event.bytes.split_last_chunk::<TIME_LEN>() {
-            Some((bytes, end)) => alive.insert(
-                Entry { event: Event { bytes, ..entry.event }, ..entry },
-                window_of(end),
-                self.settings.cut,
-            ),
-            None => alive.remove(entry),
-        }
-        match alive.len() {
-            0 => drop(self.groups.remove(id)),
-            _ => self.alive_bytes += alive.footprint(),
-        }
-    }
-
-    fn living(&mut self, name: &[u8], since: Nanos) -> u32 {
-        self.groups.find_or_insert(name, || {
-            let alive = Alive::new(since);
-            self.alive_bytes += alive.footprint();
-            alive
+            match entry.event.bytes.split_last_chunk::<TIME_LEN>() {
+                Some((bytes, end)) => {
+                    alive.insert(Entry { event: Event { bytes, ..entry.event }, ..entry }, window_of(end), cut)
+                }
+                None => alive.remove(entry),
+            }
         })
     }
 
     /// Sweeps until the outbox is full. Returns what is left of the sweep.
     fn sweep(&mut self, mut merge: Merge, out: &mut Outbox) -> Result<Option<Merge>> {
         while let Some(record) = Record::peek(&merge) {
-            self.cross(&record, out);
+            self.cross(&record, out)?;
             merge.advance()?;
-            if self.alive_bytes + self.groups.footprint() > self.budget - self.edge_bytes.min(self.budget / 2) {
-                self.make_room(out)?;
+            if self.living.is_over_budget() {
+                self.complain(out)?;
             }
             if out.is_full() {
                 return Ok(Some(merge));
@@ -169,12 +152,10 @@ impl SnapshotTopK {
         Ok(None)
     }
 
-    /// Living events cannot spill. A file can be run again with more memory, but a stream would lose what is held.
-    fn make_room(&mut self, out: &mut Outbox) -> Result<()> {
-        const MESSAGE: &str = "the living events that may yet win do not fit in memory_limit; raise it, or use fewer groups or shorter lifetimes";
-        if self.alive_bytes + self.groups.footprint() <= self.budget {
-            return self.write_run(Nanos::MAX, 0, &mut out.counts);
-        } else if !self.settings.is_live {
+    /// One group's living events cannot spill. A file can be run again with more memory, but a stream would lose what is held.
+    fn complain(&self, out: &mut Outbox) -> Result<()> {
+        const MESSAGE: &str = "the living events of a group that may yet win do not fit in half of memory_limit; raise it, or use a lower k or shorter lifetimes";
+        if !self.settings.is_live {
             return Err(Error::Failed(format!("{}: {MESSAGE}", out.counts.name)));
         }
         out.warn("budget", || MESSAGE.to_owned());
@@ -201,8 +182,8 @@ impl Machine for SnapshotTopK {
             if let Some(merge) = self.sweep.take() {
                 self.sweep = self.sweep(merge, out)?;
             } else if self.due().is_some_and(|due| due <= mark) {
-                self.write_run(mark, self.budget / 8, &mut out.counts)?;
-                self.sweep = Some(self.runs.merge(mark, self.budget / 4, &mut out.counts)?);
+                self.write_run(mark, self.budget / 16, &mut out.counts)?;
+                self.sweep = Some(self.runs.merge(mark, self.budget / 8, &mut out.counts)?);
             } else if let Some(index) = self.feed.next_good(&self.batch, out)? {
                 self.place(index, out)?;
             } else if self.feed.is_done() {
@@ -224,11 +205,10 @@ impl Machine for SnapshotTopK {
     }
 
     fn measure(&self, counts: &mut Counts) {
-        counts.held_events =
-            (self.edges.len() + self.groups.ids().map(|id| self.groups[id].len()).sum::<usize>()) as u64;
-        counts.held_bytes = (self.edge_bytes + self.alive_bytes + self.groups.footprint()) as u64;
-        counts.groups = self.groups.len() as u64;
+        (counts.held_events, counts.held_bytes) = (self.edges.len() as u64, self.edge_bytes as u64);
         self.runs.measure(counts);
+        self.living.measure(counts);
+        counts.output_time = self.watermark.last_left();
     }
 
     fn save(&mut self, out: &mut dyn Write) -> Result<()> {
@@ -238,15 +218,9 @@ impl Machine for SnapshotTopK {
             for Reverse(edge) in &self.edges {
                 put_entry(0, &[], Entry { key: &edge.key, arrival: 0, event: edge.event() }, out)?;
             }
-            out.put_option(None)?;
-            out.put_len(self.groups.len())?;
-            self.groups.ids().try_for_each(|id| {
-                out.put_bytes(self.groups.name(id))?;
-                out.put_i128(self.groups[id].since)?;
-                self.groups[id].entries().try_for_each(|(end, entry)| put_entry(end, &[], entry, out))?;
-                out.put_option(None)
-            })
+            out.put_option(None)
         })?;
+        self.living.save(out)?;
         self.runs.save(out)
     }
 
@@ -257,15 +231,9 @@ impl Machine for SnapshotTopK {
             self.arrivals = input.get_u64()?;
             get_entries(input, |_, _, Entry { key, event, .. }| {
                 self.queue(Edge { key: key.into(), body: event.bytes.into(), origin: event.origin.0 });
-            })?;
-            for _ in 0..input.get_u64()? {
-                let (name, mut alive) = (input.get_bytes()?, Alive::new(input.get_time()?));
-                get_entries(input, |end, _, entry| alive.insert(entry, end, self.settings.cut))?;
-                self.alive_bytes += alive.footprint();
-                self.groups.insert(&name, alive);
-            }
-            Ok(())
+            })
         })?;
+        self.living.load(input)?;
         self.runs = Runs::load(&self.settings.disk, input)?;
         Ok(())
     }

@@ -93,7 +93,7 @@ impl TopK {
                 continue;
             }
             let owner = || group::of_group(self.extracted.groups.get(index));
-            out.late(event, owner, || self.watermark.explain_late(time));
+            out.late(event, self.watermark.lateness(time), owner, || self.watermark.explain_late(time));
             if self.settings.reopens {
                 let reopened =
                     self.reopened.get_or_insert_with(|| Reopened::new(&self.settings, self.budget, self.now.waited));
@@ -164,6 +164,7 @@ impl Machine for TopK {
     }
 
     fn measure(&self, counts: &mut Counts) {
+        counts.output_time = self.watermark.last_left();
         self.ranking.measure(counts);
         self.reopened.iter().for_each(|reopened| reopened.ranking.measure(counts));
     }

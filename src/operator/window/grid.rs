@@ -13,7 +13,7 @@ const DAY: Nanos = DAY_SECONDS as Nanos * SECOND;
 #[derive(Clone, Debug)]
 pub(crate) struct Grid {
     pub size: Nanos,
-    hop: Nanos,
+    pub hop: Nanos,
     /// Set for windows of whole days that start at a zone's midnight. Such a day may have 23 or 25 hours.
     zone: Option<TimeZone>,
 }

@@ -125,12 +125,22 @@ impl Watermark {
     /// Windows that end by this take no more events.
     #[inline]
     pub fn closed(&self) -> Nanos {
-        if self.timing.is_strict() { self.mark } else { self.left }
+        if self.timing.is_strict() { self.mark.max(self.left) } else { self.left }
     }
 
     #[inline]
     pub fn note_left(&mut self, end: Nanos) {
         self.left = self.left.max(end);
+    }
+
+    /// The end of the last window that has left, if one has.
+    pub fn last_left(&self) -> Option<Nanos> {
+        Some(self.left).filter(|left| *left > DAWN)
+    }
+
+    /// How far a late event's time lies before the windows that are open.
+    pub fn lateness(&self, time: Nanos) -> Option<Duration> {
+        Some(duration(self.closed() - time))
     }
 
     /// Finds an event's `slot` on the grid, and observes it. False if it is late.

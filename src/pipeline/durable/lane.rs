@@ -7,9 +7,10 @@ use std::time::{Duration, Instant};
 
 use tokio::sync::{OwnedSemaphorePermit, mpsc, oneshot};
 
+use super::ages::Ages;
 use super::clock::WaitingClock;
 use super::intake::{Arrival, Gate, Retry, Sender};
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::event::Batch;
 use crate::pipeline::Stop;
 use crate::pipeline::journal::{Fingerprint, Journal, Step, is_disk_full};
@@ -41,6 +42,7 @@ pub(super) struct Lane {
     no_checkpoint_before: Instant,
     is_blocked: bool,
     blockage: Paced,
+    ages: Ages,
 }
 
 /// A request, and how to answer it.
@@ -50,7 +52,7 @@ impl Lane {
     pub fn new(journal: Journal, max_backlog: u64, gate: Arc<Gate>, meters: Arc<Meters>) -> Lane {
         let now = Instant::now();
         let clock = WaitingClock::after_stop(Duration::ZERO, now);
-        Lane {
+        let mut lane = Lane {
             journal,
             clock,
             max_backlog,
@@ -62,7 +64,11 @@ impl Lane {
             no_checkpoint_before: now,
             is_blocked: false,
             blockage: Paced::default(),
-        }
+            ages: Ages::default(),
+        };
+        // The series exist while a long log is replayed.
+        lane.publish();
+        lane
     }
 
     /// The first recovery. Says whether it succeeded; if not, the disk is full and it can be tried again after a pause.
@@ -250,12 +256,14 @@ impl Lane {
         self.journal.deadline().filter(|_| self.can_write())
     }
 
-    fn publish(&self) {
+    fn publish(&mut self) {
+        let backlog = self.journal.backlog();
         self.meters.set_transforms(self.journal.counts().to_vec());
         self.meters.set_journal(JournalGauges {
             bytes: self.journal.size(),
-            backlog: self.journal.backlog(),
+            backlog,
             is_accepting: self.gate.obstacle().is_none(),
+            waiting_since: self.ages.oldest(&backlog, tokio::time::Instant::now()),
         });
     }
 
@@ -273,11 +281,12 @@ impl Lane {
     pub fn close(mut self, has_answered: bool, was_to_drain: bool) -> Result<()> {
         let left =
             self.journal.backlog().events + self.journal.counts().iter().map(|counts| counts.held_events).sum::<u64>();
+        let mut outcome = Ok(());
         if left > 0 && was_to_drain {
-            tracing::warn!(
-                "{left} events were not delivered within `shutdown_timeout`; they are in {}, for a next start on this disk",
+            outcome = Err(Error::Failed(format!(
+                "the drain left {left} events; they are in {}, for a next start on this disk",
                 self.journal.place()
-            );
+            )));
         } else if left > 0 {
             tracing::info!("{left} events wait in {} for the next start", self.journal.place());
         }
@@ -288,8 +297,8 @@ impl Lane {
         }
         match self.journal.close(waited) {
             // The log holds it all.
-            Err(error) if is_disk_full(&error) => Ok(()),
-            closed => closed,
+            Err(error) if is_disk_full(&error) => outcome,
+            closed => closed.and(outcome),
         }
     }
 }

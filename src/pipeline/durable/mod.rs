@@ -3,6 +3,7 @@
 //! A source feeds one or more independent lanes. Each has a journal, a chain of transforms and a thread to run them,
 //! and a thread for each sink.
 
+mod ages;
 mod clock;
 mod crew;
 mod data_dir;
@@ -19,7 +20,7 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use tokio::sync::{oneshot, watch};
-use tokio::time::{Instant, sleep, timeout, timeout_at};
+use tokio::time::{Instant, sleep, timeout};
 use tracing::{Instrument, Span};
 
 pub(crate) use data_dir::{DataDir, LaneId};
@@ -27,7 +28,7 @@ pub(crate) use intake::{Intake, Presence, Retry, Stopped};
 
 use super::Stop;
 use super::delivery::{ConfirmingSink, Courier, Delivery};
-use super::journal::undeliverable::Keeper;
+use super::journal::undeliverable::{self, Keeper};
 use super::journal::{Build, Disk, Journal, Plan, SinkId};
 use super::metrics::Meters;
 use crate::config::{Durability, OnShutdown};
@@ -37,6 +38,7 @@ use crate::operator::Port;
 use crew::{Crew, Failure};
 use intake::Gate;
 use lane::{FULL_DISK_PAUSE, Lane};
+use sender::LastCall;
 
 /// Memory for input that is not yet journaled, and for output that is not yet confirmed. Lanes share them.
 const QUEUE_MEMORY: usize = 32 << 20;
@@ -70,14 +72,14 @@ pub(crate) struct LaneParts {
 }
 
 /// How a run ends, known once its source has.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Default)]
 struct Ending {
-    deadline: Instant,
     drains: bool,
     has_answered: bool,
 }
 
-/// Runs until `stop`, or a failure. `transforms` is the text that `build` takes.
+/// Runs until `stop`, or a failure. `transforms` is the text that `build` takes. If `reload` was requested before `stop`,
+/// another run follows at once, so nothing is drained.
 pub(crate) async fn run(
     source: Box<dyn DurableSource>,
     lanes: Vec<LaneParts>,
@@ -85,6 +87,7 @@ pub(crate) async fn run(
     transforms: String,
     build: Build,
     stop: Stop,
+    reload: Stop,
 ) -> Result<()> {
     let failure = Failure::new(stop.clone());
     let (crew, lanes_stop, ending) = (Crew::new(failure.clone()), Stop::default(), Arc::new(OnceLock::new()));
@@ -106,6 +109,7 @@ pub(crate) async fn run(
             plan: plan.clone(),
             max_backlog,
             queue_size,
+            shutdown_timeout: settings.shutdown_timeout,
             failure: failure.clone(),
             stop: lanes_stop.clone(),
             ending: ending.clone(),
@@ -130,7 +134,6 @@ pub(crate) async fn run(
         ended = &mut serving => Some(ended),
         () = stop.requested() => None,
     };
-    let deadline = Instant::now() + settings.shutdown_timeout;
     let ended = match ended_first {
         None => timeout(LAST_ANSWERS.min(settings.shutdown_timeout / 4), serving).await.ok(),
         ended => ended,
@@ -140,8 +143,7 @@ pub(crate) async fn run(
     // After a failure the process is likely to be started again, and a drain would cost the order.
     let outcome = failure.take();
     ending.get_or_init(|| Ending {
-        deadline,
-        drains: settings.on_shutdown == OnShutdown::Drain && outcome.is_ok(),
+        drains: settings.on_shutdown == OnShutdown::Drain && outcome.is_ok() && !reload.is_requested(),
         has_answered,
     });
     lanes_stop.request();
@@ -154,6 +156,7 @@ struct Life {
     plan: Plan,
     max_backlog: u64,
     queue_size: usize,
+    shutdown_timeout: Duration,
     failure: Failure,
     stop: Stop,
     ending: Arc<OnceLock<Ending>>,
@@ -179,12 +182,14 @@ impl Life {
         let gate = Arc::new(Gate::default());
         let mut lane = Lane::new(journal, self.max_backlog, gate.clone(), meters.clone());
         let mut has_started = lane.start().await?;
+        meters.kept_before.add(undeliverable::count(&*disk));
 
         // These start even on a full disk, since what they deliver frees space.
-        let (senders, last_call) = (Crew::new(self.failure), watch::Sender::new(None));
+        let (senders, last_call, abandon) = (Crew::new(self.failure), watch::Sender::new(None), Stop::default());
         for ((flow, id, sink), feed) in sinks.into_iter().zip(feeds) {
             let courier = Courier::new(sink, id.name.clone(), Some(Keeper::new(disk.clone(), id)), flow);
-            senders.spawn("sink", sender::send(feed, courier, last_call.subscribe()).in_current_span());
+            senders
+                .spawn("sink", sender::send(feed, courier, last_call.subscribe(), abandon.clone()).in_current_span());
         }
         let ran = async {
             while !has_started {
@@ -201,25 +206,20 @@ impl Life {
         let mut outcome = ran.await;
         meters.set_up(false);
 
-        let ending = self.ending.get().copied().unwrap_or(Ending {
-            deadline: Instant::now() + LAST_REQUESTS,
-            drains: false,
-            has_answered: false,
-        });
+        let ending = self.ending.get().copied().unwrap_or_default();
         if ending.drains && outcome.is_ok() {
             outcome = lane.drain().await;
         }
-        last_call.send_replace(Some(if ending.drains {
-            ending.deadline
-        } else {
-            ending.deadline.min(Instant::now() + LAST_REQUESTS)
-        }));
-        if timeout_at(ending.deadline, senders.finished()).await.is_err() {
-            tracing::warn!(
-                "{}: a sink had not answered by `shutdown_timeout`; the next start sends that request again",
+        let call = if ending.drains { LastCall::UntilEmpty } else { LastCall::Until(Instant::now() + LAST_REQUESTS) };
+        last_call.send_replace(Some(call));
+        tokio::select! {
+            () = senders.finished() => {}
+            () = meters.stalled(self.shutdown_timeout) => tracing::warn!(
+                "{}: a sink has taken nothing for `shutdown_timeout`; if it has a request, that is sent again",
                 lane.journal.place()
-            );
+            ),
         }
+        abandon.request();
         outcome?;
         lane.close(ending.has_answered, ending.drains)
     }

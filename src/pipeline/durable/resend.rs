@@ -17,15 +17,17 @@ pub(crate) async fn send(disk: &Arc<dyn Disk>, outlets: Vec<Outlet>, flow: &Arc<
         (id.clone(), Courier::new(sink, id.name.clone(), Some(Keeper::new(disk.clone(), id)), flow.clone()))
     };
     let mut couriers: Vec<_> = outlets.into_iter().map(courier).collect();
+    let mut stranded = Ok(());
     for name in undeliverable::list(&**disk)? {
         let mut kept = Kept::open(&**disk, &name)?;
         let same_output = couriers.iter_mut().filter(|(id, _)| id.port == kept.sink.port);
-        let Some((_, courier)) = same_output.min_by_key(|(id, _)| *id != kept.sink) else {
+        let Some((_, courier)) = same_output.min_by_key(|(id, _)| !undeliverable::is_of(&name, id)) else {
             let output = kept.sink.port.name();
-            return Err(Error::Failed(format!(
+            stranded = Err(Error::Failed(format!(
                 "{} holds events of the {output} output; add a [[sinks]] table with input = \"{output}\"",
                 disk.place(&name)
             )));
+            continue;
         };
         while let Some(batch) = kept.next_batch()? {
             let mut done = 0;
@@ -36,7 +38,7 @@ pub(crate) async fn send(disk: &Arc<dyn Disk>, outlets: Vec<Outlet>, flow: &Arc<
         }
         journal::remove(&**disk, &name)?;
     }
-    Ok(())
+    stranded
 }
 
 /// The lanes that have undeliverable events.

@@ -5,28 +5,45 @@ use tokio::time::{Instant, sleep, sleep_until};
 
 use super::lane::FULL_DISK_PAUSE;
 use crate::error::Result;
+use crate::pipeline::Stop;
 use crate::pipeline::delivery::Courier;
 use crate::pipeline::journal::{Feed, is_disk_full};
 
-/// Set once nothing more will enter the outbox: the time after which no request is begun.
-pub(super) type LastCall = watch::Receiver<Option<Instant>>;
+/// Set once nothing more will enter the outbox.
+#[derive(Clone, Copy)]
+pub(super) enum LastCall {
+    /// No request is begun after this.
+    Until(Instant),
+    UntilEmpty,
+}
 
-pub(super) async fn send(mut feed: Feed, mut courier: Courier, mut last_call: LastCall) -> Result<()> {
+/// Once `abandon` is requested, it touches the journal no more: the next run may have it open.
+pub(super) async fn send(
+    mut feed: Feed,
+    mut courier: Courier,
+    mut last_call: watch::Receiver<Option<LastCall>>,
+    abandon: Stop,
+) -> Result<()> {
     loop {
-        let until = *last_call.borrow_and_update();
-        if until.is_some_and(|until| until <= Instant::now()) {
+        let call = *last_call.borrow_and_update();
+        if matches!(call, Some(LastCall::Until(until)) if until <= Instant::now()) {
             return Ok(());
         }
         if !feed.load(courier.capacity())? {
             tokio::select! {
-                () = feed.more(), if until.is_none() => continue,
-                Ok(()) = last_call.changed(), if until.is_none() => continue,
+                () = feed.more(), if call.is_none() => continue,
+                Ok(()) = last_call.changed(), if call.is_none() => continue,
                 else => return Ok(()),
             }
         }
-        let count = courier.carry(feed.events(), passed(&mut last_call)).await?;
+        let count = tokio::select! {
+            biased;
+            () = abandon.requested() => return Ok(()),
+            count = courier.carry(feed.events(), passed(&mut last_call)) => count?,
+        };
         // Sending more before this is on disk would let a crash repeat more than one request.
         while count > 0
+            && !abandon.is_requested()
             && let Err(error) = feed.confirm(count)
         {
             if !is_disk_full(&error) {
@@ -37,10 +54,10 @@ pub(super) async fn send(mut feed: Feed, mut courier: Courier, mut last_call: La
     }
 }
 
-async fn passed(last_call: &mut LastCall) {
-    let until = last_call.wait_for(Option::is_some).await.ok().and_then(|until| *until);
-    match until {
-        Some(until) => sleep_until(until).await,
-        None => std::future::pending().await,
+async fn passed(last_call: &mut watch::Receiver<Option<LastCall>>) {
+    let call = last_call.wait_for(Option::is_some).await.ok().and_then(|call| *call);
+    match call {
+        Some(LastCall::Until(until)) => sleep_until(until).await,
+        _ => std::future::pending().await,
     }
 }

@@ -14,7 +14,7 @@ use crate::transform::Transform;
 
 #[derive(Default)]
 pub(super) struct Checkpoint {
-    /// The release of streamsort that wrote it. Only the same one is sure to replay the log exactly.
+    /// The build of streamsort that wrote it. Only the same one is sure to replay the log exactly.
     pub version: String,
     /// The configuration of the transforms.
     pub transforms: String,

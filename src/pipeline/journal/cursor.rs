@@ -30,9 +30,18 @@ pub(super) struct Cursor {
     count: u64,
 }
 
+/// The cursor of a sink that is configured no more, and that no new sink has replaced.
+pub(super) struct Orphan {
+    pub port: Port,
+    /// The [`SinkId::tag`] of that sink.
+    pub tag: String,
+    pub cursor: Cursor,
+}
+
 impl Cursor {
-    /// The cursor of each of `sinks`. A new sink starts at what the slowest earlier sink of its output had not confirmed.
-    pub fn open_all(disk: &dyn Disk, sinks: &[SinkId]) -> Result<Vec<Cursor>> {
+    /// The cursor of each of `sinks`, and those that are left over. A new sink starts at what the slowest earlier sink of its
+    /// output had not confirmed, and so replaces any that are gone.
+    pub fn open_all(disk: &dyn Disk, sinks: &[SinkId]) -> Result<(Vec<Cursor>, Vec<Orphan>)> {
         let names = disk::list(disk)?;
         let mut found = Vec::new();
         let mut slowest = [None::<u64>; PORTS.len()];
@@ -40,22 +49,29 @@ impl Cursor {
             for name in names.iter().filter(|name| name.starts_with(&format!("{PREFIX}{}-", port.name()))) {
                 let cursor = Cursor::open(disk, name)?;
                 slowest[port as usize] = Some(cursor.count.min(slowest[port as usize].unwrap_or(u64::MAX)));
-                found.push((name, cursor));
+                found.push(Orphan { port, tag: name[PREFIX.len()..].to_owned(), cursor });
             }
         }
-        let mut cursors = Vec::new();
+        let (mut cursors, mut has_new_sink) = (Vec::new(), [false; PORTS.len()]);
         for sink in sinks {
-            let name = format!("{PREFIX}{}", sink.tag());
-            cursors.push(match found.iter().position(|(found, _)| **found == name) {
-                Some(index) => found.swap_remove(index).1,
-                None => Cursor::create(disk, &name, slowest[sink.port as usize].unwrap_or(0))?,
+            let (tag, port) = (sink.tag(), sink.port as usize);
+            cursors.push(match found.iter().position(|found| found.tag == tag) {
+                Some(index) => found.swap_remove(index).cursor,
+                None => {
+                    has_new_sink[port] = true;
+                    Cursor::create(disk, &format!("{PREFIX}{tag}"), slowest[port].unwrap_or(0))?
+                }
             });
         }
-        if !found.is_empty() {
-            found.iter().try_for_each(|(name, _)| disk::remove(disk, name))?;
-            disk::sync(disk)?;
+        for replaced in found.extract_if(.., |found| has_new_sink[found.port as usize]) {
+            Cursor::remove(disk, &replaced.tag)?;
         }
-        Ok(cursors)
+        Ok((cursors, found))
+    }
+
+    pub fn remove(disk: &dyn Disk, tag: &str) -> Result<()> {
+        disk::remove(disk, &format!("{PREFIX}{tag}"))?;
+        disk::sync(disk)
     }
 
     fn create(disk: &dyn Disk, name: &str, count: u64) -> Result<Cursor> {

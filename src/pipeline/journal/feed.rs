@@ -7,13 +7,14 @@ use tokio::sync::watch;
 
 use super::cursor::Cursor;
 use super::outbox::{Outbox, Parcel};
+use super::undeliverable::Keeper;
 use crate::error::Result;
-use crate::event::Event;
+use crate::event::{Batch, Event};
 use crate::operator::Port;
 
 pub(crate) struct Feed {
     outbox: Arc<Outbox>,
-    port: Port,
+    pub(super) port: Port,
     /// This sink's index among those of its output.
     index: usize,
     cursor: Cursor,
@@ -71,5 +72,23 @@ impl Feed {
         self.cursor.set(until)?;
         while self.loaded.pop_front_if(|parcel| parcel.end <= until).is_some() {}
         self.outbox.confirm(self.port, self.index, until)
+    }
+
+    /// Keeps all that waits as undeliverable. Gives how many events that was.
+    pub(super) fn set_aside(&mut self, keeper: &mut Keeper) -> Result<usize> {
+        const AT_ONCE: usize = 4 << 20;
+        let mut total = 0;
+        while self.load(AT_ONCE)? {
+            let events: Batch = self.events().collect();
+            keeper.keep(&events)?;
+            self.confirm(events.len())?;
+            total += events.len();
+        }
+        Ok(total)
+    }
+
+    /// Takes this sink out of the outbox. It must be the last of its output.
+    pub(super) fn retire(self) -> Result<()> {
+        self.outbox.retire(self.port, self.index)
     }
 }

@@ -147,6 +147,17 @@ impl FrameFile {
         self.sync()
     }
 
+    /// Copies all from `offset` on to a file of its own, as it is. Gives that file's place.
+    pub fn copy_end(&self, disk: &dyn Disk, offset: u64) -> Result<String> {
+        let name = format!("torn-{:016x}", self.salt ^ offset ^ self.size.rotate_left(32));
+        let copy = || {
+            let (file, mut end) = (disk.create(&name)?, vec![0; (self.size - offset) as usize]);
+            self.file.read(&mut end, offset)?;
+            file.write(&end, 0).and_then(|()| file.sync()).and_then(|()| disk.sync())
+        };
+        copy().map(|()| disk.place(&name)).map_err(Error::io(format!("write {}", disk.place(&name))))
+    }
+
     /// Reads the frame at `offset` into `payload` and gives its end, or nothing if no sound frame is there.
     pub fn read(&self, offset: u64, payload: &mut Vec<u8>) -> Result<Option<u64>> {
         let Some((end, checksum)) = self.header(offset)?.filter(|(end, _)| *end <= self.size) else { return Ok(None) };

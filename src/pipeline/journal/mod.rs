@@ -7,6 +7,8 @@ mod disk;
 mod feed;
 mod file;
 mod outbox;
+mod quarantine;
+mod recovery;
 mod section;
 mod step;
 #[cfg(any(test, streamsort_fuzzing))]
@@ -29,13 +31,14 @@ pub(crate) use unanswered::{Fate, Fingerprint, Promise, Unanswered};
 
 use crate::error::{Error, Result};
 use crate::event::Batch;
-use crate::now::{Nanos, Now};
+use crate::now::Now;
 use crate::operator::{Counts, Port};
-use crate::transform::{Output, Transform};
+use crate::transform::{Chain, Output, Transform};
 use checkpoint::Checkpoint;
-use cursor::Cursor;
-use file::{FrameFile, UNFINISHED};
+use file::FrameFile;
 use outbox::Outbox;
+use quarantine::Quarantine;
+use step::Then;
 
 const JOURNAL: &str = "journal";
 const PORTS: [Port; 3] = Port::ALL;
@@ -43,7 +46,7 @@ const PORTS: [Port; 3] = Port::ALL;
 const SPARE_ROOM: u64 = 256 << 10;
 
 /// Builds empty transforms from their configuration, which may be that of an earlier start.
-pub(crate) type Build = Arc<dyn Fn(&str) -> Result<Box<dyn Transform>> + Send + Sync>;
+pub(crate) type Build = Arc<dyn Fn(&str) -> Result<Chain> + Send + Sync>;
 
 #[derive(Clone)]
 pub(crate) struct Plan {
@@ -65,15 +68,18 @@ pub(crate) struct Plan {
 /// - After a checkpoint, the transforms go on from what was written, not from what they had in memory.
 /// - After any failure but that of a commit, the state in memory is *stale*, and nothing happens until it has been recovered.
 ///   That is also how a full disk is waited out.
-/// - A log that another release wrote is not trusted: all that it gives is sent.
+/// - A log that another build wrote is not trusted: all that it gives is sent.
 pub(crate) struct Journal {
     disk: Arc<dyn Disk>,
     plan: Plan,
     file: FrameFile,
-    chain: Box<dyn Transform>,
+    chain: Chain,
     /// The configuration of `chain`.
     transforms: String,
     emitter: Emitter,
+    /// The tags and feeds of sinks that were removed, until what waited for them is kept as undeliverable.
+    orphans: Vec<(String, Feed)>,
+    quarantine: Quarantine,
     waited: Duration,
     position: Option<Vec<u8>>,
     pub unanswered: Unanswered,
@@ -89,143 +95,6 @@ pub(crate) struct Journal {
 }
 
 impl Journal {
-    /// Opens or creates a journal, which is stale until [`Journal::recover`]. Gives a feed for each sink; every output needs one.
-    pub fn open(disk: Arc<dyn Disk>, plan: Plan, sinks: &[SinkId]) -> Result<(Journal, Vec<Feed>)> {
-        let mut chain = (plan.build)(&plan.transforms)?;
-        if !chain.can_snapshot() {
-            return Err(Error::Failed(format!(
-                "{} cannot save its state, so it cannot run with a journal",
-                chain.name()
-            )));
-        }
-        let (drafts, names): (Vec<_>, Vec<_>) =
-            disk::list(&*disk)?.into_iter().partition(|name| name.ends_with(UNFINISHED));
-        drafts.iter().try_for_each(|name| disk::remove(&*disk, name))?;
-        // A process that was killed may have left new names in the cache alone.
-        disk::sync(&*disk)?;
-        if !names.iter().any(|name| name == JOURNAL) {
-            if names.iter().any(|name| name.starts_with(cursor::PREFIX)) {
-                return Err(file::damaged(&disk.place(JOURNAL), "it is missing"));
-            }
-            let empty = Checkpoint {
-                version: plan.version.to_owned(),
-                transforms: plan.transforms.clone(),
-                ..Checkpoint::default()
-            };
-            empty.write(&*disk, &mut *chain)?;
-        }
-        let file = FrameFile::open(&*disk, JOURNAL)?;
-        let (checkpoint, _) = Checkpoint::read(&file)?;
-        let mut cursors = Cursor::open_all(&*disk, sinks)?;
-        for (sink, cursor) in sinks.iter().zip(&mut cursors) {
-            let trusted = checkpoint.outputs[sink.port as usize].next;
-            if checkpoint.version != plan.version && cursor.count() > trusted {
-                let (name, count, version) = (&sink.name, cursor.count() - trusted, &checkpoint.version);
-                tracing::warn!("streamsort {version} did not stop cleanly, so {name} may get {count} events again");
-                cursor.set(trusted)?;
-            }
-        }
-        let confirmed: Vec<_> = sinks.iter().zip(&cursors).map(|(sink, cursor)| (sink.port, cursor.count())).collect();
-        let outbox = Arc::new(Outbox::open(disk.clone(), plan.outbox_memory, checkpoint.outputs, &confirmed)?);
-        let feeds = sinks.iter().zip(cursors).enumerate().map(|(index, (sink, cursor))| {
-            Feed::new(
-                outbox.clone(),
-                sink.port,
-                sinks[..index].iter().filter(|other| other.port == sink.port).count(),
-                cursor,
-            )
-        });
-        let feeds = feeds.collect();
-        let journal = Journal {
-            disk,
-            plan,
-            file,
-            chain,
-            transforms: checkpoint.transforms,
-            emitter: Emitter { outbox, next: Default::default() },
-            waited: Duration::ZERO,
-            position: None,
-            unanswered: Unanswered::default(),
-            settled: Vec::new(),
-            has_recovered: false,
-            is_stale: true,
-            is_drained: false,
-            counts: Vec::new(),
-            checkpoint_size: 0,
-            checkpoint_state_size: 0,
-        };
-        Ok((journal, feeds))
-    }
-
-    /// Rebuilds the state from the disk. If the transforms have changed, drains the stored ones and starts the new ones.
-    pub async fn recover(&mut self, wall: Nanos) -> Result<()> {
-        self.is_stale = true;
-        let is_own_version = self.replay().await?;
-        let next = self.emitter.outbox.catch_up();
-        let lost_steps = std::mem::replace(&mut self.emitter.next, next) != next;
-        if lost_steps {
-            tracing::warn!(
-                "{} ends before events that a sink has confirmed; was it cut, or restored from a copy?",
-                self.file.place()
-            );
-        }
-        if lost_steps || !is_own_version || self.is_drained {
-            self.checkpoint()?;
-        }
-        if self.transforms != self.plan.transforms {
-            let held: u64 = self.counts.iter().map(|counts| counts.held_events).sum();
-            tracing::info!(
-                "the transforms have changed: the old ones release what they hold ({held} events), and the new ones start empty"
-            );
-            self.drain(Now { wall, waited: self.waited }).await?;
-            self.checkpoint()?;
-        }
-        self.is_stale = false;
-        Ok(())
-    }
-
-    /// Says whether this release wrote the log.
-    async fn replay(&mut self) -> Result<bool> {
-        self.file = FrameFile::open(&*self.disk, JOURNAL)?;
-        // Nothing may leave before its causes are synced, and a killed process may have written without syncing.
-        self.file.sync()?;
-        disk::sync(&*self.disk)?;
-        let (checkpoint, snapshot) = Checkpoint::read(&self.file)?;
-        self.chain = (self.plan.build)(&checkpoint.transforms).map_err(|error| {
-            Error::Failed(format!(
-                "the transforms stored in {} cannot be built; drain them with the streamsort that wrote them: {error}",
-                self.file.place()
-            ))
-        })?;
-        self.restore(snapshot)?;
-        self.emitter.next = checkpoint.outputs.map(|output| output.next);
-        (self.transforms, self.waited, self.position) = (checkpoint.transforms, checkpoint.waited, checkpoint.position);
-        self.is_drained = false;
-        let mut unanswered = Unanswered::default();
-        unanswered.replay(&checkpoint.unanswered, &[], self.waited);
-        let (mut offset, mut payload) = (self.checkpoint_size, Vec::new());
-        while let Some(end) = self.file.read_committed(offset, &mut payload)? {
-            let step = Step::get(&mut &payload[..])
-                .map_err(|error| self.file.damaged(format_args!("at byte {offset}, {error}")))?;
-            unanswered.replay(&step.requests, &step.settled, step.now.waited);
-            self.apply(step).await?;
-            offset = end;
-        }
-        if offset < self.file.size() {
-            tracing::warn!(
-                "{}: cut off a torn end of {} bytes, which a crash left before they were acknowledged",
-                self.file.place(),
-                self.file.size() - offset
-            );
-            self.file.cut(offset)?;
-        }
-        // Later on, this process knows better than the log who is still waiting for an answer.
-        if !std::mem::replace(&mut self.has_recovered, true) {
-            self.unanswered = unanswered;
-        }
-        Ok(checkpoint.version == self.plan.version)
-    }
-
     fn restore(&mut self, snapshot: u64) -> Result<()> {
         ((), self.checkpoint_size) = section::read(&self.file, snapshot, |from| self.chain.restore(from))?;
         self.counts = self.chain.counts();
@@ -257,9 +126,19 @@ impl Journal {
         if step.wakes {
             self.chain.wake(step.now, &mut self.emitter).await?;
         }
-        if step.drains {
-            self.chain.finish(step.now, &mut self.emitter).await?;
-            self.is_drained = true;
+        match step.then {
+            Then::GoOn => {}
+            Then::Drain => {
+                self.chain.finish(step.now, &mut self.emitter).await?;
+                self.is_drained = true;
+            }
+            Then::HandOver(transforms) => {
+                let (next, disk) = ((self.plan.build)(&transforms)?, &*self.disk);
+                self.chain
+                    .hand_over(next, step.now, &mut self.emitter, &mut |from, to| transfer(disk, from, to))
+                    .await?;
+                self.transforms = transforms;
+            }
         }
         self.counts = self.chain.counts();
         self.emitter.outbox.ring();
@@ -269,7 +148,7 @@ impl Journal {
 
     /// Lets all that is held leave. No step may follow before a checkpoint.
     pub async fn drain(&mut self, now: Now) -> Result<()> {
-        let mut step = Step { drains: true, ..Step::at(now) };
+        let mut step = Step { then: Then::Drain, ..Step::at(now) };
         self.commit(&mut step)?;
         self.apply(step).await
     }
@@ -307,7 +186,7 @@ impl Journal {
             outputs: self.emitter.outbox.stored(),
         };
         let snapshot;
-        (self.file, snapshot) = checkpoint.write(&*self.disk, &mut *self.chain)?;
+        (self.file, snapshot) = checkpoint.write(&*self.disk, &mut self.chain)?;
         self.settled.clear();
         Ok(snapshot)
     }
@@ -378,6 +257,14 @@ impl Journal {
     pub fn place(&self) -> &str {
         self.file.place()
     }
+}
+
+/// Takes a transform's state to its heir, through a file that the next start would remove.
+fn transfer(disk: &dyn Disk, from: &mut dyn Transform, to: &mut dyn Transform) -> Result<()> {
+    let name = format!("state{}", file::UNFINISHED);
+    let file = FrameFile::create(disk, &name, |file| section::write(file, |out| from.snapshot(out)))?;
+    let restored = section::read(&file, file::FIRST_FRAME, |state| to.restore(state));
+    restored.and(disk::remove(disk, &name))
 }
 
 /// Numbers what the transforms give, and puts it in the outbox.

@@ -131,6 +131,8 @@ pub(crate) struct Backlog {
     pub filed_bytes: u64,
     /// What the rest takes in memory, which is more than it would in a checkpoint.
     pub memory: u64,
+    /// For each output, the numbers of the events that wait: the first, and the one after the last.
+    pub spans: [(u64, u64); PORTS.len()],
 }
 
 pub(super) struct Outbox {
@@ -281,10 +283,20 @@ impl Outbox {
 
     /// Notes that the sink with this index among its output's has durably confirmed `count` events, and frees what no sink needs.
     pub fn confirm(&self, port: Port, sink: usize, count: u64) -> Result<()> {
+        self.lock()[port as usize].confirmed[sink] = count;
+        self.free(port)
+    }
+
+    /// Forgets the sinks of an output from this index on.
+    pub fn retire(&self, port: Port, sink: usize) -> Result<()> {
+        self.lock()[port as usize].confirmed.truncate(sink);
+        self.free(port)
+    }
+
+    fn free(&self, port: Port) -> Result<()> {
         let mut done = Vec::new();
         {
             let queue = &mut self.lock()[port as usize];
-            queue.confirmed[sink] = count;
             let confirmed = queue.confirmed_by_all();
             while let Some(parcel) = queue.parcels.pop_front_if(|parcel| parcel.end <= confirmed) {
                 queue.subtract(&parcel);
@@ -316,6 +328,7 @@ impl Outbox {
             queues.iter().map(|queue| queue.next.saturating_sub(queue.confirmed_by_all())).fold(0, u64::saturating_add);
         Backlog {
             events,
+            spans: queues.each_ref().map(|queue| (queue.confirmed_by_all(), queue.next)),
             bytes: queues.iter().map(|queue| queue.bytes).sum(),
             memory: queues.iter().map(|queue| queue.memory as u64).sum(),
             filed_bytes: queues.iter().map(|queue| queue.filed_bytes).sum(),

@@ -8,7 +8,7 @@ use super::unanswered::Fingerprint;
 use crate::error::{Error, Result};
 use crate::event::Batch;
 use crate::now::Now;
-use crate::state::{Get, Put};
+use crate::state::{Get, Put, damaged};
 
 #[derive(Default)]
 pub(crate) struct Step {
@@ -22,8 +22,18 @@ pub(crate) struct Step {
     pub position: Option<Vec<u8>>,
     /// Whether the transforms are woken after the batches.
     pub wakes: bool,
-    /// Whether all that is held then leaves. A checkpoint with empty transforms comes next.
-    pub(super) drains: bool,
+    pub(super) then: Then,
+}
+
+/// What becomes of the transforms at the end of a step.
+#[derive(Default)]
+pub(super) enum Then {
+    #[default]
+    GoOn,
+    /// All that is held leaves. A checkpoint with empty transforms comes next.
+    Drain,
+    /// They give way to the transforms with this configuration.
+    HandOver(String),
 }
 
 impl Step {
@@ -46,7 +56,11 @@ impl Step {
         Fingerprint::put_all(out, &self.settled)?;
         batch::put_optional_bytes(out, self.position.as_deref())?;
         out.put_flag(self.wakes)?;
-        out.put_flag(self.drains)?;
+        match &self.then {
+            Then::GoOn => out.write_all(&[0])?,
+            Then::Drain => out.write_all(&[1])?,
+            Then::HandOver(transforms) => out.write_all(&[2]).and_then(|()| out.put_bytes(transforms.as_bytes()))?,
+        }
         out.put_len(self.batches.len())
     }
 
@@ -57,7 +71,12 @@ impl Step {
             settled: Fingerprint::get_all(from)?,
             position: batch::get_optional_bytes(from)?,
             wakes: from.get_flag()?,
-            drains: from.get_flag()?,
+            then: match from.get_array()? {
+                [0] => Then::GoOn,
+                [1] => Then::Drain,
+                [2] => Then::HandOver(batch::get_text(from)?),
+                _ => return Err(damaged("a step ends in an unknown way")),
+            },
             batches: batch::get_list(from, batch::get)?,
         })
     }

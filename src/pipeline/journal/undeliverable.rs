@@ -10,6 +10,7 @@ use super::file::{FIRST_FRAME, FrameFile, UNFINISHED};
 use super::{PORTS, batch};
 use crate::error::Result;
 use crate::event::Batch;
+use crate::operator::Port;
 
 const PREFIX: &str = "undeliverable-";
 /// A file is sent again as a whole, so this bounds what an interrupted `resend` repeats.
@@ -19,12 +20,19 @@ const FILE_SIZE: u64 = 16 << 20;
 pub(crate) struct Keeper {
     disk: Arc<dyn Disk>,
     sink: SinkId,
+    /// It ends the names of the files.
+    tag: String,
     file: Option<FrameFile>,
 }
 
 impl Keeper {
     pub fn new(disk: Arc<dyn Disk>, sink: SinkId) -> Keeper {
-        Keeper { disk, sink, file: None }
+        Keeper { disk, tag: sink.tag(), sink, file: None }
+    }
+
+    /// For a sink of which only the tag is known.
+    pub(super) fn for_removed(disk: Arc<dyn Disk>, port: Port, tag: String) -> Keeper {
+        Keeper { disk, sink: SinkId { port, name: "a sink that was removed".to_owned() }, tag, file: None }
     }
 
     /// Stores the events durably, and gives the name of their file.
@@ -37,7 +45,7 @@ impl Keeper {
                     .filter_map(|name| number(name))
                     .max()
                     .map_or(0, |last| last.saturating_add(1));
-                let name = format!("{PREFIX}{number:08}-{}", self.sink.tag());
+                let name = format!("{PREFIX}{number:08}-{}", self.tag);
                 FrameFile::create(&*self.disk, &name, |file| {
                     file.append(&[&[self.sink.port as u8], self.sink.name.as_bytes()])
                 })?
@@ -59,6 +67,17 @@ pub(crate) fn list(disk: &dyn Disk) -> Result<Vec<String>> {
     names.retain(|name| number(name).is_some() && !name.ends_with(UNFINISHED));
     names.sort_by_key(|name| number(name));
     Ok(names)
+}
+
+/// Whether the file of this name holds what `sink` did not get.
+pub(crate) fn is_of(name: &str, sink: &SinkId) -> bool {
+    name.ends_with(&sink.tag())
+}
+
+/// How many events are kept. Damage is left for `resend` to report.
+pub(crate) fn count(disk: &dyn Disk) -> u64 {
+    let files = list(disk).unwrap_or_default().into_iter().filter_map(|name| Kept::open(disk, &name).ok());
+    files.flat_map(|mut kept| std::iter::from_fn(move || kept.next_batch().ok()?)).map(|batch| batch.len() as u64).sum()
 }
 
 /// A file of undeliverable events, being read.

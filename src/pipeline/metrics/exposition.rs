@@ -2,9 +2,12 @@
 
 use std::collections::BTreeMap;
 use std::fmt::Display;
+use std::time::SystemTime;
 
 use super::{Meters, Metrics, lock};
-use crate::operator::Counts;
+use crate::event::Code;
+use crate::now::{SECOND, since_epoch};
+use crate::operator::{Counts, Histogram};
 
 /// A metric's name and help. A counter's name ends in `_total`.
 type Family = (&'static str, &'static str);
@@ -15,6 +18,13 @@ const DISCARDED: Family =
     ("component_discarded_events_total", "Events that were dropped, gone from the source, or kept as undeliverable.");
 const ERRORS: Family = ("component_errors_total", "Bad events, bad requests and failed deliveries.");
 const HELD_SECONDS: Family = ("streamsort_held_seconds", "How long released events had waited.");
+const LATENESS: Family = ("streamsort_lateness_seconds", "By how much late events were late.");
+const OUTPUT_LAG: Family =
+    ("streamsort_output_lag_seconds", "How far the time of the output is behind the clock. NaN until it has one.");
+const OLDEST_WAITING: Family =
+    ("streamsort_oldest_waiting_seconds", "How long the oldest event that a sink has not confirmed has waited for it.");
+const KEPT: Family = ("streamsort_undeliverable_events", "Events kept in `data_dir` for `streamsort resend`.");
+const BUILD: Family = ("streamsort_build_info", "Always 1. Its label tells builds apart.");
 
 type Figure = (Family, fn(&Counts) -> u64);
 
@@ -48,10 +58,11 @@ const OF_TRANSFORMS: [Figure; 17] = [
 
 pub(super) fn render(metrics: &Metrics) -> String {
     let mut page = Page::default();
+    page.put(BUILD, concat!("version=\"", env!("STREAMSORT_BUILD"), "\""), 1);
     lock(&metrics.lanes).iter().for_each(|lane| page.lane(lane));
     let families = page.0.iter().map(|((name, help), samples)| {
         let kind = match name {
-            _ if *name == HELD_SECONDS.0 => "histogram",
+            _ if [HELD_SECONDS.0, LATENESS.0].contains(name) => "histogram",
             _ if name.ends_with("_total") => "counter",
             _ => "gauge",
         };
@@ -78,7 +89,10 @@ impl Page {
         ] {
             self.put(family, &source, counter.get());
         }
+        let kept: u64 = lock(&lane.sinks).iter().map(|sink| sink.flow.discarded.get()).sum();
+        self.put(KEPT, &source, lane.kept_before.get() + kept);
         if let Some(journal) = *lock(&lane.journal) {
+            self.put(OLDEST_WAITING, &source, journal.waiting_since.map_or(0.0, |since| since.elapsed().as_secs_f64()));
             self.put(
                 ("streamsort_refused_requests_total", "Requests that were told to retry."),
                 &source,
@@ -120,14 +134,22 @@ impl Page {
         if let Some(range) = counts.range {
             self.put(("streamsort_range", "The range in force: seconds, or the key's own unit."), labels, range);
         }
-        for (code, count) in &counts.error_codes {
+        for code in Code::ALL.map(Code::name) {
             self.put(
                 ("streamsort_event_errors_total", "Events that could not be read, by cause."),
                 &format!("{labels},code=\"{code}\""),
-                count,
+                counts.error_codes.get(code).unwrap_or(&0),
             );
         }
-        let (buckets, mut total) = (&counts.held_times.buckets, 0);
+        let lag =
+            counts.output_time.map(|time| since_epoch(SystemTime::now()).saturating_sub(time) as f64 / SECOND as f64);
+        self.put(OUTPUT_LAG, labels, lag.unwrap_or(f64::NAN));
+        self.histogram(HELD_SECONDS, labels, &counts.held_times);
+        self.histogram(LATENESS, labels, &counts.lateness);
+    }
+
+    fn histogram(&mut self, family: Family, labels: &str, Histogram { buckets, total_millis }: &Histogram) {
+        let mut total = 0;
         for (index, count) in buckets.iter().enumerate() {
             total += count;
             let bound = if index + 1 == buckets.len() {
@@ -135,10 +157,10 @@ impl Page {
             } else {
                 (4f64.powi(index as i32) / 1e3).to_string()
             };
-            self.sample(HELD_SECONDS, "_bucket", &format!("{labels},le=\"{bound}\""), total);
+            self.sample(family, "_bucket", &format!("{labels},le=\"{bound}\""), total);
         }
-        self.sample(HELD_SECONDS, "_sum", labels, counts.held_times.total_millis as f64 / 1e3);
-        self.sample(HELD_SECONDS, "_count", labels, total);
+        self.sample(family, "_sum", labels, *total_millis as f64 / 1e3);
+        self.sample(family, "_count", labels, total);
     }
 
     fn put(&mut self, family: Family, labels: &str, value: impl Display) {

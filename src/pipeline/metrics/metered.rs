@@ -76,7 +76,10 @@ pub(crate) struct MeteredSink<S>(pub S, pub Arc<Flow>);
 impl<S: Sink> Sink for MeteredSink<S> {
     async fn write(&mut self, batch: Arc<Batch>) -> Result<()> {
         let events = batch.len() as u64;
-        self.0.write(batch).await.map(|()| self.1.events.add(events))
+        self.0.write(batch).await?;
+        self.1.events.add(events);
+        self.1.note_progress(Duration::ZERO);
+        Ok(())
     }
 
     async fn close(&mut self, is_complete: bool) -> Result<()> {

@@ -6,6 +6,9 @@ mod server;
 
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+
+use tokio::time::{Instant, sleep_until};
 
 pub(crate) use metered::{MeteredSink, MeteredTransform};
 pub(crate) use server::serve;
@@ -35,13 +38,24 @@ pub(crate) struct Flow {
     /// Events that a source could not take, or that a sink would not.
     pub discarded: Counter,
     pub refused_requests: Counter,
+    /// Until when a sink counts as making progress.
+    progress: Mutex<Option<Instant>>,
 }
 
-#[derive(Clone, Copy)]
+impl Flow {
+    /// A sink has taken events, or has been sent some whose answer is `expected` to take a while.
+    pub fn note_progress(&self, expected: Duration) {
+        *lock(&self.progress) = Instant::now().checked_add(expected);
+    }
+}
+
+#[derive(Clone, Copy, Default)]
 pub(crate) struct JournalGauges {
     pub bytes: u64,
     pub backlog: Backlog,
     pub is_accepting: bool,
+    /// When the oldest event of the backlog left the transforms.
+    pub waiting_since: Option<Instant>,
 }
 
 struct SinkMeter {
@@ -56,6 +70,8 @@ pub(crate) struct Meters {
     pub partition: Option<u32>,
     source_kind: &'static str,
     pub source: Arc<Flow>,
+    /// The undeliverable events that were there before the sinks started.
+    pub kept_before: Counter,
     sinks: Mutex<Vec<SinkMeter>>,
     transforms: Mutex<Vec<Counts>>,
     journal: Mutex<Option<JournalGauges>>,
@@ -77,6 +93,33 @@ impl Meters {
         *lock(&self.journal) = Some(gauges);
     }
 
+    /// Completes once no sink has made progress for `patience`, counted from now at the earliest.
+    pub async fn stalled(&self, patience: Duration) {
+        let begun = Instant::now();
+        loop {
+            let last = lock(&self.sinks).iter().filter_map(|sink| *lock(&sink.flow.progress)).fold(begun, Instant::max);
+            match last.checked_add(patience) {
+                Some(until) if until <= Instant::now() => return,
+                // An expected answer may come early, and bring the end nearer.
+                Some(until) => sleep_until(until.min(Instant::now() + patience)).await,
+                None => std::future::pending().await,
+            }
+        }
+    }
+
+    /// Of the events that were `sent` to each output, how many its slowest sink has not taken.
+    pub fn undelivered(&self, sent: [u64; Port::ALL.len()]) -> u64 {
+        let sinks = lock(&self.sinks);
+        let left = |port: Port| {
+            let taken = sinks
+                .iter()
+                .filter(|sink| sink.input == port)
+                .map(|sink| sink.flow.events.get() + sink.flow.discarded.get());
+            taken.min().map_or(0, |taken| sent[port as usize].saturating_sub(taken))
+        };
+        Port::ALL.into_iter().map(left).sum()
+    }
+
     /// Whether the lane has recovered and is not stopping.
     pub fn set_up(&self, is_up: bool) {
         self.is_up.store(is_up, Ordering::Relaxed);
@@ -95,6 +138,7 @@ impl Metrics {
             partition,
             source_kind,
             source: Arc::default(),
+            kept_before: Counter::default(),
             sinks: Mutex::default(),
             transforms: Mutex::default(),
             journal: Mutex::default(),
@@ -102,6 +146,11 @@ impl Metrics {
         });
         lock(&self.lanes).push(meters.clone());
         meters
+    }
+
+    /// Makes way for the lanes of another configuration.
+    pub fn clear(&self) {
+        lock(&self.lanes).clear();
     }
 
     /// The counts of each lane's transforms.

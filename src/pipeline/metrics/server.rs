@@ -14,18 +14,15 @@ use tokio::task::JoinSet;
 use tokio::time::{sleep, timeout};
 
 use super::{Metrics, exposition};
-use crate::error::{Error, Result};
 
 /// Idle clients must not use up the files that the journal needs.
 const MOST_CONNECTIONS: usize = 64;
 const PATIENCE: Duration = Duration::from_secs(10);
 
-/// Serves for as long as the runtime lives.
-pub(crate) async fn serve(address: &str, metrics: Arc<Metrics>) -> Result<()> {
-    let listener = TcpListener::bind(address).await.map_err(|error| {
-        Error::Failed(format!("cannot serve metrics on {address}: {error}; check `address` in [metrics]"))
-    })?;
-    tokio::spawn(async move {
+/// Serves until what it gives is dropped.
+pub(crate) fn serve(listener: TcpListener, metrics: Arc<Metrics>) -> JoinSet<()> {
+    let mut server = JoinSet::new();
+    server.spawn(async move {
         let mut connections = JoinSet::new();
         loop {
             while connections.try_join_next().is_some() {}
@@ -49,7 +46,7 @@ pub(crate) async fn serve(address: &str, metrics: Arc<Metrics>) -> Result<()> {
             ));
         }
     });
-    Ok(())
+    server
 }
 
 fn answer(path: &str, metrics: &Metrics) -> Response<String> {

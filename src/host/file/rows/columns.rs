@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 use crate::event::cell::{self, Content, DateOrder, Decimal, Moment, amount};
 use crate::event::csv::{Cells, Column};
 use crate::event::excerpt;
+use crate::now::SECOND;
 
 /// So many different values of each sort are told apart in a column. More would change no verdict that matters.
 const MOST_DISTINCT: usize = 256;
@@ -42,6 +43,12 @@ struct Evidence<'a> {
     words: BTreeSet<&'a [u8]>,
     day_first: bool,
     month_first: bool,
+    /// The first and the last part of each date that can also be read with its year first, and whether one cannot.
+    outer_parts: [BTreeSet<u32>; 2],
+    has_year_last: bool,
+    /// Clocks such as `1:02:10`, and such as `59:30`. Side by side, they are a stopwatch's.
+    has_seconds: bool,
+    has_long_minutes: bool,
 }
 
 impl<'a> Evidence<'a> {
@@ -54,6 +61,12 @@ impl<'a> Evidence<'a> {
             [DateOrder::DayFirst, DateOrder::MonthFirst].map(|order| Moment::read(text, order).is_some());
         (self.day_first, self.month_first) =
             (self.day_first || (day_first && !month_first), self.month_first || (month_first && !day_first));
+        match (cell::time_of_day(text), cell::outer_parts(text)) {
+            (Some(_), _) if text.iter().filter(|byte| **byte == b':').count() > 1 => self.has_seconds = true,
+            (Some(time), _) => self.has_long_minutes |= time >= 24 * 3600 * SECOND,
+            (None, Some(parts)) => self.outer_parts.iter_mut().zip(parts).for_each(|(seen, part)| seen.extend([part])),
+            (None, None) => self.has_year_last |= day_first || month_first,
+        }
         let is_figure = day_first
             || month_first
             || [Decimal::Point, Decimal::Comma].iter().any(|mark| mark.respell_amount(text).is_some());
@@ -63,8 +76,12 @@ impl<'a> Evidence<'a> {
     }
 
     fn content(&self) -> Content {
+        let [first, last] =
+            self.outer_parts.each_ref().map(|seen| seen.last().zip(seen.first()).map(|(most, least)| most - least));
         match (self.day_first, self.month_first) {
-            _ if self.words.len() > self.figures.len() => Content::Words,
+            _ if self.words.len() > self.figures.len() || (self.has_seconds && self.has_long_minutes) => Content::Words,
+            // Years change less than days do.
+            _ if !self.has_year_last && first < last => Content::Figures(DateOrder::Doubtful),
             (true, false) => Content::Figures(DateOrder::DayFirst),
             (false, true) => Content::Figures(DateOrder::MonthFirst),
             _ => Content::Figures(DateOrder::Unknown),

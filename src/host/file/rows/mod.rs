@@ -19,7 +19,7 @@ use crate::event::cell::{Content, DateOrder};
 use crate::event::csv::{Cells, Header};
 use crate::event::{BLOCK_SIZE, Batch, Encoding, Span, new_block};
 
-/// The header is chosen from this much, or from what a live input gives before it pauses.
+/// The header is chosen from this much, or from what comes before a pause, if events are wanted at once.
 const SAMPLE_SIZE: usize = 64 << 10;
 const PAUSE: Duration = Duration::from_millis(100);
 
@@ -35,11 +35,13 @@ pub(super) struct Rows {
 
 impl Rows {
     /// Reads as far as the header.
-    pub fn open(mut lines: LineReader, decoding: &Decoding, place: Place) -> Result<Rows> {
+    pub fn open(mut lines: LineReader, is_prompt: bool, decoding: &Decoding, place: Place) -> Result<Rows> {
         let (mut held, mut pending) = (Vec::new(), None);
         while held.len() < SAMPLE_SIZE && pending.is_none() {
             match lines.read_onto(&mut held)? {
-                Step::Lines(_) if lines.stays_quiet(PAUSE) && Sample::new(&held, decoding).is_enough() => break,
+                Step::Lines(_) if is_prompt && lines.stays_quiet(PAUSE) && Sample::new(&held, decoding).is_enough() => {
+                    break;
+                }
                 Step::Lines(_) if held.trim_ascii().is_empty() && held.len() >= SAMPLE_SIZE => held.clear(),
                 Step::Lines(_) => {}
                 last => pending = Some(last),
@@ -122,14 +124,34 @@ impl Framer for Rows {
     }
 }
 
-/// Rows leave as they came, so files can be mixed only if one header fits them all.
-fn share(mut header: Header, place: &Place) -> Result<()> {
-    // Dates that this file leaves open are read as the first file's are.
-    for (own, first) in header.columns.iter_mut().zip(place.inputs.header().iter().flat_map(|first| &first.columns)) {
-        if let (Content::Figures(DateOrder::Unknown), Content::Figures(_)) = (own.content, first.content) {
-            own.content = first.content;
+/// A column holds words in all files or in none, as the first shows. Dates that a file leaves open are read as the first
+/// file's are, unless another has shown the opposite order.
+fn conform(header: &mut Header, place: &Place) {
+    let Some(first) = place.inputs.header() else { return };
+    for (own, first) in header.columns.iter_mut().zip(&first.columns) {
+        match (own.content, first.content) {
+            (Content::Figures(DateOrder::Unknown), Content::Figures(_))
+                if place.inputs.dates_differ.get().is_some() => {}
+            (Content::Figures(DateOrder::Unknown) | Content::Words, _) | (_, Content::Words) => {
+                own.content = first.content
+            }
+            (Content::Figures(one @ (DateOrder::DayFirst | DateOrder::MonthFirst)), Content::Figures(other))
+                if one != other && other != DateOrder::Unknown && place.inputs.dates_differ.set(()).is_ok() =>
+            {
+                tracing::warn!(
+                    "{}: the dates of the column {:?} have day and month in another order than those of the first file",
+                    place.file().name,
+                    own.name
+                );
+            }
+            _ => {}
         }
     }
+}
+
+/// Rows leave as they came, so files can be mixed only if one header fits them all.
+fn share(mut header: Header, place: &Place) -> Result<()> {
+    conform(&mut header, place);
     let own = place.file().header.get_or_init(|| header);
     let first = &place.inputs.files[*place.inputs.header_file.get_or_init(|| place.index)];
     let Some(shared) = first.header.get() else { return Ok(()) };

@@ -121,7 +121,13 @@ fn settings(max_journal: u64, on_shutdown: OnShutdown) -> Durability {
 
 impl Running {
     async fn lanes(lanes: &[(&MemoryDisk, &Peer)], transforms: &str, settings: Durability) -> Running {
-        Running::built(lanes, transforms, Arc::new(crate::transform::from_toml), settings).await
+        Running::built(
+            lanes,
+            transforms,
+            Arc::new(|text| crate::transform::chain_from(text, &Default::default())),
+            settings,
+        )
+        .await
     }
 
     async fn built(lanes: &[(&MemoryDisk, &Peer)], transforms: &str, build: Build, settings: Durability) -> Running {
@@ -134,7 +140,7 @@ impl Running {
         let ((source, intakes), stop) = (oneshot::channel(), Stop::default());
         let its_stop = stop.clone();
         let ended = tokio::spawn(async move {
-            run(Box::new(HandOver(source)), parts, &settings, transforms, build, its_stop).await
+            run(Box::new(HandOver(source)), parts, &settings, transforms, build, its_stop, Stop::default()).await
         });
         Running { intakes: intakes.await.unwrap(), stop, ended }
     }
@@ -319,7 +325,8 @@ async fn a_drain_that_times_out_keeps_the_rest() {
     let hasty = Durability { shutdown_timeout: Duration::from_millis(50), ..settings(1 << 30, OnShutdown::Drain) };
     let running = Running::lanes(&[(&disk, &peer)], HOLD_TEN, hasty).await;
     running.submit(0..20).await.unwrap();
-    running.stop().await;
+    running.stop.request();
+    assert!(running.ended.await.unwrap().unwrap_err().to_string().starts_with("the drain left 20 events"));
     let peer = Peer::default();
     let running = Running::start(&disk, &peer, OnShutdown::Keep).await;
     peer.gets(0..20).await;

@@ -4,7 +4,7 @@ use std::io::{self, Read, Write};
 
 use super::*;
 use crate::now::Now;
-use crate::transform::{Output, Transform};
+use crate::transform::{Chain, Output, Transform};
 
 #[derive(Default)]
 struct Seen {
@@ -24,7 +24,7 @@ impl Probe {
 
     async fn start(&self, peer: &Peer, max_journal: u64) -> Running {
         let probe = self.clone();
-        let build: Build = Arc::new(move |_| Ok(Box::new(probe.clone())));
+        let build: Build = Arc::new(move |_| Ok(Chain::new(vec![Box::new(probe.clone())])));
         Running::built(&[(&MemoryDisk::default(), peer)], "", build, settings(max_journal, OnShutdown::Drain)).await
     }
 }
@@ -119,7 +119,7 @@ fn a_transform_that_cannot_save_its_state_is_refused() {
         }
     }
 
-    let build: Build = Arc::new(|_| Ok(Box::new(Forgetful)));
+    let build: Build = Arc::new(|_| Ok(Chain::new(vec![Box::new(Forgetful)])));
     let plan = Plan { version: "", transforms: String::new(), build, outbox_memory: 0, least_size: 0 };
     let error = Journal::open(Arc::new(MemoryDisk::default()), plan, &[]).err().unwrap();
     assert!(error.to_string().contains("cannot run with a journal"));

@@ -1,6 +1,7 @@
 //! Cuts a run at each of its writes in turn. The output must be that of an unbroken run, but for one request sent twice.
 
 use super::*;
+use crate::now::Nanos;
 use crate::now::SECOND;
 
 const START: u64 = 1_700_000_000;
@@ -105,7 +106,8 @@ impl<'a> World<'a> {
             self.next += 1;
         }
         assert_eq!(journal.backlog().events, 0);
-        assert_eq!(self.disk.list().unwrap().len(), 1 + sinks().len(), "only the journal and the cursors are left");
+        let names = self.disk.list().unwrap().into_iter().filter(|name| !name.starts_with("torn-"));
+        assert_eq!(names.count(), 1 + sinks().len(), "only the journal and the cursors are left");
         Ok(())
     }
 

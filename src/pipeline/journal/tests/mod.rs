@@ -41,7 +41,7 @@ fn plan(transforms: &str) -> Plan {
     Plan {
         version: "1.0.0",
         transforms: transforms.to_owned(),
-        build: Arc::new(crate::transform::from_toml),
+        build: Arc::new(|text| crate::transform::chain_from(text, &Default::default())),
         outbox_memory: 8 << 10,
         least_size: 4 << 10,
     }

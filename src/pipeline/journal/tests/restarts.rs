@@ -138,20 +138,108 @@ fn another_release_sends_the_log_again_but_not_after_a_clean_stop() {
 }
 
 #[test]
-fn changed_transforms_drain_first_wherever_that_is_cut() {
+fn changed_keys_drain_first_wherever_that_is_cut() {
     let changed = plan("type = 'reorder'\nsort_paths = ['.n']\norder = 'descending'\nmax_events = 1");
-    let mut is_done = false;
+    cut_each_start(&filled().0, &changed, &sinks(), |_, mut journal, mut feeds| {
+        input(&mut journal, [7, 9, 8]);
+        assert_eq!(all(&mut feeds[0]), lines([1, 2, 3, 4, 5, 9, 8]));
+    });
+}
+
+/// Cuts a start at each of its writes, starts again, and gives each such journal to `check`.
+fn cut_each_start(disk: &MemoryDisk, plan: &Plan, sinks: &[SinkId], check: impl Fn(&MemoryDisk, Journal, Vec<Feed>)) {
     for writes in 0.. {
-        let (disk, _) = filled();
+        let disk = disk.copy();
+        disk.list().unwrap().iter().for_each(|name| disk.open(name).unwrap().sync().unwrap());
+        disk.sync().unwrap();
         disk.cut_after(writes);
-        if std::mem::replace(&mut is_done, start(&disk, &changed, &sinks()).is_ok()) {
+        let is_done = start(&disk, plan, sinks).is_ok();
+        disk.reboot(Crash::PowerCut, &mut Random(writes));
+        let (journal, feeds) = start(&disk, plan, sinks).unwrap();
+        check(&disk, journal, feeds);
+        if is_done {
             break;
         }
-        disk.reboot(Crash::PowerCut, &mut Random(0));
-        let (mut journal, mut feeds) = start(&disk, &changed, &sinks()).unwrap();
-        input(&mut journal, [7, 9, 8]);
-        assert_eq!(all(&mut feeds[0]), lines([1, 2, 3, 4, 5, 9, 8]), "cut after {writes} writes");
     }
+}
+
+#[test]
+fn changed_limits_keep_the_state_wherever_that_is_cut() {
+    cut_each_start(&filled().0, &plan(&HOLD_TWO.replace('2', "3")), &sinks(), |_, mut journal, mut feeds| {
+        assert_eq!(all(&mut feeds[0]), lines(1..=3));
+        input(&mut journal, [8, 7, 6]);
+        assert_eq!(all(&mut feeds[0]), lines(1..=5));
+    });
+}
+
+#[test]
+fn each_kind_of_transform_keeps_its_state_through_a_change_of_its_other_settings() {
+    let windowed = |kind: &str, window: &str, before: &str, after: &str| {
+        let same = format!("type = '{kind}'\nsort_paths = ['.n']\nmemory_limit");
+        [
+            format!("{same} = '1M'\n{before}\nwindow = {{ {window}, time_path = '.t', allowed_lateness = '1h' }}"),
+            format!("{same} = '9M'\n{after}\nwindow = {{ time_path = '.t', allowed_lateness = '2h', {window} }}"),
+        ]
+    };
+    let reorder = |before: &str, after: &str| {
+        [before, after].map(|more| format!("type = 'reorder'\nsort_paths = ['.t']\n{more}"))
+    };
+    let (minute, totals) = ("type = 'tumbling', size = '1m'", "aggregate_by = ['.g']\naggregates = { n = 'count' }");
+    for [before, after] in [
+        reorder("range = '1h'", "range = '2h'\nmemory_limit = '9M'\nname = 'new'"),
+        reorder("range = '1h'", "range = 'auto'\nmax_jump = '1d'"),
+        reorder("range = 'auto'\nwatermark_by = ['.g']", "range = '1h'\nmax_events = 99\non_late = 'flag'"),
+        reorder("range = '1h'\nmax_events = 99", "range = '1h'\nwatermark_by = ['.g']\ncatch_up = 'off'"),
+        windowed("sort", minute, "", "on_late = 'drop'"),
+        windowed("top_k", minute, "k = 3", "k = 2"),
+        windowed("top_k", minute, &format!("k = 3\n{totals}"), &format!("k = 2\n{totals}")),
+        windowed("top_k", "type = 'hopping', size = '1m', hop = '20s'", "k = 2", "k = 2"),
+        windowed("top_k", "type = 'snapshot', duration = '1m'", "k = 2", "k = 1"),
+    ] {
+        let run = |first: &str| {
+            let (disk, now) =
+                (MemoryDisk::default(), Now { wall: 1_700_000_100 * crate::now::SECOND, waited: Duration::ZERO });
+            let mut last = None;
+            for (transforms, numbers) in [(first, [5, 9, 2, 7]), (&after, [8, 1, 6, 3])] {
+                let (journal, _) = last.insert(start(&disk, &plan(transforms), &sinks()).unwrap());
+                let event = |n: u32| format!(r#"{{"t":"2023-11-14T22:14:0{n}Z","n":{n},"g":{}}}"#, n % 3);
+                let mut step = Step { batches: vec![batch_of(numbers.map(event))], ..Step::at(now) };
+                journal.commit(&mut step).and_then(|()| ready(journal.apply(step))).unwrap();
+            }
+            let (mut journal, mut feeds) = last.unwrap();
+            ready(journal.drain(now)).unwrap();
+            all(&mut feeds[0])
+        };
+        assert!(!run(&after).is_empty());
+        assert_eq!(run(&before), run(&after), "{before}\nto\n{after}");
+    }
+}
+
+#[test]
+fn what_waited_for_a_removed_sink_is_kept_wherever_that_is_cut() {
+    let (disk, _) = filled();
+    confirm(&mut start(&disk, &plan(HOLD_TWO), &sinks()).unwrap().1[1], 1);
+    let mut fewer = sinks();
+    let removed = fewer.remove(1);
+    cut_each_start(&disk, &plan(HOLD_TWO), &fewer, |disk, journal, mut feeds| {
+        let names = undeliverable::list(disk).unwrap();
+        assert!(names.iter().all(|name| undeliverable::is_of(name, &removed)));
+        let last = Kept::open(disk, names.last().unwrap()).unwrap().next_batch().unwrap().unwrap();
+        assert!(last.iter().map(|event| event.bytes).eq(lines(2..=3).iter().map(String::as_bytes)));
+        confirm(&mut feeds[0], 3);
+        assert_eq!(journal.backlog().events, 0);
+    });
+}
+
+#[test]
+fn a_damaged_last_step_is_kept_aside() {
+    let (disk, before_last) = filled();
+    let mut contents = disk.contents(JOURNAL);
+    *contents.last_mut().unwrap() ^= 1;
+    disk.replace(JOURNAL, &contents);
+    start(&disk, &plan(HOLD_TWO), &sinks()).unwrap();
+    let aside = disk.list().unwrap().into_iter().find(|name| name.starts_with("torn-")).unwrap();
+    assert_eq!(disk.contents(&aside), contents[before_last..]);
 }
 
 #[test]

@@ -1,10 +1,15 @@
 //! Sinks that confirm what they are sent, and the retrying that they all share.
 
+mod search;
+#[cfg(test)]
+mod tests;
+
 use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
+use tokio::time::{Instant, sleep};
 
 use super::journal::is_disk_full;
 use super::journal::undeliverable::Keeper;
@@ -12,9 +17,14 @@ use super::metrics::Flow;
 use super::paced::Paced;
 use crate::error::{Error, Result};
 use crate::event::{Batch, Encoding, Event};
+use search::{Next, Search};
 
 const FIRST_PAUSE: Duration = Duration::from_millis(50);
 const LONGEST_PAUSE: Duration = Duration::from_secs(2);
+/// Requests start at this weight, and each full one that is confirmed lets the next grow. So the time of the next answer can
+/// be foreseen, and a stop can tell a slow sink from a dead one.
+const FIRST_CAPACITY: usize = 256 << 10;
+const GROWTH: u32 = 4;
 
 /// A sink that says what became of each request. It does no retrying, logging or counting of its own.
 #[async_trait]
@@ -33,6 +43,8 @@ pub(crate) enum Delivery {
     Confirmed,
     /// The same request is sent again after a pause.
     Retry(String),
+    /// The receiver could not write some of it, or any. It may never be able to.
+    Unwritten(String),
     /// None of it was taken, but a smaller request may be.
     TooLarge(String),
     /// For good. The events are kept as undeliverable.
@@ -50,6 +62,11 @@ pub(crate) struct Courier {
     keeper: Option<Keeper>,
     flow: Arc<Flow>,
     capacity: usize,
+    /// What `capacity` may grow to.
+    ceiling: usize,
+    /// How long the answer to a full request may take, going by the last one. Nothing is expected after a failure.
+    expected_wait: Duration,
+    search: Search,
     outage: Paced,
     refusals: Paced,
 }
@@ -71,10 +88,20 @@ impl Refused {
     }
 }
 
+/// Why an attempt has to be followed by another.
+enum Setback {
+    Passing(String),
+    Unwritten(String),
+    TooLarge,
+}
+
 impl Courier {
     pub fn new(sink: Box<dyn ConfirmingSink>, name: String, keeper: Option<Keeper>, flow: Arc<Flow>) -> Courier {
         Courier {
-            capacity: sink.capacity(),
+            capacity: FIRST_CAPACITY.min(sink.capacity()),
+            ceiling: sink.capacity(),
+            expected_wait: Duration::ZERO,
+            search: Search::default(),
             sink,
             name,
             keeper,
@@ -84,22 +111,25 @@ impl Courier {
         }
     }
 
+    /// How many bytes of events are worth having at hand.
     pub fn capacity(&self) -> usize {
-        self.capacity
+        self.capacity.saturating_mul(2).min(self.sink.capacity())
     }
 
     /// Disposes of as many of `events` as fit in one request, and says how many that was. It is none if the request
-    /// proved too large, or if `give_up` completed between two attempts.
+    /// has to be cut another way, or if `give_up` completed between two attempts.
     pub async fn carry<'a>(
         &mut self,
         events: impl Iterator<Item = Event<'a>>,
         give_up: impl Future<Output = ()>,
     ) -> Result<usize> {
         let (mut request, mut refused, mut weight) = (Vec::new(), Refused::default(), 0);
-        for event in events {
+        let (mut events, mut is_full) = (events.peekable(), false);
+        while let Some(&event) = events.peek().filter(|_| request.len() + refused.events.len() < self.search.limit()) {
             let weighed = self.sink.weigh(event);
             let more = *weighed.as_ref().unwrap_or(&event.bytes.len());
-            if weight > 0 && weight + more > self.capacity {
+            is_full = weight > 0 && weight + more > self.capacity;
+            if is_full {
                 break;
             }
             weight += more.max(1);
@@ -110,23 +140,71 @@ impl Courier {
                     refused.cause.get_or_insert(cause);
                 }
             }
+            events.next();
         }
         let count = request.len() + refused.events.len();
-        let (mut give_up, mut pause) = (pin!(give_up), FIRST_PAUSE);
-        while let Some(cause) = self.attempt(&mut request, &mut refused).await? {
-            let Setback::Passing(cause) = cause else {
-                self.capacity = weight / 2;
-                return Ok(0);
+        let (mut give_up, mut pause, mut started) = (pin!(give_up), FIRST_PAUSE, Instant::now());
+        if !self.expected_wait.is_zero() {
+            self.flow.note_progress(self.expected_wait.mul_f64((weight as f64 / self.capacity.max(1) as f64).min(1.0)));
+        }
+        while let Some(setback) = self.attempt(&mut request, &mut refused).await? {
+            self.expected_wait = Duration::ZERO;
+            let (wait, is_cut_anew) = match setback {
+                Setback::TooLarge => {
+                    (self.capacity, self.ceiling) = (weight / 2, weight / 2);
+                    return Ok(0);
+                }
+                Setback::Passing(cause) => {
+                    self.note_outage(&cause);
+                    let doubled = LONGEST_PAUSE.min(pause * 2);
+                    (std::mem::replace(&mut pause, doubled), false)
+                }
+                Setback::Unwritten(cause) => {
+                    self.note_outage(&cause);
+                    let Some(wait) = self.investigate(count, &mut events).await else {
+                        request.drain(..).for_each(|event| refused.add(event));
+                        refused.cause = Some(format!("it fails on this one, and takes others: {cause}"));
+                        continue;
+                    };
+                    (wait, true)
+                }
             };
-            self.flow.errors.add(1);
-            self.outage.warn(|| format!("{}: {cause}; the events wait, and are tried until they are taken", self.name));
             tokio::select! {
-                () = tokio::time::sleep(pause) => pause = LONGEST_PAUSE.min(pause * 2),
+                () = sleep(wait) => started = Instant::now(),
                 () = &mut give_up => return Ok(0),
             }
+            if is_cut_anew {
+                return Ok(0);
+            }
         }
+        if is_full {
+            let grown = self.capacity.saturating_mul(GROWTH as usize).min(self.ceiling);
+            self.expected_wait = started.elapsed() * if grown > self.capacity { GROWTH } else { 1 };
+            self.capacity = grown;
+        }
+        self.search.passed(count);
+        self.flow.note_progress(Duration::ZERO);
         self.outage.end(|| format!("{}: events are taken again", self.name));
         Ok(count)
+    }
+
+    fn note_outage(&mut self, cause: &str) {
+        self.flow.errors.add(1);
+        self.outage.warn(|| format!("{}: {cause}; the events wait, and are tried until they are taken", self.name));
+    }
+
+    /// After a request of `count` events was not written: the pause before the next, or `None` if its one event is to blame.
+    async fn investigate<'a>(&mut self, count: usize, later: impl Iterator<Item = Event<'a>>) -> Option<Duration> {
+        let turn = match self.search.failed(count) {
+            Next::Pause(pause) => return Some(pause),
+            Next::Witness(turn) => turn,
+        };
+        let witness = later.filter(|event| self.sink.weigh(*event).is_ok()).take(1 << (2 * (turn % 10))).last();
+        let has_passed = match witness {
+            Some(witness) => matches!(self.sink.deliver(&[witness]).await, Delivery::Confirmed),
+            None => false,
+        };
+        self.search.witnessed(has_passed)
     }
 
     /// Sends what is left of `request`, then keeps what is `refused`.
@@ -135,13 +213,15 @@ impl Courier {
             match self.sink.deliver(request).await {
                 Delivery::Confirmed => self.flow.events.add(request.len() as u64),
                 Delivery::Retry(cause) => return Ok(Some(Setback::Passing(cause))),
+                Delivery::Unwritten(cause) => return Ok(Some(Setback::Unwritten(cause))),
                 Delivery::TooLarge(_) if request.len() > 1 => return Ok(Some(Setback::TooLarge)),
                 Delivery::TooLarge(cause) | Delivery::Rejected(cause) => {
                     self.flow.errors.add(1);
                     request.iter().for_each(|event| refused.add(*event));
                     refused.cause = Some(cause);
                     // The halving was for this one event, and must not slow all that follow.
-                    self.capacity = self.sink.capacity();
+                    self.ceiling = self.sink.capacity();
+                    self.capacity = self.capacity.max(FIRST_CAPACITY).min(self.ceiling);
                 }
                 Delivery::Failed(error) => return Err(error),
             }
@@ -163,9 +243,4 @@ impl Courier {
         self.flow.discarded.add(count as u64);
         Ok(None)
     }
-}
-
-enum Setback {
-    Passing(String),
-    TooLarge,
 }

@@ -1,0 +1,85 @@
+//! The courier before a receiver that writes what it can, on a simulated clock.
+
+use std::collections::BTreeMap;
+use std::sync::Mutex;
+
+use super::*;
+use crate::operator::Port;
+use crate::pipeline::SinkId;
+use crate::pipeline::journal::tests::{MemoryDisk, Random, batch_of};
+use crate::pipeline::journal::undeliverable::{self, Kept};
+
+#[derive(Clone)]
+struct Receiver {
+    written: Arc<Mutex<Vec<u64>>>,
+    unwritable: Vec<u64>,
+    down_until: Instant,
+}
+
+fn number(event: Event<'_>) -> u64 {
+    std::str::from_utf8(event.bytes).unwrap().parse().unwrap()
+}
+
+#[async_trait]
+impl ConfirmingSink for Receiver {
+    fn capacity(&self) -> usize {
+        1 << 20
+    }
+
+    fn weigh(&mut self, event: Event<'_>) -> Result<usize, String> {
+        Ok(event.bytes.len())
+    }
+
+    async fn deliver(&mut self, events: &[Event<'_>]) -> Delivery {
+        let numbers = events.iter().map(|event| number(*event));
+        let good: Vec<u64> =
+            numbers.filter(|n| !self.unwritable.contains(n) && Instant::now() >= self.down_until).collect();
+        self.written.lock().unwrap().extend(&good);
+        if good.len() == events.len() { Delivery::Confirmed } else { Delivery::Unwritten("it failed".to_owned()) }
+    }
+}
+
+/// Gives what was written, and what was kept.
+async fn send(count: u64, unwritable: &[u64], outage: Duration) -> (Vec<u64>, Vec<u64>) {
+    let receiver =
+        Receiver { written: Arc::default(), unwritable: unwritable.to_vec(), down_until: Instant::now() + outage };
+    let disk = MemoryDisk::default();
+    let keeper = Keeper::new(Arc::new(disk.clone()), SinkId { port: Port::Main, name: String::new() });
+    let mut courier = Courier::new(Box::new(receiver.clone()), String::new(), Some(keeper), Arc::default());
+    let (events, mut done) = (batch_of((0..count).map(|n| n.to_string())), 0);
+    let sending = async {
+        while done < events.len() {
+            done += courier.carry(events.iter().skip(done), std::future::pending()).await.unwrap();
+        }
+    };
+    tokio::time::timeout(Duration::from_secs(3600), sending).await.unwrap();
+    let mut kept = Vec::new();
+    for name in undeliverable::list(&disk).unwrap() {
+        let mut file = Kept::open(&disk, &name).unwrap();
+        while let Some(batch) = file.next_batch().unwrap() {
+            kept.extend(batch.iter().map(number));
+        }
+    }
+    (receiver.written.lock().unwrap().clone(), kept)
+}
+
+#[tokio::test(start_paused = true)]
+async fn unwritable_events_are_kept_and_the_rest_is_repeated_a_bounded_number_of_times() {
+    let mut random = Random(1);
+    let drawn =
+        (0..20).map(|_| std::collections::BTreeSet::from([0; 3].map(|_| random.below(999))).into_iter().collect());
+    for unwritable in [vec![0], vec![998], vec![500, 501, 502]].into_iter().chain(drawn) {
+        let (written, kept) = send(1000, &unwritable, Duration::ZERO).await;
+        assert_eq!(kept, unwritable);
+        let mut times = BTreeMap::<u64, usize>::new();
+        written.iter().for_each(|n| *times.entry(*n).or_default() += 1);
+        assert_eq!(times.len(), 1000 - unwritable.len());
+        assert!(times.values().all(|times| *times <= 17 * unwritable.len()), "{unwritable:?}");
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn after_an_outage_of_ten_minutes_everything_arrives_once_and_in_order() {
+    assert_eq!(send(1000, &[], Duration::from_secs(600)).await, ((0..1000).collect(), vec![]));
+    assert_eq!(send(1000, &[7], Duration::from_secs(600)).await.1, [7]);
+}
