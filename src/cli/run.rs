@@ -94,8 +94,7 @@ async fn run_files(config: &Config, source: &FileSource, ends: &Ends, mut enviro
     check_overlap(config, ends, &inputs)?;
     let as_sort = merge::as_sort(config, inputs.len()).filter(|_| ends.are_merged && !environment.live);
     let config = as_sort.as_ref().unwrap_or(config);
-    if config.stages.iter().any(|stage| matches!(stage.operation, Operation::Sort(..))) {
-        // Else what each spill frees lingers beside the next run, and the peak creeps up by a third.
+    if config.stages.iter().any(frees_much) {
         mimalloc::option_set(mimalloc::sys::mi_option_purge_delay, 0);
     }
     let (transform, successors) = Reloadable::new(chain_of(&config.stages, &environment)?);
@@ -150,7 +149,7 @@ async fn run_files(config: &Config, source: &FileSource, ends: &Ends, mut enviro
             let sources: Vec<_> =
                 files.split().into_iter().map(|file| Box::new(file) as Box<dyn pipeline::Source>).collect();
             let merger = Merger::new(fields, *policy, sources.len());
-            pipeline::merge(sources, merger, sinks, environment.live, abandon.clone(), &mut report).await
+            pipeline::merge(sources, merger, sinks, &environment, abandon.clone(), &mut report).await
         }
         _ => {
             pipeline::run(
@@ -184,6 +183,16 @@ async fn run_files(config: &Config, source: &FileSource, ends: &Ends, mut enviro
     match report.total_failure() {
         Some(message) if !stop.is_requested() => Err(Error::Failed(message)),
         _ => replacement.map_or(Ok(()), Replacement::commit),
+    }
+}
+
+/// Whether freed memory must go back to the system at once. It would else linger beside the next run of a sort, or the next
+/// groups of a `reorder` at a small budget, and the peak would creep up by a third.
+fn frees_much(stage: &Stage) -> bool {
+    match &stage.operation {
+        Operation::Sort(..) => true,
+        Operation::Reorder(fields, _) => !fields.group_by.is_empty() && stage.budget.bytes() <= 128 << 20,
+        _ => false,
     }
 }
 

@@ -49,7 +49,7 @@ pub(super) fn fields(table: &Table<'_>, context: Context<'_>, is_ranking: bool) 
 }
 
 /// The most memory for one event as VRL values. It is no share of the machine's, so that a replay is exact on any machine.
-pub(super) const VRL_MEMORY: usize = 256 << 20;
+pub(super) const VRL_MEMORY: usize = 1 << 30;
 
 fn program(node: &Node, context: Context<'_>) -> Read<Program> {
     Program::compile(&read::text(node)?, context.durable, VRL_MEMORY)

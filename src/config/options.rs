@@ -351,7 +351,7 @@ const TIMING: &[Setting] = &[
 const SELECT: &[Setting] = &[option("paths", Paths, REQUIRED, "The fields to keep, in order")];
 const REMAP: &[Setting] = &[
     option("source", Vrl, REQUIRED, "The VRL program"),
-    option("memory_limit", Size, "256M", "The most memory for one event as VRL values"),
+    option("memory_limit", Size, "1G", "The most memory for one event as VRL values"),
 ];
 
 /// Where an option belongs, in words, for one that was put in the wrong table.

@@ -90,9 +90,9 @@ impl Reach {
 }
 
 /// About what VRL takes for an object's first node, for a member and for an element, with room for a program to copy each.
-const OBJECT_BYTES: usize = 1400;
-const MEMBER_BYTES: usize = 240;
-const ELEMENT_BYTES: usize = 128;
+const OBJECT_BYTES: usize = 2000;
+const MEMBER_BYTES: usize = 330;
+const ELEMENT_BYTES: usize = 160;
 
 fn tree_size(json: &[u8], reach: &Reach) -> usize {
     let member = |member: json::Member<'_>| {

@@ -1,12 +1,15 @@
 //! Runs `merge`, which reads each input at its own pace.
 
+use std::sync::Arc;
 use std::time::SystemTime;
 
-use tokio::task::{JoinHandle, spawn_blocking};
+use tokio::sync::Semaphore;
+use tokio::task::{JoinError, JoinHandle, spawn_blocking};
 
 use super::clock::Clock;
 use super::outlets::Outlets;
 use super::{Report, Sink, Source, Stop};
+use crate::config::Environment;
 use crate::error::{Error, Result};
 use crate::now::since_epoch;
 use crate::operator::Port;
@@ -14,13 +17,19 @@ use crate::operator::merge::{Merger, Parsed, Parser, Step};
 use crate::transform::Output;
 
 /// An input whose next batch is being read and parsed on another thread.
-type Reading = JoinHandle<(Box<dyn Source>, Parser, Result<Option<Parsed>>)>;
+type Reading = JoinHandle<Result<(Box<dyn Source>, Parser, Result<Option<Parsed>>), JoinError>>;
 
-fn read_ahead(mut source: Box<dyn Source>, mut parser: Parser) -> Reading {
-    spawn_blocking(move || {
+/// Each thread takes memory of its own, so reads wait for one of the `turns`.
+fn read_ahead(mut source: Box<dyn Source>, mut parser: Parser, turns: &Arc<Semaphore>) -> Reading {
+    let turn = turns.clone().acquire_owned();
+    let read = move || {
         let parsed =
             source.read().map(|piece| piece.map(|piece| parser.parse((piece.cut)(), since_epoch(SystemTime::now()))));
         (source, parser, parsed)
+    };
+    tokio::spawn(async move {
+        let _turn = turn.await;
+        spawn_blocking(read).await
     })
 }
 
@@ -29,19 +38,27 @@ pub(crate) async fn merge(
     sources: Vec<Box<dyn Source>>,
     mut merger: Merger,
     sinks: Vec<(Port, Box<dyn Sink>)>,
-    is_live: bool,
+    environment: &Environment,
     abandon: Stop,
     report: &mut Report,
 ) -> Result<()> {
     let mut outlets = Outlets::start(sinks, Clock::new(false), abandon)?;
-    let readings = sources.into_iter().map(|source| read_ahead(source, merger.parser())).collect();
-    let outcome = drive(readings, &mut merger, &mut outlets, is_live).await;
+    // A quiet pipe keeps its turn, so each needs one.
+    let turns = Arc::new(Semaphore::new(if environment.live { sources.len() } else { environment.cores }));
+    let readings = sources.into_iter().map(|source| read_ahead(source, merger.parser(), &turns)).collect();
+    let outcome = drive(readings, &turns, &mut merger, &mut outlets, environment.live).await;
     let closed = outlets.close(outcome.is_ok()).await;
     *report = Report::new(vec![merger.counts()], outlets.sent);
     outcome.and(closed)
 }
 
-async fn drive(mut readings: Vec<Reading>, merger: &mut Merger, outlets: &mut Outlets, is_live: bool) -> Result<()> {
+async fn drive(
+    mut readings: Vec<Reading>,
+    turns: &Arc<Semaphore>,
+    merger: &mut Merger,
+    outlets: &mut Outlets,
+    is_live: bool,
+) -> Result<()> {
     loop {
         match merger.poll()? {
             Step::Output(port, batch) => outlets.send(port, batch).await?,
@@ -51,9 +68,9 @@ async fn drive(mut readings: Vec<Reading>, merger: &mut Merger, outlets: &mut Ou
                     outlets.send(port, batch).await?;
                 }
                 let stopped = |_| Error::Failed("a thread stopped while it was parsing".to_owned());
-                let (source, parser, parsed) = (&mut readings[input]).await.map_err(stopped)?;
+                let (source, parser, parsed) = (&mut readings[input]).await.flatten().map_err(stopped)?;
                 merger.supply(parsed?, since_epoch(SystemTime::now()));
-                readings[input] = read_ahead(source, parser);
+                readings[input] = read_ahead(source, parser, turns);
             }
         }
     }

@@ -28,7 +28,7 @@ fn a_column_sorts_by_what_its_first_rows_show() {
         &["-", "2024-05-01", "2024-05-01 09:00:00 AM", "2024-05-01T10:00:00Z", "2024-05-01 01:00:00 PM", "2024-05-02"],
         &["2024/9/1", "2024/10/12"],
         &["6:30:00", "10:00", "1:15 PM", "25:10:00"],
-        &["1984", "20000 Leagues", "451", "Dune", "Emma", "NA"],
+        &["20000 Leagues", "Dune", "Emma", "NA"],
     ] {
         assert_sorted(&[], cells);
     }
@@ -250,6 +250,8 @@ fn a_pause_in_a_pipe_does_not_decide_a_column_for_a_sort() {
 
 #[test]
 fn figures_that_sort_as_text_are_warned_of() {
+    let titles = Folder::with("a.csv", "v\nDune\n451\nEmma\n1984\nIt\n").run("sort -k .v a.csv");
+    assert_eq!(titles.says(0, &["numbers among words"]), "v\n1984\n451\nDune\nEmma\nIt\n");
     for cells in ["100\n20\nheld\nlost\nopen", "59:30\n1:02:10\n45:10", "100.00 CR\n20.00 CR"] {
         Folder::with("a.csv", format!("v\n{cells}\n")).run("sort -k .v a.csv").says(0, &["sort as text"]);
     }

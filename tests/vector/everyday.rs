@@ -36,7 +36,8 @@ fn last_vector(site: &Site, transform: Option<Json>, mut sink: Json) -> (Process
 /// Writes 1,000 events a second, each up to 99 ms out of place, until `is_done`. Gives their number.
 fn feed(mut pipe: impl Write, is_done: &AtomicBool) -> u64 {
     let (start, mut count) = (jiff::Timestamp::now(), 0);
-    while !is_done.load(Ordering::Relaxed) {
+    // A test that fails never says that it is done.
+    while !is_done.load(Ordering::Relaxed) && count < 120_000 {
         for n in (0..100).map(|n| count + n * 37 % 100) {
             writeln!(pipe, "{}", json!({"n": n, "t": format!("{:.3}", start + Duration::from_millis(n))})).unwrap();
         }
@@ -105,7 +106,7 @@ fn changes_under_load_lose_nothing_and_keep_the_order() {
 #[ignore = "needs VECTOR_BIN"]
 fn an_event_that_the_last_sink_can_never_write_is_kept() {
     let site = Site::new();
-    let (_last, address) = last_vector(&site, None, json!({"type": "file", "path": "by-{{ app }}.jsonl"}));
+    let (_last, address) = last_vector(&site, None, json!({"type": "file", "path": site.path("by-{{ app }}.jsonl")}));
     let process = site.start("", &format!("{PASS}{}", sink(address)));
     let event = |n: u64| proto::log(if n == 333 { json!({"n": n}) } else { json!({"n": n, "app": "a"}) });
     Client::new(site.source).push(&(0..1000).map(event).collect::<Vec<_>>()).unwrap();

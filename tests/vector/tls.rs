@@ -16,16 +16,17 @@ pub struct Authority(TempDir);
 
 impl Authority {
     pub fn new() -> Authority {
-        let mut root = CertificateParams::default();
+        let (mut root, folder) = (CertificateParams::default(), TempDir::new().unwrap());
         root.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
-        root.distinguished_name.push(DnType::CommonName, "test authority");
+        root.distinguished_name
+            .push(DnType::CommonName, format!("test authority {}", folder.path().file_name().unwrap().display()));
         let root = CertifiedIssuer::self_signed(root, KeyPair::generate().unwrap()).unwrap();
         let key = KeyPair::generate().unwrap();
         let end = CertificateParams::new(["127.0.0.1".to_owned(), "localhost".to_owned()])
             .unwrap()
             .signed_by(&key, &root)
             .unwrap();
-        let authority = Authority(TempDir::new().unwrap());
+        let authority = Authority(folder);
         for (name, pem) in [("ca.crt", root.pem()), ("end.crt", end.pem()), ("end.key", key.serialize_pem())] {
             fs::write(authority.path(name), pem).unwrap();
         }

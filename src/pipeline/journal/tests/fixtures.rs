@@ -109,9 +109,10 @@ fn opens_and_carries_on(format: u32) {
     let mut missing = Vec::new();
     for name in ["reorder", "hard-time", "sort", "top-k", "snapshot", "totals"] {
         let (dir, today, stored) = (fixtures.join(name), MemoryDisk::default(), MemoryDisk::default());
-        // The first format was written before there was any catching up.
+        // The first format was written before there was any catching up, and `reorder` must have output that waits.
+        let is_plain = format == 1 || name == "reorder";
         let written_with =
-            transforms(name).replace("range =", if format == 1 { "catch_up = 'off'\nrange =" } else { "range =" });
+            transforms(name).replace("range =", if is_plain { "catch_up = 'off'\nrange =" } else { "range =" });
         let unbroken = write(name, &written_with, &today);
         if !dir.exists() && format == file::FORMAT {
             fs::create_dir_all(&dir).unwrap();
@@ -141,4 +142,9 @@ fn opens_and_carries_on(format: u32) {
 #[test]
 fn format_1_opens_and_carries_on() {
     opens_and_carries_on(1);
+}
+
+#[test]
+fn format_2_opens_and_carries_on() {
+    opens_and_carries_on(2);
 }
