@@ -15,7 +15,7 @@ pub enum Error {
     #[error(transparent)]
     Config(#[from] ConfigError),
     /// A file, pipe or socket failed.
-    #[error("cannot {doing}: {source}{}", advice(.source))]
+    #[error("cannot {doing}: {source}{}", advice(.doing, .source))]
     Io {
         /// What was being done, and to what: `write out.jsonl`.
         doing: String,
@@ -34,7 +34,7 @@ impl Error {
     }
 }
 
-fn advice(error: &io::Error) -> &'static str {
+fn advice(doing: &str, error: &io::Error) -> &'static str {
     match error.kind() {
         io::ErrorKind::NotFound => "; check the path",
         io::ErrorKind::PermissionDenied => "; check its permissions",
@@ -42,6 +42,7 @@ fn advice(error: &io::Error) -> &'static str {
         io::ErrorKind::ReadOnlyFilesystem => {
             "; use another place, or under systemd add it to the unit's ReadWritePaths"
         }
+        io::ErrorKind::IsADirectory if doing.starts_with("write") => "; name a file",
         io::ErrorKind::IsADirectory => "; name the files in it, as in DIR/*",
         _ => "",
     }

@@ -5,7 +5,8 @@ use std::mem::discriminant;
 use std::path::Path;
 use std::sync::Arc;
 
-use tokio::task::JoinSet;
+use tokio::runtime::Handle;
+use tokio::task::{JoinSet, spawn_blocking};
 
 use super::{messages, reload, signals, usage};
 use crate::config::{Config, Environment, SinkKind};
@@ -50,7 +51,7 @@ struct Prepared {
     environment: Environment,
     source: (&'static str, Box<dyn DurableSource>),
     outlets: Vec<(LaneId, Vec<Outlet>)>,
-    listeners: Listeners,
+    listeners: Arc<Listeners>,
     metrics_server: JoinSet<()>,
 }
 
@@ -71,7 +72,7 @@ impl Prepared {
         let spill_dir = Some(data_dir(&config)?.to_owned());
         let environment = Environment { lanes: outlets.len(), spill_dir, ..environment.clone() };
         chain_from(&config.transforms_as_text(), &environment)?;
-        Ok(Prepared { config, environment, source, outlets, listeners, metrics_server })
+        Ok(Prepared { config, environment, source, outlets, listeners: Arc::new(listeners), metrics_server })
     }
 
     /// What `file` now says, unless that changes nothing.
@@ -131,9 +132,14 @@ pub(super) async fn run(config: &Config, file: &Path, environment: Environment, 
         let successor = async {
             loop {
                 hangups.recv().await;
-                if let Some(next) =
-                    reload::tell(file, Prepared::reopen(file, &config, &environment, &metrics, &listeners).await)
-                {
+                let (path, config, environment) = (file.to_owned(), config.clone(), environment.clone());
+                let (metrics, listeners) = (metrics.clone(), listeners.clone());
+                // Opening a sink can block, as a named pipe does until it has a reader.
+                let reopening = spawn_blocking(move || {
+                    Handle::current().block_on(Prepared::reopen(&path, &config, &environment, &metrics, &listeners))
+                });
+                let reopened = reopening.await.unwrap_or_else(|error| Err(Error::Failed(error.to_string())));
+                if let Some(next) = reload::tell(file, reopened) {
                     return next;
                 }
             }

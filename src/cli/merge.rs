@@ -8,7 +8,7 @@ const MEMORY: u64 = 64 << 20;
 /// What an input that is read side by side holds: a batch, the next, and their keys.
 const MEMORY_PER_INPUT: usize = 1 << 20;
 
-/// Regular files that are too many to read side by side are read in turn and sorted, which gives the same order. This gives
+/// Regular files that are too many to read side by side are read in turn and sorted, which gives good events the same order. This gives
 /// the configuration for that.
 pub(super) fn as_sort(config: &Config, inputs: usize) -> Option<Config> {
     let mut config = config.clone();

@@ -8,7 +8,8 @@ use tokio::signal::unix::Signal;
 use super::messages::Lines;
 use crate::config::{Config, Environment, Stage};
 use crate::error::{Error, Result};
-use crate::transform::{Chain, chain_of};
+use crate::pipeline::Successor;
+use crate::transform::chain_of;
 
 /// Says how a reload went, and gives what it found if that changes anything.
 pub(super) fn tell<T>(file: &Path, found: Result<Option<T>>) -> Option<T> {
@@ -27,7 +28,7 @@ pub(super) async fn transforms(
     file: PathBuf,
     mut config: Config,
     environment: Environment,
-    successors: mpsc::Sender<Chain>,
+    successors: mpsc::Sender<Successor>,
 ) {
     // These decide how the input is read and the output written.
     let frame = |config: &Config| {
@@ -43,7 +44,7 @@ pub(super) async fn transforms(
                 ));
             }
             if !is_same {
-                successors.send(chain_of(&next.stages, &environment)?).ok();
+                successors.send(Successor::new(chain_of(&next.stages, &environment)?)?).ok();
             }
             Ok((!is_same).then_some(next))
         });

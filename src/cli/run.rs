@@ -4,7 +4,6 @@ use std::io::{IsTerminal, Write};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
-use std::time::Duration;
 
 use clap::ArgMatches;
 
@@ -20,7 +19,7 @@ use crate::operator::Port;
 use crate::operator::merge::Merger;
 use crate::pipeline::durable::DataDir;
 use crate::pipeline::metrics::{MeteredSink, MeteredTransform, Meters, Metrics};
-use crate::pipeline::{self, Pipeline, Relay, Reloadable, Report, Sink, Stop, undeliverable};
+use crate::pipeline::{self, Patience, Pipeline, Relay, Reloadable, Report, Sink, Stop, undeliverable};
 use crate::transform::chain_of;
 
 /// The files that the command line names.
@@ -116,13 +115,11 @@ async fn run_files(config: &Config, source: &FileSource, ends: &Ends, mut enviro
     let drains = ends.drains(config, environment.live);
     if drains {
         files.end_on(stop.clone())?;
-        tokio::spawn(give_up(
-            stop.clone(),
-            meters.clone(),
-            config.service.durability.shutdown_timeout,
-            abandon.clone(),
-        ));
     }
+    let patience = Patience {
+        limit: Some((stop.clone(), meters.clone(), config.service.durability.shutdown_timeout)),
+        abandon: abandon.clone(),
+    };
     let ending = signals::Ending { stop: drains.then(|| stop.clone()), abandon: drains.then(|| abandon.clone()) };
     match ends.config.clone() {
         Some(file) => {
@@ -149,11 +146,11 @@ async fn run_files(config: &Config, source: &FileSource, ends: &Ends, mut enviro
             let sources: Vec<_> =
                 files.split().into_iter().map(|file| Box::new(file) as Box<dyn pipeline::Source>).collect();
             let merger = Merger::new(fields, *policy, sources.len());
-            pipeline::merge(sources, merger, sinks, &environment, abandon.clone(), &mut report).await
+            pipeline::merge(sources, merger, sinks, &environment, patience, &mut report).await
         }
         _ => {
             pipeline::run(
-                Pipeline { source: Box::new(files), transform, sinks, drains, abandon: abandon.clone() },
+                Pipeline { source: Box::new(files), transform, sinks, drains, patience },
                 &environment,
                 &mut report,
             )
@@ -182,7 +179,7 @@ async fn run_files(config: &Config, source: &FileSource, ends: &Ends, mut enviro
     }
     match report.total_failure() {
         Some(message) if !stop.is_requested() => Err(Error::Failed(message)),
-        _ => replacement.map_or(Ok(()), Replacement::commit),
+        _ => signals::uninterrupted(|| replacement.map_or(Ok(()), Replacement::commit)),
     }
 }
 
@@ -194,13 +191,6 @@ fn frees_much(stage: &Stage) -> bool {
         Operation::Reorder(fields, _) => !fields.group_by.is_empty() && stage.budget.bytes() <= 128 << 20,
         _ => false,
     }
-}
-
-/// After `stop`, abandons sinks that make no progress for `patience`.
-async fn give_up(stop: Stop, meters: Arc<Meters>, patience: Duration, abandon: Stop) {
-    stop.requested().await;
-    meters.stalled(patience).await;
-    abandon.request();
 }
 
 fn write_report(path: &Path, text: &str) -> Result<()> {
@@ -239,7 +229,7 @@ async fn open_sinks(
         ));
     }
     for sink in &config.sinks {
-        let (kind, name) = host::durable::describe(&sink.kind);
+        let (kind, name) = host::durable::describe(sink);
         let flow = || meters.add_sink(&name, kind, sink.input);
         let opened: Box<dyn Sink> = match &sink.kind {
             SinkKind::Stdout if sink.input == Port::Main && ends.output.is_some() => continue,

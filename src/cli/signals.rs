@@ -1,7 +1,8 @@
 //! SIGTERM, SIGINT and SIGHUP.
 
 use std::sync::atomic::{AtomicU8, Ordering};
-use std::time::Duration;
+use std::sync::{Mutex, PoisonError};
+use std::time::{Duration, Instant};
 
 use tokio::signal::unix::{Signal, SignalKind, signal};
 
@@ -10,6 +11,12 @@ use crate::pipeline::Stop;
 
 /// How long a run that was abandoned has to count what it loses.
 const TIME_TO_COUNT: Duration = Duration::from_secs(2);
+
+/// `timeout` signals a process and then its group. So a repeat that comes this soon is the same signal.
+const ECHO: Duration = Duration::from_millis(100);
+
+/// Held during work that no signal may cut short.
+static UNINTERRUPTED: Mutex<()> = Mutex::new(());
 
 /// The exit status of a process that a second signal has ended, or 0.
 static FORCED: AtomicU8 = AtomicU8::new(0);
@@ -36,6 +43,11 @@ pub(super) fn watch(ending: &Ending) -> Result<()> {
         .try_for_each(|kind| end_on(kind, ending.clone()))
 }
 
+pub(super) fn uninterrupted<T>(work: impl FnOnce() -> T) -> T {
+    let _held = UNINTERRUPTED.lock().unwrap_or_else(PoisonError::into_inner);
+    work()
+}
+
 pub(super) fn forced_status() -> Option<u8> {
     Some(FORCED.load(Ordering::Relaxed)).filter(|status| *status > 0)
 }
@@ -54,7 +66,11 @@ fn listen(kind: SignalKind) -> Result<Signal> {
 fn end_on(kind: SignalKind, ending: Ending) -> Result<()> {
     let (mut signals, status) = (listen(kind)?, 128 + kind.as_raw_value());
     tokio::spawn(async move {
+        let mut last = None::<Instant>;
         while signals.recv().await.is_some() {
+            if last.replace(Instant::now()).is_some_and(|last| last.elapsed() < ECHO) {
+                continue;
+            }
             match &ending.stop {
                 Some(stop) if !stop.is_requested() => stop.request(),
                 // A terminal that closes hangs up twice: once itself, and once through its shell.
@@ -65,7 +81,7 @@ fn end_on(kind: SignalKind, ending: Ending) -> Result<()> {
                         abandon.request();
                         tokio::time::sleep(TIME_TO_COUNT).await;
                     }
-                    std::process::exit(status);
+                    uninterrupted(|| std::process::exit(status));
                 }
             }
         }

@@ -31,6 +31,8 @@ pub(crate) struct Sink {
     pub input: Port,
     pub kind: SinkKind,
     pub line: usize,
+    /// Its path, address or topic before variables were filled in, if it has any.
+    pub place_as_written: Option<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -81,7 +83,8 @@ impl Source {
 }
 
 impl Sink {
-    pub(super) fn read(node: &Node, faults: &Faults) -> Option<Sink> {
+    /// `written` is `node` with its variables still in it.
+    pub(super) fn read(node: &Node, written: &Node, faults: &Faults) -> Option<Sink> {
         let (kind, table) = Table::typed(node, "sink", SINKS, None, faults)?;
         let input = match table.word("input") {
             Some("late") => Port::Late,
@@ -94,6 +97,7 @@ impl Sink {
             "vector" => SinkKind::Vector(vector::SinkSettings::read(&table)),
             _ => SinkKind::Stdout,
         };
-        Some(Sink { input, kind, line: node.line })
+        let place = ["path", "address", "topic"].into_iter().find_map(|name| read::text(written.member(name)?).ok());
+        Some(Sink { input, kind, line: node.line, place_as_written: place.filter(|place| place.contains("${")) })
     }
 }

@@ -123,9 +123,9 @@ impl Config {
         Config::read(&syntax(text, file)?, file, environment)
     }
 
-    pub fn read(root: &Node, file: &str, environment: &Environment) -> Result<Config, ConfigError> {
+    pub fn read(written: &Node, file: &str, environment: &Environment) -> Result<Config, ConfigError> {
         let faults = Faults::default();
-        let root = &variables::expand(root, &|name| std::env::var(name).ok(), &faults);
+        let root = &variables::expand(written, &|name| std::env::var(name).ok(), &faults);
         // What a missing variable leaves behind would be refused a second time.
         faults.verdict(file, ())?;
         let faults = Faults::default();
@@ -139,15 +139,16 @@ impl Config {
             files.decoding.has_timezone = stages.iter().any(Stage::has_timezone);
         }
         let known_before = faults.count();
-        let listed = root.member("sinks").map_or(&[][..], Node::items);
-        let mut sinks: Vec<Sink> = listed.iter().filter_map(|node| Sink::read(node, &faults)).collect();
+        let [listed, as_written] = [root, written].map(|root| root.member("sinks").map_or(&[][..], Node::items));
+        let mut sinks: Vec<Sink> =
+            listed.iter().zip(as_written).filter_map(|(node, written)| Sink::read(node, written, &faults)).collect();
         if faults.count() == known_before {
             check_routes(&stages, &sinks, &faults);
         }
         vector::check_loop(&source, &sinks, &faults);
         fluvio::check_loop(&source, &sinks, &faults);
         if sinks.iter().all(|sink| sink.input != Port::Main) {
-            sinks.push(Sink { input: Port::Main, kind: SinkKind::Stdout, line: 0 });
+            sinks.push(Sink { input: Port::Main, kind: SinkKind::Stdout, line: 0, place_as_written: None });
         }
         faults.verdict(file, Config { source, stages, sinks, service })
     }

@@ -2,7 +2,7 @@
 
 use super::file::ConfirmingFile;
 use super::{Listeners, vector};
-use crate::config::{Config, Sink, SinkKind, Source, conceal};
+use crate::config::{Config, Sink, SinkKind, Source};
 use crate::error::{Error, Result};
 use crate::pipeline::durable::{LaneId, Outlet};
 use crate::pipeline::{ConfirmingSink, DurableSource, SinkId};
@@ -38,18 +38,18 @@ async fn sink(kind: &SinkKind, lane: LaneId) -> Result<Box<dyn ConfirmingSink>> 
 }
 
 /// A sink's `type`, and its name in the journal, in messages and in metrics.
-pub(crate) fn describe(kind: &SinkKind) -> (&'static str, String) {
-    let (kind, name) = match kind {
+pub(crate) fn describe(sink: &Sink) -> (&'static str, String) {
+    let (kind, name) = match &sink.kind {
         SinkKind::Stdout => ("stdout", "stdout".to_owned()),
         SinkKind::File(path) => ("file", format!("file {}", path.display())),
         SinkKind::Vector(settings) => ("vector", format!("vector {}", settings.address)),
         SinkKind::Fluvio(topic) => ("fluvio", format!("fluvio {}", topic.name)),
     };
-    (kind, conceal(&name))
+    (kind, sink.place_as_written.as_ref().map_or(name, |place| format!("{kind} {place}")))
 }
 
 pub(crate) async fn outlet(settings: &Sink, lane: LaneId) -> Result<Outlet> {
-    let (kind, name) = describe(&settings.kind);
+    let (kind, name) = describe(settings);
     Ok(Outlet { id: SinkId { port: settings.input, name }, kind, sink: sink(&settings.kind, lane).await? })
 }
 

@@ -8,7 +8,7 @@ use tokio::task::{JoinError, JoinHandle, spawn_blocking};
 
 use super::clock::Clock;
 use super::outlets::Outlets;
-use super::{Report, Sink, Source, Stop};
+use super::{Patience, Report, Sink, Source};
 use crate::config::Environment;
 use crate::error::{Error, Result};
 use crate::now::since_epoch;
@@ -39,10 +39,10 @@ pub(crate) async fn merge(
     mut merger: Merger,
     sinks: Vec<(Port, Box<dyn Sink>)>,
     environment: &Environment,
-    abandon: Stop,
+    patience: Patience,
     report: &mut Report,
 ) -> Result<()> {
-    let mut outlets = Outlets::start(sinks, Clock::new(false), abandon)?;
+    let mut outlets = Outlets::start(sinks, Clock::new(false), patience)?;
     // A quiet pipe keeps its turn, so each needs one.
     let turns = Arc::new(Semaphore::new(if environment.live { sources.len() } else { environment.cores }));
     let readings = sources.into_iter().map(|source| read_ahead(source, merger.parser(), &turns)).collect();

@@ -27,10 +27,11 @@ pub(crate) use durable::{DurableSource, Intake, Presence, Retry, Stopped};
 pub(crate) use journal::tests::check_journal;
 pub(crate) use journal::{SinkId, undeliverable};
 pub(crate) use merge::merge;
+pub(crate) use outlets::Patience;
 pub(crate) use paced::Paced;
 pub(crate) use plain::{Pipeline, run};
 pub(crate) use relay::Relay;
-pub(crate) use reloadable::Reloadable;
+pub(crate) use reloadable::{Reloadable, Successor};
 pub(crate) use report::Report;
 pub(crate) use stop::Stop;
 

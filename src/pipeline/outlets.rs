@@ -1,13 +1,14 @@
 //! Hands batches to the sinks, each of which writes on a thread of its own.
 
 use std::sync::{Arc, OnceLock};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use async_trait::async_trait;
 use tokio::runtime::Handle;
 use tokio::sync::{OwnedSemaphorePermit, mpsc};
 
 use super::clock::Clock;
+use super::metrics::Meters;
 use super::{Room, Sink, Stop, spawn};
 use crate::error::{Error, Result};
 use crate::event::Batch;
@@ -22,6 +23,30 @@ struct Outlet {
     room: Room,
 }
 
+/// How long sinks are waited for. By default, for ever.
+#[derive(Default)]
+pub(crate) struct Patience {
+    /// After this stop, the sinks of these meters may make no progress for this long.
+    pub limit: Option<(Stop, Arc<Meters>, Duration)>,
+    /// Once it is requested, here or elsewhere, no sink is waited for, and events are only counted.
+    pub abandon: Stop,
+}
+
+impl Patience {
+    /// Only the time of this wait counts: a sink that has nothing to write is not stalled.
+    async fn wait<T>(&self, for_sinks: impl Future<Output = T>) -> Option<T> {
+        let Some((stop, meters, timeout)) = &self.limit else { return Some(for_sinks.await) };
+        tokio::select! {
+            biased;
+            done = self.abandon.unless(for_sinks) => done,
+            () = async { stop.requested().await; meters.stalled(*timeout).await } => {
+                self.abandon.request();
+                None
+            }
+        }
+    }
+}
+
 pub(super) struct Outlets {
     outlets: Vec<Outlet>,
     /// It ends when every sink's thread has.
@@ -31,12 +56,13 @@ pub(super) struct Outlets {
     pub clock: Clock,
     /// Events sent to each output.
     pub sent: [u64; Port::ALL.len()],
-    /// Once it is requested, no sink is waited for, and events are only counted.
-    abandon: Stop,
+    patience: Patience,
+    /// Once one failure has been reported, the other sinks get what is left.
+    has_failed: bool,
 }
 
 impl Outlets {
-    pub fn start(sinks: Vec<(Port, Box<dyn Sink>)>, clock: Clock, abandon: Stop) -> Result<Outlets> {
+    pub fn start(sinks: Vec<(Port, Box<dyn Sink>)>, clock: Clock, patience: Patience) -> Result<Outlets> {
         let (failed, failures) = mpsc::unbounded_channel();
         let (mut outlets, is_complete) = (Vec::new(), Arc::new(OnceLock::new()));
         for (port, mut sink) in sinks {
@@ -53,13 +79,16 @@ impl Outlets {
                 let _ = outcome.map_err(|error| failed.send(error));
             })?;
         }
-        Ok(Outlets { outlets, failures, is_complete, clock, sent: Default::default(), abandon })
+        Ok(Outlets { outlets, failures, is_complete, clock, sent: Default::default(), patience, has_failed: false })
     }
 
     /// Waits until the clock reads `deadline`, or until a sink fails.
-    pub async fn idle(&mut self, deadline: Option<std::time::Duration>) -> Result<()> {
+    pub async fn idle(&mut self, deadline: Option<Duration>) -> Result<()> {
         tokio::select! {
-            Some(error) = self.failures.recv() => Err(error),
+            Some(error) = self.failures.recv() => {
+                self.has_failed = true;
+                Err(error)
+            }
             () = self.clock.reach(deadline) => Ok(()),
         }
     }
@@ -69,7 +98,7 @@ impl Outlets {
         self.is_complete.get_or_init(|| is_complete);
         self.outlets.clear();
         let mut first = None;
-        while let Some(Some(error)) = self.abandon.unless(self.failures.recv()).await {
+        while let Some(Some(error)) = self.patience.wait(self.failures.recv()).await {
             first.get_or_insert(error);
         }
         first.map_or(Ok(()), Err)
@@ -80,22 +109,20 @@ impl Outlets {
 impl Output for Outlets {
     async fn send(&mut self, port: Port, batch: Batch) -> Result<()> {
         self.sent[port as usize] += batch.len() as u64;
-        let batch = Arc::new(batch);
+        let (batch, mut has_failed) = (Arc::new(batch), false);
         for outlet in self.outlets.iter().filter(|outlet| outlet.port == port) {
             let mut room = outlet.room.try_take(batch.data.len());
             if room.is_none() {
                 let blocked = Instant::now();
-                let Some(taken) = self.abandon.unless(outlet.room.take(batch.data.len())).await else { continue };
+                let Some(taken) = self.patience.wait(outlet.room.take(batch.data.len())).await else { continue };
                 room = taken;
                 self.clock.discount(blocked.elapsed());
             }
-            if outlet.queue.send((batch.clone(), room)).is_err() {
-                return Err(self
-                    .failures
-                    .try_recv()
-                    .unwrap_or_else(|_| Error::Failed("a sink's thread has stopped".to_owned())));
-            }
+            has_failed |= outlet.queue.send((batch.clone(), room)).is_err();
         }
-        Ok(())
+        if !has_failed || std::mem::replace(&mut self.has_failed, true) {
+            return Ok(());
+        }
+        Err(self.failures.try_recv().unwrap_or_else(|_| Error::Failed("a sink's thread has stopped".to_owned())))
     }
 }

@@ -3,7 +3,7 @@
 use super::clock::Clock;
 use super::outlets::Outlets;
 use super::readers::Readers;
-use super::{Report, Sink, Source, Stop};
+use super::{Patience, Report, Sink, Source};
 use crate::config::Environment;
 use crate::error::Result;
 use crate::operator::Port;
@@ -15,14 +15,13 @@ pub(crate) struct Pipeline {
     pub sinks: Vec<(Port, Box<dyn Sink>)>,
     /// Whether events leave while input is still coming. If so, those that are held leave even if the run fails.
     pub drains: bool,
-    /// Once it is requested, no sink is waited for.
-    pub abandon: Stop,
+    pub patience: Patience,
 }
 
 /// Runs until the source ends or something fails, and fills in `report` either way. The transform works on this task.
 pub(crate) async fn run(pipeline: Pipeline, environment: &Environment, report: &mut Report) -> Result<()> {
-    let Pipeline { source, mut transform, sinks, drains, abandon } = pipeline;
-    let mut outlets = Outlets::start(sinks, Clock::new(environment.live), abandon)?;
+    let Pipeline { source, mut transform, sinks, drains, patience } = pipeline;
+    let mut outlets = Outlets::start(sinks, Clock::new(environment.live), patience)?;
     let readers = Readers::start(source, transform.preparer(), environment.cores)?;
     let outcome = drive(readers, &mut *transform, &mut outlets, environment.live, drains).await;
     let closed = outlets.close(outcome.is_ok()).await;
@@ -38,23 +37,22 @@ async fn drive(
     drains: bool,
 ) -> Result<()> {
     let ending = loop {
-        tokio::select! {
+        let stepped = tokio::select! {
             biased;
             batch = readers.next() => match batch {
-                Some(Ok(batch)) => match transform.process(batch, outlets.clock.now(), outlets).await {
-                    Err(error) if drains => break Err(error),
-                    processed => processed?,
-                },
+                Some(Ok(batch)) => transform.process(batch, outlets.clock.now(), outlets).await,
                 // A stream cannot be read again, so what is held must leave even though the run fails.
                 Some(Err(error)) if is_live => break Err(error),
                 Some(Err(error)) => return Err(error),
                 None => break Ok(()),
             },
-            idled = outlets.idle(transform.deadline()) => idled?,
-        }
+            idled = outlets.idle(transform.deadline()) => idled,
+        };
         let now = outlets.clock.now();
-        if is_live && transform.deadline().is_some_and(|deadline| deadline <= now.waited()) {
-            transform.wake(now, outlets).await?;
+        let is_due = is_live && transform.deadline().is_some_and(|deadline| deadline <= now.waited());
+        match if is_due && stepped.is_ok() { transform.wake(now, outlets).await } else { stepped } {
+            Err(error) if drains => break Err(error),
+            stepped => stepped?,
         }
     };
     let finished = transform.finish(outlets.clock.now(), outlets).await;

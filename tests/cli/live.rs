@@ -120,3 +120,24 @@ fn failing_on_a_bad_event_lets_the_held_ones_leave() {
         .run("cat in | streamsort reorder -k .n --max-events 9 --on-error fail");
     assert_eq!((outcome.status, outcome.out), (1, numbered([1, 2])));
 }
+
+#[test]
+fn a_sink_that_fails_costs_the_others_nothing() {
+    let shell = Shell::new();
+    let mut command = shell.command("exec streamsort reorder -k .n --max-events 3 --max-hold off --late-to /dev/full");
+    let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null()).spawn().unwrap();
+    let mut input = child.stdin.take().unwrap();
+    input.write_all(numbered([5, 6, 7, 8, 1]).as_bytes()).unwrap();
+    let output = child.wait_with_output().unwrap();
+    assert_eq!((output.status.code(), String::from_utf8(output.stdout).unwrap()), (Some(1), numbered(5..=8)));
+}
+
+#[test]
+fn a_file_sink_does_not_run_into_half_a_line() {
+    let shell = Shell::new();
+    shell
+        .write("late", "{\"half")
+        .write("in", numbered([2, 1]))
+        .ok("cat in | streamsort reorder -k .n --max-events 0 --late-to late");
+    assert_eq!(shell.read("late"), format!("{{\"half\n{}", numbered([1])));
+}

@@ -8,7 +8,6 @@ use crate::shell::{Shell, numbered};
 
 /// Runs a line that must succeed, and gives the peak in MiB of its largest process.
 fn peak(shell: &Shell, line: &str) -> u64 {
-    #[expect(clippy::zombie_processes, reason = "wait4 reaps it")]
     let child = shell.command(line).stderr(Stdio::null()).spawn().unwrap();
     let used = child.wait4().unwrap();
     assert!(used.status.success(), "{line}");
@@ -55,4 +54,12 @@ fn remap_reads_only_what_it_needs_of_a_large_event_and_refuses_one_beyond_its_bu
     );
     let outcome = shell.run("streamsort run -c all.toml in");
     assert!(outcome.out == "{\"a\":[],\"z\":0}\n" && outcome.err.contains("memory_limit"), "{}", outcome.err);
+}
+
+#[test]
+fn spills_avoid_a_tmp_that_may_be_in_memory() {
+    let shell = Shell::new();
+    shell.write("in", numbered(0..100_000));
+    let outcome = shell.run("unset TMPDIR; trap '' XFSZ; ulimit -f 1; streamsort sort -k .n --memory-limit 1M in");
+    assert!(outcome.err.contains("spill_dir /var/tmp"), "{}", outcome.err);
 }

@@ -107,3 +107,19 @@ fn the_lines_of_a_service_begin_with_the_time() {
     let log = Site::new().start("", PASS).log();
     assert!(log.split(' ').next().unwrap().parse::<jiff::Timestamp>().is_ok(), "{log}");
 }
+
+#[test]
+fn a_new_variable_does_not_make_a_sink_new_and_a_sink_that_cannot_open_blocks_nothing() {
+    let site = Site::new();
+    let config = site.config("", &format!("{PASS}{TO_FILE}{}", sink(free_address())));
+    fs::write(site.path("shell.toml"), &config).unwrap();
+    let mut process = site.shell("export ENDING=jsonl; mkfifo unread", "run -c shell.toml");
+    eventually("the source", || site.push(&[1]).ok());
+    site.written(1);
+    process.reload(&format!("{config}{}", TO_FILE.replace("out.jsonl", "copy.${ENDING}")), "listening");
+    fs::write(site.path("shell.toml"), format!("{config}{}", TO_FILE.replace("out.jsonl", "unread"))).unwrap();
+    process.signal(rustix::process::Signal::HUP);
+    site.push(&[2]).unwrap();
+    assert_eq!(site.written(2), [1, 2]);
+    process.terminate();
+}

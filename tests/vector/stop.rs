@@ -13,12 +13,12 @@ use crate::site::Site;
 fn a_drain_goes_on_while_the_sink_makes_progress() {
     let (site, server) = (Site::new(), Server::start());
     // The last request alone takes longer than the timeout.
-    server.take_for_each_event(Duration::from_micros(200));
+    server.take_for_each_event(Duration::from_micros(150));
     let mut process =
-        site.start("on_shutdown = 'drain'\nshutdown_timeout = '4s'", &(reorder(".n") + &sink(server.address)));
-    site.push(&(0..40_000).collect::<Vec<_>>()).unwrap();
+        site.start("on_shutdown = 'drain'\nshutdown_timeout = '6s'", &(reorder(".n") + &sink(server.address)));
+    site.push(&(0..65_000).collect::<Vec<_>>()).unwrap();
     process.terminate();
-    assert_eq!(server.events().len(), 40_000);
+    assert_eq!(server.events().len(), 65_000);
 }
 
 #[test]

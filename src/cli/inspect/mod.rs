@@ -76,7 +76,13 @@ pub(super) async fn run(arguments: &ArgMatches, mut environment: Environment) ->
     let progress = total_bytes
         .and_then(|total| Progress::start(total, move || read.bytes.load(Relaxed).min(total.saturating_sub(1))));
     pipeline::run(
-        Pipeline { source: Box::new(events), transform, sinks: Vec::new(), drains: false, abandon: Stop::default() },
+        Pipeline {
+            source: Box::new(events),
+            transform,
+            sinks: Vec::new(),
+            drains: false,
+            patience: Default::default(),
+        },
         &environment,
         &mut report,
     )

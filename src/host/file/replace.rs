@@ -3,13 +3,15 @@
 //! The contents go to a draft with no name, of which a killed process leaves nothing. The draft then takes the file's place
 //! in one step, unless that would change more than the contents. In that case it is copied into the file.
 
+use std::collections::BTreeMap;
 use std::fs::{self, File, Permissions};
 use std::io::{self, Seek};
 use std::os::fd::AsRawFd;
 use std::os::unix::fs::{MetadataExt, PermissionsExt, fchown};
 use std::path::{Path, PathBuf};
 
-use rustix::fs::{AtFlags, CWD, flistxattr_query, linkat};
+use rustix::fs::{AtFlags, CWD, fgetxattr, flistxattr, linkat};
+use rustix::io::Errno;
 use tempfile::TempPath;
 
 use super::FileSink;
@@ -31,7 +33,7 @@ impl Replacement {
         let name = path.display().to_string();
         let failed = || Error::io(format!("write {name}"));
         let target = follow_links(path).map_err(failed())?;
-        let Some(target) = target.filter(|target| !target.exists() || target.is_file()) else {
+        let Some(target) = target.filter(|target| target.is_file() || !(target.exists() || name.ends_with('/'))) else {
             return Ok((FileSink::open(path, true)?, None));
         };
         let begin = || -> io::Result<_> {
@@ -46,13 +48,14 @@ impl Replacement {
         begin().map_err(failed())
     }
 
-    pub fn commit(self) -> Result<()> {
+    pub fn commit(mut self) -> Result<()> {
         let doing = format!("write {}", self.target.display());
         let old = File::options().write(true).open(&self.target).ok();
+        let named = self.name_draft(old.is_some());
         let can_replace = old.as_ref().is_none_or(|old| self.resemble(old).unwrap_or(false));
         // The old contents may be the only copy of the input, so the new must be safe first.
         self.draft.sync_all().map_err(Error::io(&doing))?;
-        let named = match self.name_draft() {
+        let named = match named {
             // A file that is a mount point cannot be renamed over.
             Ok(named) if can_replace => match named.persist(&self.target) {
                 Ok(()) => return sync_folder(&self.target).map_err(Error::io(doing)),
@@ -71,29 +74,59 @@ impl Replacement {
     /// Gives the draft the owner and rights of the `old` file. Says whether nothing else tells them apart.
     fn resemble(&self, old: &File) -> io::Result<bool> {
         let metadata = old.metadata()?;
-        // An access control list is such an attribute.
-        let has_attributes = |file: &File| flistxattr_query(file).is_ok_and(|size| size > 0);
-        // The draft has a name while it is copied, and must show nobody more than the file does.
-        self.draft.set_permissions(Permissions::from_mode(0o600))?;
-        if metadata.nlink() > 1 || has_attributes(old) || has_attributes(&self.draft) {
+        if metadata.nlink() > 1 || attributes(old)? != attributes(&self.draft)? {
             return Ok(false);
         }
         fchown(&self.draft, Some(metadata.uid()), Some(metadata.gid()))?;
-        self.draft.set_permissions(metadata.permissions()).map(|()| true)
+        self.draft.set_permissions(metadata.permissions())?;
+        Ok(attributes(old)? == attributes(&self.draft)?)
     }
 
-    fn name_draft(&self) -> io::Result<TempPath> {
+    /// Puts the draft beside the target. If that exists, the draft must show nobody more than it does.
+    fn name_draft(&mut self, is_private: bool) -> io::Result<TempPath> {
+        let (mut builder, folder) = (tempfile::Builder::new(), folder(&self.target));
+        let permissions = Permissions::from_mode(if is_private { 0o600 } else { 0o666 });
+        if is_private {
+            self.draft.set_permissions(permissions.clone())?;
+        }
         let unnamed = format!("/proc/self/fd/{}", self.draft.as_raw_fd());
         let link = |name: &Path| Ok(linkat(CWD, &unnamed, CWD, name, AtFlags::SYMLINK_FOLLOW)?);
-        Ok(tempfile::Builder::new().prefix(".streamsort-").make_in(folder(&self.target), link)?.into_temp_path())
+        if let Ok(linked) = builder.prefix(".streamsort-").make_in(folder, link) {
+            return Ok(linked.into_temp_path());
+        }
+        let (mut copy, name) = builder.permissions(permissions).tempfile_in(folder)?.into_parts();
+        self.draft.rewind().and_then(|()| io::copy(&mut self.draft, &mut copy))?;
+        self.draft = copy;
+        Ok(name)
     }
 
     fn copy_in(&self) -> io::Result<()> {
         let mut file = File::options().write(true).create(true).truncate(false).open(&self.target)?;
+        // A full disk should show before the old contents are touched. Not every file system can reserve space.
+        #[cfg(target_os = "linux")]
+        if let Err(full @ (Errno::NOSPC | Errno::DQUOT)) =
+            rustix::fs::fallocate(&file, rustix::fs::FallocateFlags::KEEP_SIZE, 0, self.draft.metadata()?.len())
+        {
+            return Err(full.into());
+        }
         (&self.draft).rewind()?;
         let size = io::copy(&mut &self.draft, &mut file)?;
         file.set_len(size).and_then(|()| file.sync_all()).and_then(|()| sync_folder(&self.target))
     }
+}
+
+/// A file's extended attributes, among which are its access control list and its security label.
+fn attributes(file: &File) -> io::Result<BTreeMap<Vec<u8>, Vec<u8>>> {
+    const MOST: usize = 64 << 10;
+    let mut names = vec![0; MOST];
+    let size =
+        flistxattr(file, &mut names[..]).or_else(|error| if error == Errno::NOTSUP { Ok(0) } else { Err(error) })?;
+    let read = |name: &[u8]| {
+        let mut value = vec![0; MOST];
+        let size = fgetxattr(file, name, &mut value[..])?;
+        Ok((name.to_vec(), value[..size].to_vec()))
+    };
+    names[..size].split(|byte| *byte == 0).filter(|name| !name.is_empty()).map(read).collect()
 }
 
 /// `None` if the path stands for a descriptor, as `/dev/fd/3` does.

@@ -3,7 +3,7 @@
 use std::fs::File;
 use std::io::{self, Seek, SeekFrom, Write};
 use std::os::fd::AsFd;
-use std::os::unix::fs::MetadataExt;
+use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -38,6 +38,11 @@ pub(crate) fn open_output(path: &Path, appends: bool) -> io::Result<File> {
     File::options().create(true).write(true).append(appends).truncate(!appends).open(path)
 }
 
+fn last_byte(path: &Path) -> Option<u8> {
+    let (file, mut last) = (File::open(path).ok()?, [0]);
+    file.read_exact_at(&mut last, file.metadata().ok()?.len().checked_sub(1)?).ok().map(|()| last[0])
+}
+
 fn is_begun(file: &File) -> bool {
     file.metadata().is_ok_and(|file| file.is_file() && file.len() > 0)
 }
@@ -55,6 +60,8 @@ pub(crate) struct FileSink {
     pub(super) name: String,
     /// Where a regular file that is appended to should be. A log rotation moves it away.
     home: Option<PathBuf>,
+    /// Whether the file was found without a last line end, which the first event must not run into.
+    is_mid_line: bool,
     bulk: Option<BulkWriter>,
     lines: Vec<u8>,
     /// Text and CSV are written as JSON, as those of their events are that a transform has changed.
@@ -76,6 +83,7 @@ impl FileSink {
             file,
             name,
             home: None,
+            is_mid_line: false,
             bulk: None,
             lines: Vec::new(),
             as_json: false,
@@ -96,7 +104,8 @@ impl FileSink {
         let name = path.display().to_string();
         let file = open_output(path, appends).map_err(Error::io(format!("write {name}")))?;
         let home = (appends && path.is_file()).then(|| path.to_owned());
-        Ok(FileSink { lacks_header: !is_begun(&file), home, ..FileSink::new(file, &name) })
+        let is_mid_line = home.as_deref().and_then(last_byte).is_some_and(|last| last != b'\n');
+        Ok(FileSink { lacks_header: !is_begun(&file), home, is_mid_line, ..FileSink::new(file, &name) })
     }
 
     /// Goes on in a new file if its own was moved or deleted, and says whether it was.
@@ -211,9 +220,15 @@ impl Sink for FileSink {
     async fn write(&mut self, batch: Arc<Batch>) -> Result<()> {
         // A file that was only moved can still be written, which is better than to fail.
         let followed = self.follow_rotation().or_else(|error| if self.is_deleted() { Err(error) } else { Ok(false) });
-        followed
-            .and_then(|_| self.write_lines(&batch))
-            .map_err(|source| Error::Io { doing: format!("write {}", self.name), source })
+        let write = |has_moved: bool| {
+            let is_empty = self.home.is_some() && !is_begun(&self.file);
+            self.lacks_header |= is_empty;
+            if std::mem::take(&mut self.is_mid_line) && !has_moved && !is_empty {
+                self.write_all(b"\n")?;
+            }
+            self.write_lines(&batch)
+        };
+        followed.and_then(write).map_err(|source| Error::Io { doing: format!("write {}", self.name), source })
     }
 
     async fn close(&mut self, is_complete: bool) -> Result<()> {

@@ -67,6 +67,7 @@ pub(crate) struct Courier {
     /// How long the answer to a full request may take, going by the last one. Nothing is expected after a failure.
     expected_wait: Duration,
     search: Search,
+    needs_witness: bool,
     outage: Paced,
     refusals: Paced,
 }
@@ -102,6 +103,7 @@ impl Courier {
             ceiling: sink.capacity(),
             expected_wait: Duration::ZERO,
             search: Search::default(),
+            needs_witness: true,
             sink,
             name,
             keeper,
@@ -111,9 +113,17 @@ impl Courier {
         }
     }
 
+    /// For events that were undeliverable before. There may be no good one among them to be a witness.
+    pub fn for_suspects(self) -> Courier {
+        Courier { needs_witness: false, ..self }
+    }
+
     /// How many bytes of events are worth having at hand.
     pub fn capacity(&self) -> usize {
-        self.capacity.saturating_mul(2).min(self.sink.capacity())
+        match self.search.reach() {
+            1 => self.capacity.saturating_mul(2).min(self.sink.capacity()),
+            reach => self.capacity.max(FIRST_CAPACITY).saturating_mul(reach).min(2 * self.sink.capacity()),
+        }
     }
 
     /// Disposes of as many of `events` as fit in one request, and says how many that was. It is none if the request
@@ -163,7 +173,7 @@ impl Courier {
                     self.note_outage(&cause);
                     let Some(wait) = self.investigate(count, &mut events).await else {
                         request.drain(..).for_each(|event| refused.add(event));
-                        refused.cause = Some(format!("it fails on this one, and takes others: {cause}"));
+                        refused.cause = Some(format!("it fails on this very event: {cause}"));
                         continue;
                     };
                     (wait, true)
@@ -195,11 +205,12 @@ impl Courier {
 
     /// After a request of `count` events was not written: the pause before the next, or `None` if its one event is to blame.
     async fn investigate<'a>(&mut self, count: usize, later: impl Iterator<Item = Event<'a>>) -> Option<Duration> {
-        let turn = match self.search.failed(count) {
+        let distance = match self.search.failed(count) {
             Next::Pause(pause) => return Some(pause),
-            Next::Witness(turn) => turn,
+            Next::Witness(_) if !self.needs_witness => return None,
+            Next::Witness(distance) => distance,
         };
-        let witness = later.filter(|event| self.sink.weigh(*event).is_ok()).take(1 << (2 * (turn % 10))).last();
+        let witness = later.filter(|event| self.sink.weigh(*event).is_ok()).take(distance).last();
         let has_passed = match witness {
             Some(witness) => matches!(self.sink.deliver(&[witness]).await, Delivery::Confirmed),
             None => false,

@@ -31,14 +31,19 @@ pub(super) struct Search {
 /// What follows a request that failed.
 pub(super) enum Next {
     Pause(Duration),
-    /// Send a later event alone. The number varies which, since the next may be as bad.
-    Witness(u32),
+    /// Send the event this far on alone. The distance varies, since the next may be as bad.
+    Witness(usize),
 }
 
 impl Search {
     /// The most events for the next request.
     pub fn limit(&self) -> usize {
         if self.suspects > 0 { self.suspects.div_ceil(2) } else { self.growing.unwrap_or(usize::MAX) }
+    }
+
+    /// How many times more events than usual should be at hand. Each witness that fails is sought further off.
+    pub fn reach(&self) -> usize {
+        1 << (2 * self.failed_witnesses.min(10))
     }
 
     /// The first `count` events are disposed of.
@@ -58,7 +63,7 @@ impl Search {
             return Next::Pause(*pause);
         }
         self.suspects = count;
-        if count > 1 { Next::Pause(Duration::ZERO) } else { Next::Witness(self.failed_witnesses) }
+        if count > 1 { Next::Pause(Duration::ZERO) } else { Next::Witness(1 << (2 * (self.failed_witnesses % 11))) }
     }
 
     /// Gives the pause before the suspect is sent again, or `None` if it is to blame.

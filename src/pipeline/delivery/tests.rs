@@ -46,13 +46,18 @@ async fn send(count: u64, unwritable: &[u64], outage: Duration) -> (Vec<u64>, Ve
     let disk = MemoryDisk::default();
     let keeper = Keeper::new(Arc::new(disk.clone()), SinkId { port: Port::Main, name: String::new() });
     let mut courier = Courier::new(Box::new(receiver.clone()), String::new(), Some(keeper), Arc::default());
+    if unwritable.len() as u64 == count {
+        courier = courier.for_suspects();
+    }
     let (events, mut done) = (batch_of((0..count).map(|n| n.to_string())), 0);
     let sending = async {
         while done < events.len() {
-            done += courier.carry(events.iter().skip(done), std::future::pending()).await.unwrap();
+            // As the journal does, it has only so much at hand. Each event stands for 4 KiB.
+            let at_hand = events.iter().skip(done).take(courier.capacity() >> 12);
+            done += courier.carry(at_hand, std::future::pending()).await.unwrap();
         }
     };
-    tokio::time::timeout(Duration::from_secs(3600), sending).await.unwrap();
+    tokio::time::timeout(Duration::from_secs(36_000), sending).await.unwrap();
     let mut kept = Vec::new();
     for name in undeliverable::list(&disk).unwrap() {
         let mut file = Kept::open(&disk, &name).unwrap();
@@ -82,4 +87,15 @@ async fn unwritable_events_are_kept_and_the_rest_is_repeated_a_bounded_number_of
 async fn after_an_outage_of_ten_minutes_everything_arrives_once_and_in_order() {
     assert_eq!(send(1000, &[], Duration::from_secs(600)).await, ((0..1000).collect(), vec![]));
     assert_eq!(send(1000, &[7], Duration::from_secs(600)).await.1, [7]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_witness_is_found_beyond_a_long_run_of_unwritable_events() {
+    let unwritable: Vec<u64> = (0..150).collect();
+    assert_eq!(send(1000, &unwritable, Duration::ZERO).await.1, unwritable);
+}
+
+#[tokio::test(start_paused = true)]
+async fn events_that_are_sent_again_and_still_fail_are_kept_again() {
+    assert_eq!(send(2, &[0, 1], Duration::ZERO).await, (vec![], vec![0, 1]));
 }

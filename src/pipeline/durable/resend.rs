@@ -14,7 +14,10 @@ use crate::pipeline::metrics::Flow;
 /// What is refused again goes to a new file. `flow` counts both.
 pub(crate) async fn send(disk: &Arc<dyn Disk>, outlets: Vec<Outlet>, flow: &Arc<Flow>) -> Result<()> {
     let courier = |Outlet { id, sink, .. }| {
-        (id.clone(), Courier::new(sink, id.name.clone(), Some(Keeper::new(disk.clone(), id)), flow.clone()))
+        (
+            id.clone(),
+            Courier::new(sink, id.name.clone(), Some(Keeper::new(disk.clone(), id)), flow.clone()).for_suspects(),
+        )
     };
     let mut couriers: Vec<_> = outlets.into_iter().map(courier).collect();
     let mut stranded = Ok(());
