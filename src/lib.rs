@@ -47,7 +47,6 @@
 // WebAssembly gets the core alone, parts of which only the hosts use.
 #![cfg_attr(target_family = "wasm", allow(dead_code, unused_imports))]
 
-mod bulk;
 #[cfg(not(target_family = "wasm"))]
 #[doc(hidden)]
 pub mod cli;

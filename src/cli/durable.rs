@@ -12,7 +12,7 @@ use super::{messages, reload, signals, usage};
 use crate::config::{Config, Environment, SinkKind};
 use crate::error::{Error, Result};
 use crate::host::{self, Listeners};
-use crate::pipeline::durable::{self, DataDir, LaneId, LaneParts, Outlet, resend};
+use crate::pipeline::durable::{self, DataDir, Outlet, PartitionId, PartitionParts, resend};
 use crate::pipeline::metrics::{self, Flow, Metrics};
 use crate::pipeline::{DurableSource, Report, Stop};
 use crate::transform::chain_from;
@@ -50,7 +50,7 @@ struct Prepared {
     config: Config,
     environment: Environment,
     source: (&'static str, Box<dyn DurableSource>),
-    outlets: Vec<(LaneId, Vec<Outlet>)>,
+    outlets: Vec<(PartitionId, Vec<Outlet>)>,
     listeners: Arc<Listeners>,
     metrics_server: JoinSet<()>,
 }
@@ -66,11 +66,11 @@ impl Prepared {
         let metrics_server = serve_metrics(&config, metrics, &mut listeners, earlier).await?;
         let source = host::durable::source(&config, &mut listeners, earlier).await?;
         let mut outlets = Vec::new();
-        for lane in source.1.lanes() {
-            outlets.push((lane, host::durable::outlets(&config, lane).await?));
+        for partition in source.1.partitions() {
+            outlets.push((partition, host::durable::outlets(&config, partition).await?));
         }
         let spill_dir = Some(data_dir(&config)?.to_owned());
-        let environment = Environment { lanes: outlets.len(), spill_dir, ..environment.clone() };
+        let environment = Environment { partitions: outlets.len(), spill_dir, ..environment.clone() };
         chain_from(&config.transforms_as_text(), &environment)?;
         Ok(Prepared { config, environment, source, outlets, listeners: Arc::new(listeners), metrics_server })
     }
@@ -114,21 +114,27 @@ pub(super) async fn run(config: &Config, file: &Path, environment: Environment, 
         metrics_server: _server,
     }) = next.take()
     {
-        for lane in data_dir.lanes()?.into_iter().filter(|lane| outlets.iter().all(|(wanted, _)| wanted != lane)) {
+        for partition in
+            data_dir.partitions()?.into_iter().filter(|partition| outlets.iter().all(|(wanted, _)| wanted != partition))
+        {
             tracing::warn!(
                 "{} belongs to a source or partition that this run does not read; any events in it wait until one does",
-                data_dir.lane_path(lane).display()
+                data_dir.partition_path(partition).display()
             );
         }
         metrics.clear();
-        let parts = |(lane, outlets)| {
-            Ok(LaneParts { disk: data_dir.lane(lane)?, outlets, meters: metrics.add_lane(lane, kind) })
+        let parts = |(partition, outlets)| {
+            Ok(PartitionParts {
+                disk: data_dir.partition(partition)?,
+                outlets,
+                meters: metrics.add_partition(partition, kind),
+            })
         };
-        let lanes = outlets.into_iter().map(parts).collect::<Result<_>>()?;
+        let partitions = outlets.into_iter().map(parts).collect::<Result<_>>()?;
         let (stop, reloading, its_environment) = (Stop::default(), Stop::default(), environment.clone());
         let build = Arc::new(move |transforms: &str| chain_from(transforms, &its_environment));
         let (settings, transforms) = (&config.service.durability, config.transforms_as_text());
-        let running = durable::run(source, lanes, settings, transforms, build, stop.clone(), reloading.clone());
+        let running = durable::run(source, partitions, settings, transforms, build, stop.clone(), reloading.clone());
         let successor = async {
             loop {
                 hangups.recv().await;
@@ -154,7 +160,7 @@ pub(super) async fn run(config: &Config, file: &Path, environment: Environment, 
             outcome = running => outcome,
             never = stopping => never,
         };
-        *report = Report::of_lanes(metrics.counts());
+        *report = Report::of_partitions(metrics.counts());
         outcome?;
     }
     Ok(())
@@ -164,14 +170,14 @@ pub(super) async fn resend(config: &Config, only_prints: bool) -> Result<()> {
     let path = data_dir(config)?;
     if only_prints {
         let mut out = BufWriter::new(std::io::stdout());
-        return resend::lanes(&DataDir::unlocked(path))?
+        return resend::partitions(&DataDir::unlocked(path))?
             .iter()
             .try_for_each(|(_, disk)| resend::print(&**disk, &mut out));
     }
     path.metadata().map_err(Error::io(format!("read {}", path.display())))?;
     let (data_dir, flow) = (DataDir::lock(path)?, Arc::<Flow>::default());
-    for (lane, disk) in resend::lanes(&data_dir)? {
-        resend::send(&disk, host::durable::outlets(config, lane).await?, &flow).await?;
+    for (partition, disk) in resend::partitions(&data_dir)? {
+        resend::send(&disk, host::durable::outlets(config, partition).await?, &flow).await?;
     }
     match (flow.events.get(), flow.discarded.get()) {
         (0, 0) => tracing::info!("{} holds no undeliverable events", path.display()),

@@ -102,9 +102,9 @@ async fn run_files(config: &Config, source: &FileSource, ends: &Ends, mut enviro
     }
     let metrics = Arc::<Metrics>::default();
     let _server = durable::serve_metrics(config, &metrics, &mut Listeners::default(), &Listeners::default()).await?;
-    let (meters, data_dir) = (metrics.add_lane(None, "file"), durable::for_undeliverable(config)?);
+    let (meters, data_dir) = (metrics.add_partition(None, "file"), durable::for_undeliverable(config)?);
     if let Some(data_dir) = &data_dir {
-        meters.kept_before.add(undeliverable::count(&*data_dir.lane(None)?));
+        meters.kept_before.add(undeliverable::count(&*data_dir.partition(None)?));
     }
     let size = inputs.iter().map(|input| input.metadata.len()).sum();
     let mut source = source.clone();
@@ -213,8 +213,7 @@ async fn open_sinks(
     let (mut sinks, mut replacement) = (Sinks::new(), None);
     let as_json = config.stages.iter().any(Stage::adds_fields);
     let on = |port, sink: FileSink| match port {
-        Port::Main if ends.drains(config, is_live) => sink.for_main(inputs, as_json),
-        Port::Main => sink.for_main(inputs, as_json).in_bulk(),
+        Port::Main => sink.for_main(inputs, as_json),
         _ => sink,
     };
     if let Some(path) = &ends.output {
@@ -236,7 +235,7 @@ async fn open_sinks(
             SinkKind::Stdout => Box::new(MeteredSink(on(sink.input, FileSink::stdout()?), flow())),
             SinkKind::File(path) => Box::new(MeteredSink(on(sink.input, FileSink::open(path, is_live)?), flow())),
             _ => {
-                let disk = data_dir.map(|data_dir| data_dir.lane(None)).transpose()?;
+                let disk = data_dir.map(|data_dir| data_dir.partition(None)).transpose()?;
                 Box::new(Relay::start(host::durable::outlet(sink, None).await?, disk, flow())?)
             }
         };

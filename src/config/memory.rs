@@ -37,8 +37,8 @@ impl Budget {
     }
 
     /// An equal part for each of a topic's partitions, so that their number does not multiply the budget.
-    pub fn bytes_for_one_of(self, lanes: usize) -> usize {
-        (self.bytes() / lanes.max(1)).max(LEAST as usize)
+    pub fn bytes_for_one_of(self, partitions: usize) -> usize {
+        (self.bytes() / partitions.max(1)).max(LEAST as usize)
     }
 
     pub fn bytes(self) -> usize {
@@ -92,7 +92,7 @@ mod tests {
 
     #[test]
     fn partitions_share_a_budget_down_to_the_least() {
-        let parts = [1, 4, 1000].map(|lanes| Budget::Bytes(8 << 20).bytes_for_one_of(lanes));
+        let parts = [1, 4, 1000].map(|partitions| Budget::Bytes(8 << 20).bytes_for_one_of(partitions));
         assert_eq!(parts, [8 << 20, 2 << 20, 128 << 10]);
     }
 

@@ -55,7 +55,7 @@ pub struct Environment {
     /// How many threads a sort may use, unless its settings say.
     pub cores: usize,
     /// How many partitions run the same transforms in this process, and share their memory budgets.
-    pub(crate) lanes: usize,
+    pub(crate) partitions: usize,
     /// Whether live input is a single pipe, whose events come in the order that one writer chose.
     pub(crate) is_one_pipe: bool,
 }
@@ -71,7 +71,7 @@ impl Default for Environment {
             can_route: true,
             spill_dir: None,
             cores,
-            lanes: 1,
+            partitions: 1,
             is_one_pipe: false,
         }
     }

@@ -5,7 +5,7 @@ use super::window::{self, Window};
 use super::{Context, keys, read};
 use crate::operator::Fields;
 use crate::operator::sort::{Settings, Windows};
-use crate::spill::{Disk, LEAST_BAND, usual_dir};
+use crate::spill::{LEAST_BAND, SpillSettings, usual_dir};
 
 const IO_BUFFER: usize = 64 << 10;
 const MAX_WORKERS: usize = 1024;
@@ -33,7 +33,7 @@ pub(super) fn read(table: &Table<'_>, context: Context<'_>) -> (Fields, Settings
     (fields, Settings { windows, timing, disk: disk(table, context), workers, checks_order: false })
 }
 
-pub(super) fn disk(table: &Table<'_>, context: Context<'_>) -> Disk {
+pub(super) fn disk(table: &Table<'_>, context: Context<'_>) -> SpillSettings {
     let environment = context.environment;
     if !environment.has_disk {
         table.forbid(
@@ -51,7 +51,7 @@ pub(super) fn disk(table: &Table<'_>, context: Context<'_>) -> Disk {
         1 => Err("a merge takes at least 2 runs; 0 takes as many as the memory budget allows".to_owned()),
         most => Ok(most),
     });
-    Disk {
+    SpillSettings {
         dir: environment.has_disk.then(|| table.get("spill_dir", read::file).unwrap_or_else(usual_dir)),
         io_buffer: io_buffer.unwrap_or(IO_BUFFER),
         max_merge: max_merge.filter(|most| *most > 0).unwrap_or(usize::MAX),

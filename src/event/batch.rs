@@ -3,9 +3,9 @@
 use std::any::Any;
 use std::sync::Arc;
 
-use super::blocks::{BLOCK_SIZE, new_block, recycle};
+use super::blocks::BLOCK_SIZE;
 use super::record::Record;
-use super::{Encoding, Event, Inputs, Origin};
+use super::{BlockPool, Encoding, Event, Inputs, Origin};
 
 /// Where one event lies in its block.
 #[derive(Clone, Copy, Debug)]
@@ -25,6 +25,8 @@ pub struct Batch {
     scattered: bool,
     /// What a transform worked out ahead of time, on another thread.
     pub(crate) prepared: Option<Box<dyn Any + Send + Sync>>,
+    /// Where its block comes from, and goes back to.
+    pub(crate) pool: Option<BlockPool>,
 }
 
 impl Batch {
@@ -33,14 +35,20 @@ impl Batch {
         Batch::default()
     }
 
+    pub(crate) fn in_pool(pool: Option<&BlockPool>) -> Batch {
+        let mut batch = Batch::new();
+        batch.pool = pool.cloned();
+        batch
+    }
+
     pub(crate) fn with_capacity(events: usize, bytes: usize) -> Batch {
         let (data, spans) = (Vec::with_capacity(bytes), Vec::with_capacity(events));
-        Batch { data, spans, inputs: None, scattered: false, prepared: None }
+        Batch { data, spans, inputs: None, scattered: false, prepared: None, pool: None }
     }
 
     /// A batch of the events that `spans` mark in `data`, which is not copied.
     pub(crate) fn from_spans(data: Vec<u8>, spans: Vec<Span>, inputs: Option<Arc<Inputs>>) -> Batch {
-        Batch { data, spans, inputs, scattered: true, prepared: None }
+        Batch { data, spans, inputs, scattered: true, prepared: None, pool: None }
     }
 
     pub(crate) fn clear(&mut self) {
@@ -102,7 +110,7 @@ impl Batch {
     fn grow(&mut self, more: usize) {
         let needed = self.data.len() + more;
         if (4096..BLOCK_SIZE).contains(&needed) {
-            let mut block = new_block();
+            let mut block = self.pool.as_ref().map_or_else(|| Vec::with_capacity(BLOCK_SIZE), BlockPool::take);
             block.extend_from_slice(&self.data);
             self.data = block;
         } else {
@@ -137,17 +145,24 @@ impl Batch {
     pub(crate) fn tighten(&mut self) {
         if self.data.len() < self.data.capacity() / 4 * 3 {
             let exact = self.data.clone();
-            recycle(std::mem::replace(&mut self.data, exact));
+            self.replace_block(exact);
         }
         if self.spans.len() < self.spans.capacity() / 4 * 3 {
             self.spans = self.spans.clone();
+        }
+    }
+
+    fn replace_block(&mut self, block: Vec<u8>) {
+        let old = std::mem::replace(&mut self.data, block);
+        if let Some(pool) = &self.pool {
+            pool.recycle(old);
         }
     }
 }
 
 impl Drop for Batch {
     fn drop(&mut self) {
-        recycle(std::mem::take(&mut self.data));
+        self.replace_block(Vec::new());
     }
 }
 

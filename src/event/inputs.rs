@@ -5,6 +5,7 @@ use std::sync::atomic::AtomicU64;
 
 use regex::bytes::Regex;
 
+use super::BlockPool;
 use super::csv::Header;
 use crate::now::Nanos;
 
@@ -12,6 +13,7 @@ use crate::now::Nanos;
 #[derive(Debug, Default)]
 pub(crate) struct Inputs {
     pub files: Vec<InputFile>,
+    pub blocks: BlockPool,
     /// Where text entries start, and what their fields are.
     pub pattern: Option<Regex>,
     /// Whether each event shows its file's name.

@@ -25,7 +25,7 @@ use std::sync::Arc;
 
 pub use batch::Batch;
 pub(crate) use batch::Span;
-pub(crate) use blocks::{BLOCK_SIZE, new_block, recycle, reserve, shed_spare, stock_block};
+pub(crate) use blocks::{BLOCK_SIZE, BlockPool};
 pub(crate) use field::{Field, Form};
 pub(crate) use inputs::{InputFile, Inputs, Start, Style};
 pub(crate) use json::Placement;

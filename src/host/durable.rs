@@ -4,7 +4,7 @@ use super::file::ConfirmingFile;
 use super::{Listeners, vector};
 use crate::config::{Config, Sink, SinkKind, Source};
 use crate::error::{Error, Result};
-use crate::pipeline::durable::{LaneId, Outlet};
+use crate::pipeline::durable::{Outlet, PartitionId};
 use crate::pipeline::{ConfirmingSink, DurableSource, SinkId};
 
 /// The source, and its `type`.
@@ -25,13 +25,13 @@ pub(crate) async fn source(
 
 /// It succeeds while the sink's peer is down.
 #[cfg_attr(not(feature = "fluvio"), expect(unused_variables))]
-async fn sink(kind: &SinkKind, lane: LaneId) -> Result<Box<dyn ConfirmingSink>> {
+async fn sink(kind: &SinkKind, partition: PartitionId) -> Result<Box<dyn ConfirmingSink>> {
     Ok(match kind {
         SinkKind::Stdout => Box::new(ConfirmingFile::stdout()?),
         SinkKind::File(path) => Box::new(ConfirmingFile::open(path)?),
         SinkKind::Vector(settings) => Box::new(vector::Sink::new(settings)?),
         #[cfg(feature = "fluvio")]
-        SinkKind::Fluvio(topic) => Box::new(super::fluvio::Sink::open(topic, lane).await?),
+        SinkKind::Fluvio(topic) => Box::new(super::fluvio::Sink::open(topic, partition).await?),
         #[cfg(not(feature = "fluvio"))]
         SinkKind::Fluvio(_) => return Err(Error::Failed(crate::config::fluvio::WITHOUT_THE_FEATURE.to_owned())),
     })
@@ -48,15 +48,15 @@ pub(crate) fn describe(sink: &Sink) -> (&'static str, String) {
     (kind, sink.place_as_written.as_ref().map_or(name, |place| format!("{kind} {place}")))
 }
 
-pub(crate) async fn outlet(settings: &Sink, lane: LaneId) -> Result<Outlet> {
+pub(crate) async fn outlet(settings: &Sink, partition: PartitionId) -> Result<Outlet> {
     let (kind, name) = describe(settings);
-    Ok(Outlet { id: SinkId { port: settings.input, name }, kind, sink: sink(&settings.kind, lane).await? })
+    Ok(Outlet { id: SinkId { port: settings.input, name }, kind, sink: sink(&settings.kind, partition).await? })
 }
 
-pub(crate) async fn outlets(config: &Config, lane: LaneId) -> Result<Vec<Outlet>> {
+pub(crate) async fn outlets(config: &Config, partition: PartitionId) -> Result<Vec<Outlet>> {
     let mut outlets: Vec<Outlet> = Vec::new();
     for settings in &config.sinks {
-        let outlet = outlet(settings, lane).await?;
+        let outlet = outlet(settings, partition).await?;
         if outlets.iter().any(|earlier| earlier.id == outlet.id) {
             return Err(Error::Failed(format!(
                 "two sinks of one output are both {}, so the journal cannot tell them apart; remove one",

@@ -63,20 +63,20 @@ pub(crate) struct Extracted {
 
 /// A place in a batch. It deals with skipped events as it passes them, so that those keep their turn.
 #[derive(Debug)]
-pub(crate) struct Feed {
+pub(crate) struct BatchCursor {
     left: Range<usize>,
     skips: Peekable<vec::IntoIter<(usize, Skip)>>,
 }
 
-impl Default for Feed {
-    fn default() -> Feed {
-        Feed::new(0, &mut Extracted::default())
+impl Default for BatchCursor {
+    fn default() -> BatchCursor {
+        BatchCursor::new(0, &mut Extracted::default())
     }
 }
 
-impl Feed {
-    pub fn new(len: usize, extracted: &mut Extracted) -> Feed {
-        Feed { left: 0..len, skips: std::mem::take(&mut extracted.skips).into_iter().peekable() }
+impl BatchCursor {
+    pub fn new(len: usize, extracted: &mut Extracted) -> BatchCursor {
+        BatchCursor { left: 0..len, skips: std::mem::take(&mut extracted.skips).into_iter().peekable() }
     }
 
     /// The next event's index, and why it is skipped, if it is.
@@ -104,7 +104,7 @@ impl Feed {
         self.left.start..self.skips.peek().map_or(self.left.end, |(at, _)| *at)
     }
 
-    /// Moves past the first events of [`Feed::good_stretch`].
+    /// Moves past the first events of [`BatchCursor::good_stretch`].
     #[inline]
     pub fn pass(&mut self, events: usize) {
         self.left.start += events;

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::hints::Hints;
-use super::{Counts, Extract, Extracted, Feed, FieldReader, Fields, Outbox, Policy, Port};
+use super::{BatchCursor, Counts, Extract, Extracted, FieldReader, Fields, Outbox, Policy, Port};
 use crate::error::{Error, Result};
 use crate::event::{Batch, Event};
 use crate::key::Column;
@@ -59,30 +59,30 @@ impl OrderCheck {
 }
 
 #[derive(Default)]
-struct Lane {
+struct MergeInput {
     batch: Batch,
     keys: Column,
-    feed: Feed,
+    cursor: BatchCursor,
     /// The index of the event that is next to leave, and its key's prefix.
     head: Option<(usize, u128)>,
     has_ended: bool,
 }
 
-impl Lane {
+impl MergeInput {
     fn prefix(&self) -> u128 {
         self.head.map_or(u128::MAX, |(_, prefix)| prefix)
     }
 }
 
 /// Ties go to the earlier input.
-fn precedes(lanes: &[Lane], a: usize, b: usize) -> bool {
-    match (lanes[a].head, lanes[b].head) {
-        (Some((first, _)), Some((second, _))) => (lanes[a].keys.get(first), a) < (lanes[b].keys.get(second), b),
+fn precedes(inputs: &[MergeInput], a: usize, b: usize) -> bool {
+    match (inputs[a].head, inputs[b].head) {
+        (Some((first, _)), Some((second, _))) => (inputs[a].keys.get(first), a) < (inputs[b].keys.get(second), b),
         (first, _) => first.is_some(),
     }
 }
 
-pub(crate) enum Step {
+pub(crate) enum MergeState {
     Output(Port, Batch),
     /// Nothing more can leave until this input has been supplied.
     Need(usize),
@@ -91,12 +91,12 @@ pub(crate) enum Step {
 
 pub(crate) struct Merger {
     reader: Arc<FieldReader>,
-    lanes: Vec<Lane>,
-    /// `None` until every lane has its first head.
+    inputs: Vec<MergeInput>,
+    /// `None` until every input has its first head.
     tournament: Option<Tournament>,
-    /// The lane that is looking for its head.
+    /// The input that is looking for its head.
     stepping: usize,
-    /// The key of the last event that left. It came from the lane that is stepping.
+    /// The key of the last event that left. It came from the input that is stepping.
     last_key: Vec<u8>,
     outbox: Outbox,
     hints: Hints,
@@ -108,7 +108,7 @@ impl Merger {
         let (outbox, hints) = (Outbox::new("merge", "merge", policy), Hints::new(reader.watched()));
         Merger {
             reader,
-            lanes: (0..inputs).map(|_| Lane::default()).collect(),
+            inputs: (0..inputs).map(|_| MergeInput::default()).collect(),
             tournament: None,
             stepping: 0,
             last_key: Vec::new(),
@@ -124,13 +124,13 @@ impl Merger {
     /// Gives the input that was needed its next batch, or `None` at its end.
     pub fn supply(&mut self, parsed: Option<Parsed>, wall: Nanos) {
         self.outbox.wall = wall;
-        self.lanes[self.stepping] = match parsed {
-            None => Lane { has_ended: true, ..Lane::default() },
+        self.inputs[self.stepping] = match parsed {
+            None => MergeInput { has_ended: true, ..MergeInput::default() },
             Some(Parsed(batch, mut extracted)) => {
-                self.outbox.counts.received += batch.len() as u64;
+                self.outbox.receive(&batch);
                 self.hints.observe(&batch, &extracted.seen, Default::default());
-                Lane {
-                    feed: Feed::new(batch.len(), &mut extracted),
+                MergeInput {
+                    cursor: BatchCursor::new(batch.len(), &mut extracted),
                     batch,
                     keys: extracted.keys,
                     head: None,
@@ -140,25 +140,27 @@ impl Merger {
         };
     }
 
-    pub fn poll(&mut self) -> Result<Step> {
+    pub fn poll(&mut self) -> Result<MergeState> {
         loop {
             if let Some((port, batch)) = self.outbox.take() {
-                return Ok(Step::Output(port, batch));
+                return Ok(MergeState::Output(port, batch));
             }
-            let Some(lane) = self.lanes.get_mut(self.stepping) else {
+            let Some(input) = self.inputs.get_mut(self.stepping) else {
                 self.hints.warn("merge", Default::default(), true);
                 self.outbox.summarize();
-                return Ok(Step::Done);
+                return Ok(MergeState::Done);
             };
-            lane.head =
-                lane.feed.next_good(&lane.batch, &mut self.outbox)?.map(|index| (index, lane.keys.prefix(index, 0).0));
-            match lane.head {
-                Some((index, _)) if lane.keys.get(index) < &self.last_key[..] => {
+            input.head = input
+                .cursor
+                .next_good(&input.batch, &mut self.outbox)?
+                .map(|index| (index, input.keys.prefix(index, 0).0));
+            match input.head {
+                Some((index, _)) if input.keys.get(index) < &self.last_key[..] => {
                     self.hints.warn("merge", Default::default(), true);
-                    return Err(out_of_order(lane.batch.event(index)));
+                    return Err(out_of_order(input.batch.event(index)));
                 }
                 None if self.outbox.is_full() => {}
-                None if !lane.has_ended => return Ok(Step::Need(self.stepping)),
+                None if !input.has_ended => return Ok(MergeState::Need(self.stepping)),
                 _ => self.emit_least(),
             }
         }
@@ -170,23 +172,23 @@ impl Merger {
         self.outbox.take()
     }
 
-    /// Goes on once the stepping lane has its head, or has ended.
+    /// Goes on once the stepping input has its head, or has ended.
     fn emit_least(&mut self) {
-        let compare = |a, b| precedes(&self.lanes, a, b);
+        let compare = |a, b| precedes(&self.inputs, a, b);
         match &mut self.tournament {
-            Some(tournament) => tournament.replay(self.lanes[self.stepping].prefix(), compare),
-            None if self.stepping + 1 < self.lanes.len() => return self.stepping += 1,
-            None => self.tournament = Some(Tournament::new(self.lanes.iter().map(Lane::prefix), compare)),
+            Some(tournament) => tournament.replay(self.inputs[self.stepping].prefix(), compare),
+            None if self.stepping + 1 < self.inputs.len() => return self.stepping += 1,
+            None => self.tournament = Some(Tournament::new(self.inputs.iter().map(MergeInput::prefix), compare)),
         }
         self.stepping = self.tournament.as_ref().and_then(Tournament::winner).unwrap_or(0);
-        let lane = &self.lanes[self.stepping];
-        let Some((index, _)) = lane.head else {
-            self.stepping = self.lanes.len();
+        let input = &self.inputs[self.stepping];
+        let Some((index, _)) = input.head else {
+            self.stepping = self.inputs.len();
             return self.outbox.flush();
         };
-        self.outbox.emit(lane.batch.event(index));
+        self.outbox.emit(input.batch.event(index));
         self.last_key.clear();
-        self.last_key.extend_from_slice(lane.keys.get(index));
+        self.last_key.extend_from_slice(input.keys.get(index));
     }
 
     pub fn counts(&self) -> Counts {

@@ -9,7 +9,7 @@ use serde::Serialize;
 use super::Counts;
 use super::extract::Skip;
 use crate::error::{Error, Result};
-use crate::event::{Batch, Code, Event, Field, Path, Placement, Problem, json};
+use crate::event::{Batch, BlockPool, Code, Event, Field, Path, Placement, Problem, json};
 use crate::now::{Nanos, SECOND};
 
 /// One of a transform's outputs.
@@ -102,7 +102,17 @@ pub(crate) struct Outbox {
 impl Outbox {
     pub fn new(name: &str, kind: &'static str, policy: Policy) -> Outbox {
         let counts = Counts { name: name.to_owned(), kind, ..Counts::default() };
-        Outbox { counts, policy, wall: 0, filling: Default::default(), ready: VecDeque::new(), warned: BTreeMap::new() }
+        let pool = BlockPool::default();
+        let filling = Port::ALL.map(|_| Batch::in_pool(Some(&pool)));
+        Outbox { counts, policy, wall: 0, filling, ready: VecDeque::new(), warned: BTreeMap::new() }
+    }
+
+    /// Counts a batch as received. What leaves next takes its blocks from the same pool.
+    pub fn receive(&mut self, batch: &Batch) {
+        self.counts.received += batch.len() as u64;
+        if batch.pool.is_some() {
+            self.filling.iter_mut().for_each(|filling| filling.pool.clone_from(&batch.pool));
+        }
     }
 
     /// The counts, in which whatever was not set aside was placed.
@@ -140,8 +150,10 @@ impl Outbox {
 
     #[inline(never)]
     fn seal(&mut self, port: Port) {
-        if !self.filling[port as usize].is_empty() {
-            self.ready.push_back((port, take(&mut self.filling[port as usize])));
+        let filling = &mut self.filling[port as usize];
+        if !filling.is_empty() {
+            let next = Batch::in_pool(filling.pool.as_ref());
+            self.ready.push_back((port, std::mem::replace(filling, next)));
         }
     }
 

@@ -33,7 +33,11 @@ impl Extract for Rewrite {
     fn extract(&self, batch: &Batch, wall: Nanos, _: &mut Years) -> Extracted {
         let selector = Selector::new(self.paths().iter().cloned());
         let mut fields = vec![Field::Missing; selector.paths.len()];
-        let mut out = Extracted { seen: vec![0; fields.len()], ..Extracted::default() };
+        let mut out = Extracted {
+            seen: vec![0; fields.len()],
+            rewritten: Batch::in_pool(batch.pool.as_ref()),
+            ..Extracted::default()
+        };
         let mut scratch = Vec::new();
         for (index, event) in batch.iter().enumerate() {
             let outcome = event.pick(&selector, &mut fields).and_then(|()| match self {
@@ -67,11 +71,11 @@ impl Extract for Rewrite {
 
 /// Passes on rewritten events, with each bad event in its place among them.
 #[derive(Default)]
-pub(crate) struct Relay {
+pub(crate) struct Forwarder {
     pending: Option<(Batch, Extracted)>,
 }
 
-impl Machine for Relay {
+impl Machine for Forwarder {
     fn begin(&mut self, input: Input, _: Now) {
         if let Input::Events(batch, extracted) = input {
             self.pending = Some((batch, extracted));

@@ -60,7 +60,9 @@ fn piece(batch: &Batch, first: usize, budget: usize) -> Batch {
         size += event.bytes.len() + PER_EVENT;
         is_first || size <= (budget / 8).min(1 << 20)
     });
-    fitting.collect()
+    let mut piece = Batch::in_pool(batch.pool.as_ref());
+    fitting.for_each(|event| piece.push(event));
+    piece
 }
 
 enum Job {
@@ -213,7 +215,7 @@ impl Operator {
                     self.jobs.push_front(Job::Fail([batch.event(index)].into_iter().collect(), problem));
                     return self.jobs.push_front(Job::Events(batch.iter().take(index).collect()));
                 }
-                self.outbox.counts.received += batch.len() as u64;
+                self.outbox.receive(&batch);
                 self.hints.observe(&batch, &extracted.seen, self.now.waited);
                 if let Some(unread) = &extracted.unread {
                     self.outbox.skip_values(unread.count, batch.event(unread.index), &unread.problem);

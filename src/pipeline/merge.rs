@@ -13,7 +13,7 @@ use crate::config::Environment;
 use crate::error::{Error, Result};
 use crate::now::since_epoch;
 use crate::operator::Port;
-use crate::operator::merge::{Merger, Parsed, Parser, Step};
+use crate::operator::merge::{MergeState, Merger, Parsed, Parser};
 use crate::transform::Output;
 
 /// An input whose next batch is being read and parsed on another thread.
@@ -61,9 +61,9 @@ async fn drive(
 ) -> Result<()> {
     loop {
         match merger.poll()? {
-            Step::Output(port, batch) => outlets.send(port, batch).await?,
-            Step::Done => return Ok(()),
-            Step::Need(input) => {
+            MergeState::Output(port, batch) => outlets.send(port, batch).await?,
+            MergeState::Done => return Ok(()),
+            MergeState::Need(input) => {
                 while let Some((port, batch)) = is_live.then(|| merger.flush()).flatten() {
                     outlets.send(port, batch).await?;
                 }

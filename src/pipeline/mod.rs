@@ -63,14 +63,14 @@ pub(crate) trait Sink: Send {
 
 /// Bounds the memory of a queue. It is counted in blocks, and a large item may take all of them.
 #[derive(Clone)]
-struct Room {
+struct BytePermits {
     free: Arc<Semaphore>,
     blocks: usize,
 }
 
-impl Room {
-    fn new(blocks: usize) -> Room {
-        Room { free: Arc::new(Semaphore::new(blocks)), blocks }
+impl BytePermits {
+    fn new(blocks: usize) -> BytePermits {
+        BytePermits { free: Arc::new(Semaphore::new(blocks)), blocks }
     }
 
     fn weight(&self, bytes: usize) -> u32 {

@@ -9,7 +9,7 @@ use tokio::sync::{OwnedSemaphorePermit, mpsc};
 
 use super::clock::Clock;
 use super::metrics::Meters;
-use super::{Room, Sink, Stop, spawn};
+use super::{BytePermits, Sink, Stop, spawn};
 use crate::error::{Error, Result};
 use crate::event::Batch;
 use crate::operator::Port;
@@ -20,7 +20,7 @@ const QUEUE_BLOCKS: usize = 10;
 struct Outlet {
     port: Port,
     queue: mpsc::UnboundedSender<(Arc<Batch>, Option<OwnedSemaphorePermit>)>,
-    room: Room,
+    room: BytePermits,
 }
 
 /// How long sinks are waited for. By default, for ever.
@@ -67,7 +67,7 @@ impl Outlets {
         let (mut outlets, is_complete) = (Vec::new(), Arc::new(OnceLock::new()));
         for (port, mut sink) in sinks {
             let (queue, mut batches) = mpsc::unbounded_channel();
-            outlets.push(Outlet { port, queue, room: Room::new(QUEUE_BLOCKS) });
+            outlets.push(Outlet { port, queue, room: BytePermits::new(QUEUE_BLOCKS) });
             let (failed, is_complete, runtime) = (failed.clone(), is_complete.clone(), Handle::current());
             spawn("write", move || {
                 let outcome = runtime.block_on(async {

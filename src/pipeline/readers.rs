@@ -6,9 +6,9 @@ use std::time::{Duration, SystemTime};
 use tokio::runtime::Handle;
 use tokio::sync::{OwnedSemaphorePermit, mpsc, oneshot};
 
-use super::{Room, Source, spawn};
+use super::{BytePermits, Source, spawn};
 use crate::error::{Error, Result};
-use crate::event::{Batch, stock_block};
+use crate::event::Batch;
 use crate::now::Now;
 use crate::transform::Preparer;
 
@@ -29,16 +29,12 @@ impl Readers {
         let threads = cores + usize::from(cores > 1);
         let (queue, turns) = mpsc::unbounded_channel();
         let source = Arc::new(Mutex::new(Some(source)));
-        let room = Room::new(cores + 14);
+        let room = BytePermits::new(cores + 14);
         for _ in 0..threads {
             let reader =
                 Reader { source: source.clone(), queue: queue.clone(), room: room.clone(), runtime: Handle::current() };
             let preparer = preparer.clone();
-            spawn("read", move || {
-                while reader.work(preparer.as_ref()).is_some() {
-                    stock_block(cores);
-                }
-            })?;
+            spawn("read", move || while reader.work(preparer.as_ref()).is_some() {})?;
         }
         Ok(Readers { turns, current: None })
     }
@@ -58,7 +54,7 @@ struct Reader {
     /// `None` once it has ended or failed.
     source: Arc<Mutex<Option<Box<dyn Source>>>>,
     queue: mpsc::UnboundedSender<Turn>,
-    room: Room,
+    room: BytePermits,
     runtime: Handle,
 }
 

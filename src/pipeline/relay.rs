@@ -7,12 +7,12 @@ use async_trait::async_trait;
 use tokio::runtime::Handle;
 use tokio::sync::{OwnedSemaphorePermit, mpsc, oneshot};
 
-use super::delivery::Courier;
+use super::delivery::RetryingSink;
 use super::durable::Outlet;
 use super::journal::Disk;
-use super::journal::undeliverable::Keeper;
+use super::journal::undeliverable::DeadLetterWriter;
 use super::metrics::Flow;
-use super::{Room, Sink, spawn};
+use super::{BytePermits, Sink, spawn};
 use crate::error::{Error, Result};
 use crate::event::Batch;
 
@@ -23,22 +23,22 @@ type Queued = (Arc<Batch>, Option<OwnedSemaphorePermit>);
 
 pub(crate) struct Relay {
     queue: Option<mpsc::UnboundedSender<Queued>>,
-    room: Room,
+    room: BytePermits,
     outcome: Option<oneshot::Receiver<Result<()>>>,
 }
 
 impl Relay {
     /// Undeliverable events are kept on `disk`. Without one, they fail the run.
     pub fn start(Outlet { id, sink, .. }: Outlet, disk: Option<Arc<dyn Disk>>, flow: Arc<Flow>) -> Result<Relay> {
-        let courier = Courier::new(sink, id.name.clone(), disk.map(|disk| Keeper::new(disk, id)), flow);
+        let sink = RetryingSink::new(sink, id.name.clone(), disk.map(|disk| DeadLetterWriter::new(disk, id)), flow);
         let ((queue, batches), (ended, outcome), runtime) =
             (mpsc::unbounded_channel(), oneshot::channel(), Handle::current());
-        spawn("relay", move || drop(ended.send(runtime.block_on(relay(batches, courier)))))?;
-        Ok(Relay { queue: Some(queue), room: Room::new(QUEUE_BLOCKS), outcome: Some(outcome) })
+        spawn("relay", move || drop(ended.send(runtime.block_on(relay(batches, sink)))))?;
+        Ok(Relay { queue: Some(queue), room: BytePermits::new(QUEUE_BLOCKS), outcome: Some(outcome) })
     }
 }
 
-async fn relay(mut batches: mpsc::UnboundedReceiver<Queued>, mut courier: Courier) -> Result<()> {
+async fn relay(mut batches: mpsc::UnboundedReceiver<Queued>, mut sink: RetryingSink) -> Result<()> {
     // `done` counts the events of `waiting` that the sink has.
     let (mut waiting, mut done) = (VecDeque::<Queued>::new(), 0);
     loop {
@@ -47,9 +47,8 @@ async fn relay(mut batches: mpsc::UnboundedReceiver<Queued>, mut courier: Courie
             waiting.push_back(first);
         }
         waiting.extend(std::iter::from_fn(|| batches.try_recv().ok()));
-        done += courier
-            .carry(waiting.iter().flat_map(|(batch, _)| batch.iter()).skip(done), std::future::pending())
-            .await?;
+        done +=
+            sink.send(waiting.iter().flat_map(|(batch, _)| batch.iter()).skip(done), std::future::pending()).await?;
         while let Some((batch, _)) = waiting.pop_front_if(|(batch, _)| batch.len() <= done) {
             done -= batch.len();
         }

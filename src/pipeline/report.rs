@@ -43,10 +43,10 @@ impl Report {
     }
 
     /// The totals of independent chains. Their transforms are listed one chain after another.
-    pub fn of_lanes(lanes: Vec<Vec<Counts>>) -> Report {
-        let received = lanes.iter().filter_map(|lane| lane.first()).map(|first| first.received).sum();
-        let emitted = lanes.iter().filter_map(|lane| lane.last()).map(|last| last.emitted).sum();
-        Report { received, emitted, ..Report::new(lanes.concat(), Default::default()) }
+    pub fn of_partitions(partitions: Vec<Vec<Counts>>) -> Report {
+        let received = partitions.iter().filter_map(|partition| partition.first()).map(|first| first.received).sum();
+        let emitted = partitions.iter().filter_map(|partition| partition.last()).map(|last| last.emitted).sum();
+        Report { received, emitted, ..Report::new(partitions.concat(), Default::default()) }
     }
 
     pub fn add_oversized(&mut self, lines: u64) {

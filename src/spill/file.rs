@@ -3,11 +3,12 @@
 use std::fs::File;
 use std::io;
 use std::ops::Range;
+#[cfg(unix)]
+use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::thread;
 
-use crate::bulk::{BulkWriter, read_at};
 use crate::error::{Error, Result};
 
 /// The kernel takes milliseconds to free a file of this size. Waiting for that slowed a merge of gigabytes by a sixth.
@@ -15,7 +16,7 @@ const SLOW_TO_CLOSE: u64 = 16 << 20;
 
 pub(super) struct RunFile {
     /// `None` only while it is dropped.
-    file: Option<Arc<File>>,
+    file: Option<File>,
     dir: PathBuf,
 }
 
@@ -31,14 +32,14 @@ impl Extent {
         self.range.end - self.range.start
     }
 
-    pub fn write(&self, bytes: &[u8], bulk: &mut BulkWriter) -> Result<()> {
-        self.file.with("write", |file| bulk.write(file, self.range.start, bytes))
+    pub fn write(&self, bytes: &[u8]) -> Result<()> {
+        self.file.write(self.range.start, bytes)
     }
 
     /// Takes bytes from its front, as many as it has and `room` can hold. Returns how many.
     pub fn take(&mut self, room: &mut [u8]) -> Result<usize> {
         let len = self.len().min(room.len() as u64) as usize;
-        self.file.with("read", |file| read_at(file, self.range.start, &mut room[..len]))?;
+        self.file.read(self.range.start, &mut room[..len])?;
         self.range.start += len as u64;
         Ok(len)
     }
@@ -53,18 +54,36 @@ impl RunFile {
         let file = tempfile::tempfile_in(dir).map_err(failed(dir, "write"))?;
         #[cfg(unix)]
         file.set_permissions(std::os::unix::fs::PermissionsExt::from_mode(0o600)).map_err(failed(dir, "write"))?;
-        Ok(RunFile { file: Some(Arc::new(file)), dir: dir.to_owned() })
+        Ok(RunFile { file: Some(file), dir: dir.to_owned() })
     }
 
-    /// Writes what `bulk` still holds of this file.
-    pub fn finish(&self, bulk: &mut BulkWriter) -> Result<()> {
-        self.with("write", |_| bulk.finish())
+    pub fn write(&self, offset: u64, bytes: &[u8]) -> Result<()> {
+        self.with("write", |file| file.write_all_at(bytes, offset))
     }
 
-    pub fn with(&self, verb: &str, then: impl FnOnce(&Arc<File>) -> io::Result<()>) -> Result<()> {
+    pub fn read(&self, offset: u64, room: &mut [u8]) -> Result<()> {
+        self.with("read", |file| file.read_exact_at(room, offset))
+    }
+
+    fn with(&self, verb: &str, then: impl FnOnce(&File) -> io::Result<()>) -> Result<()> {
         self.file.as_ref().map_or(Err(io::ErrorKind::NotFound.into()), then).map_err(failed(&self.dir, verb))
     }
 }
+
+/// Stands in for positioned reads and writes on systems that have none, such as WebAssembly.
+#[cfg(not(unix))]
+trait FileExt {
+    fn write_all_at(&self, _: &[u8], _: u64) -> io::Result<()> {
+        Err(io::ErrorKind::Unsupported.into())
+    }
+
+    fn read_exact_at(&self, _: &mut [u8], _: u64) -> io::Result<()> {
+        Err(io::ErrorKind::Unsupported.into())
+    }
+}
+
+#[cfg(not(unix))]
+impl FileExt for File {}
 
 impl Drop for RunFile {
     fn drop(&mut self) {

@@ -16,20 +16,19 @@ use std::collections::VecDeque;
 use std::io::{Read, Write};
 use std::path::PathBuf;
 
-pub(crate) use merge::Merge;
-pub(crate) use table::DiskTable;
-pub(crate) use tournament::Tournament;
-pub(crate) use writer::RunWriter;
-
 use self::bands::Bands;
 use self::file::{Extent, RunFile};
-use crate::bulk::BulkWriter;
 use crate::error::Result;
-use crate::event::Batch;
+use crate::event::{Batch, BlockPool};
 use crate::key::{encode, prefix};
 use crate::now::Nanos;
 use crate::operator::Counts;
 use crate::state::{self, Get, Put};
+
+pub(crate) use merge::Merge;
+pub(crate) use table::DiskTable;
+pub(crate) use tournament::Tournament;
+pub(crate) use writer::RunWriter;
 
 const HEADER_LEN: usize = 16;
 /// A smaller file frees too little to be worth opening.
@@ -52,7 +51,7 @@ pub(crate) fn usual_dir() -> PathBuf {
 }
 
 #[derive(Clone, Debug)]
-pub(crate) struct Disk {
+pub(crate) struct SpillSettings {
     /// `None` where there is no disk.
     pub dir: Option<PathBuf>,
     pub io_buffer: usize,
@@ -64,15 +63,15 @@ pub(crate) struct Disk {
     pub least_band: usize,
 }
 
-impl Disk {
+impl SpillSettings {
     /// Fits the settings to a run. A folder that the user chose is tried now, rather than after hours of input.
-    pub fn prepared(&self, other_dir: Option<&PathBuf>, is_chosen: bool, budget: usize) -> Result<Disk> {
+    pub fn prepared(&self, other_dir: Option<&PathBuf>, is_chosen: bool, budget: usize) -> Result<SpillSettings> {
         let dir = self.dir.as_ref().map(|own| other_dir.unwrap_or(own).clone());
         if let Some(dir) = dir.as_ref().filter(|_| is_chosen) {
             RunFile::create(dir)?;
         }
         let least_band = self.least_band.max(budget / 14);
-        Ok(Disk { dir, io_buffer: self.io_buffer.min(budget / 2), least_band, ..*self })
+        Ok(SpillSettings { dir, io_buffer: self.io_buffer.min(budget / 2), least_band, ..*self })
     }
 }
 
@@ -101,9 +100,10 @@ impl Run {
 }
 
 pub(crate) struct Runs {
-    disk: Disk,
+    disk: SpillSettings,
     bands: Bands,
-    bulk: BulkWriter,
+    /// The buffers of the run that is being written.
+    blocks: BlockPool,
     /// In order of their numbers. None is empty.
     runs: Vec<Run>,
     next_number: u64,
@@ -114,11 +114,11 @@ pub(crate) struct Runs {
 }
 
 impl Runs {
-    pub fn new(disk: &Disk) -> Runs {
+    pub fn new(disk: &SpillSettings) -> Runs {
         Runs {
             disk: disk.clone(),
             bands: Bands::new(disk.dir.clone(), disk.least_band as u64),
-            bulk: BulkWriter::default(),
+            blocks: BlockPool::default(),
             runs: Vec::new(),
             next_number: 0,
             first: None,
@@ -145,7 +145,7 @@ impl Runs {
         fill: impl FnOnce(&mut RunWriter<'_>) -> Result<()>,
     ) -> Result<()> {
         let in_memory = if self.disk.dir.is_none() && in_memory > 0 { usize::MAX } else { in_memory };
-        let run = writer::write(&mut self.bands, &mut self.bulk, &self.disk, in_memory, fill)?;
+        let run = writer::write(&mut self.bands, &self.blocks, &self.disk, in_memory, fill)?;
         counts.spilled_runs += u64::from(run.is_on_disk());
         self.next_number += 1;
         self.keep([Run { number: self.next_number, ..run }]);
@@ -198,7 +198,7 @@ impl Runs {
     fn combine(&mut self, group: Vec<Run>, bound: u128) -> Result<Run> {
         let number = group.first().map_or(0, |run| run.number);
         let mut merge = Merge::new(group, bound, self.disk.io_buffer)?;
-        let run = writer::write(&mut self.bands, &mut self.bulk, &self.disk, 0, |writer| {
+        let run = writer::write(&mut self.bands, &self.blocks, &self.disk, 0, |writer| {
             while let Some((key, event)) = merge.peek() {
                 writer.push(&[key], event)?;
                 merge.advance()?;
@@ -241,7 +241,7 @@ impl Runs {
         Ok(())
     }
 
-    pub fn load(disk: &Disk, input: &mut dyn Read) -> Result<Runs> {
+    pub fn load(disk: &SpillSettings, input: &mut dyn Read) -> Result<Runs> {
         let mut runs = Runs::new(disk);
         for _ in 0..state::loading(|| input.get_u64())? {
             runs.add(0, &mut Counts::default(), |writer| {

@@ -1,13 +1,11 @@
 //! Values by name, on disk, for state that is looked up rather than read in order.
 
 use std::hash::BuildHasher;
-use std::io::{Seek, SeekFrom, Write};
 use std::path::{Path, PathBuf};
 
 use foldhash::fast::RandomState;
 
 use super::file::RunFile;
-use crate::bulk::read_at;
 use crate::error::Result;
 
 /// A record is the offset of the next in its bucket, the lengths of its name and its value, and then both.
@@ -65,7 +63,7 @@ impl DiskTable {
         let bucket = self.bucket(name);
         let header = u128::from(self.buckets[bucket]) | (name.len() as u128) << 64 | (value.len() as u128) << 96;
         let record = [&header.to_le_bytes()[..], name, value].concat();
-        self.write(self.end, &record)?;
+        self.file.write(self.end, &record)?;
         self.buckets[bucket] = self.end;
         (self.end, self.bytes, self.len) =
             (self.end + record.len() as u64, self.bytes + record.len() as u64, self.len + 1);
@@ -79,7 +77,7 @@ impl DiskTable {
             let record = self.record(at)?;
             if record.name == name {
                 match previous {
-                    Some(previous) => self.write(previous, &record.next.to_le_bytes())?,
+                    Some(previous) => self.file.write(previous, &record.next.to_le_bytes())?,
                     None => self.buckets[bucket] = record.next,
                 }
                 self.bytes -= (HEADER_LEN + name.len() + record.value_len) as u64;
@@ -120,11 +118,7 @@ impl DiskTable {
 
     fn read(&self, at: u64, len: usize) -> Result<Vec<u8>> {
         let mut bytes = vec![0; len];
-        self.file.with("read", |file| read_at(file, at, &mut bytes)).map(|()| bytes)
-    }
-
-    fn write(&self, at: u64, bytes: &[u8]) -> Result<()> {
-        self.file.with("write", |file| (&**file).seek(SeekFrom::Start(at)).and_then(|_| (&**file).write_all(bytes)))
+        self.file.read(at, &mut bytes).map(|()| bytes)
     }
 }
 

@@ -7,8 +7,13 @@ const RUN_LEN: usize = 400;
 const RUNS: usize = 20;
 
 fn runs_of(keys: &[Vec<u8>], dir: &tempfile::TempDir, max_merge: usize) -> Runs {
-    let disk =
-        Disk { dir: Some(dir.path().to_owned()), io_buffer: 300, max_merge, writes_behind: false, least_band: 1200 };
+    let disk = SpillSettings {
+        dir: Some(dir.path().to_owned()),
+        io_buffer: 300,
+        max_merge,
+        writes_behind: false,
+        least_band: 1200,
+    };
     let mut runs = Runs::new(&disk);
     for part in numbered(keys).chunks_mut(RUN_LEN) {
         part.sort();

@@ -7,38 +7,44 @@ use std::thread::{self, JoinHandle};
 
 use super::bands::Bands;
 use super::file::Extent;
-use super::{Disk, HEADER_LEN, Run};
-use crate::bulk::BulkWriter;
+use super::{HEADER_LEN, Run, SpillSettings};
 use crate::error::{Error, Result};
-use crate::event::{BLOCK_SIZE, Event, new_block, recycle};
+use crate::event::{BLOCK_SIZE, BlockPool, Event};
 use crate::key::prefix;
 
 pub(crate) struct RunWriter<'a> {
     bands: &'a mut Bands,
-    disk: &'a Disk,
+    disk: &'a SpillSettings,
     run: Run,
     buffer: Vec<u8>,
     first_key_len: usize,
     /// The buffer is written out rather than grow past this.
     limit: usize,
-    /// The thread has it while there is one.
-    bulk: &'a mut BulkWriter,
+    blocks: &'a BlockPool,
     behind: Option<Behind>,
 }
 
 /// A thread that writes one buffer while the next is filled.
-type Behind = (SyncSender<(Extent, Vec<u8>)>, JoinHandle<Result<BulkWriter>>);
+type Behind = (SyncSender<(Extent, Vec<u8>)>, JoinHandle<Result<()>>);
 
 pub(super) fn write(
     bands: &mut Bands,
-    bulk: &mut BulkWriter,
-    disk: &Disk,
+    blocks: &BlockPool,
+    disk: &SpillSettings,
     in_memory: usize,
     fill: impl FnOnce(&mut RunWriter<'_>) -> Result<()>,
 ) -> Result<Run> {
     let limit = in_memory.max(disk.io_buffer.min(BLOCK_SIZE));
-    let mut writer =
-        RunWriter { bands, bulk, disk, run: Run::default(), buffer: Vec::new(), first_key_len: 0, limit, behind: None };
+    let mut writer = RunWriter {
+        bands,
+        blocks,
+        disk,
+        run: Run::default(),
+        buffer: Vec::new(),
+        first_key_len: 0,
+        limit,
+        behind: None,
+    };
     fill(&mut writer)?;
     if !writer.run.is_on_disk() && in_memory > 0 {
         writer.run.memory = take(&mut writer.buffer);
@@ -46,7 +52,6 @@ pub(super) fn write(
         writer.flush()?;
     }
     writer.join()?;
-    writer.run.extents.back().map_or(Ok(()), |last| last.file.finish(writer.bulk))?;
     Ok(writer.run)
 }
 
@@ -79,7 +84,7 @@ impl RunWriter<'_> {
         // A long run earns larger writes, and a thread.
         let is_long = self.run.bytes_on_disk() >= 4 * BLOCK_SIZE as u64;
         self.limit = if is_long { BLOCK_SIZE } else { self.disk.io_buffer.min(BLOCK_SIZE) };
-        let next = if self.limit == BLOCK_SIZE { new_block() } else { Vec::with_capacity(self.limit) };
+        let next = if self.limit == BLOCK_SIZE { self.blocks.take() } else { Vec::with_capacity(self.limit) };
         let full = replace(&mut self.buffer, next);
         let extent = self.bands.place(&full[HEADER_LEN..][..self.first_key_len], full.len())?;
         match self.run.extents.back_mut() {
@@ -91,19 +96,15 @@ impl RunWriter<'_> {
         }
         match &self.behind {
             Some((queue, _)) if full.len() <= BLOCK_SIZE => queue.send((extent, full)).or_else(|_| self.join()),
-            _ => self.join().and_then(|()| extent.write(&full, self.bulk)),
+            _ => self.join().and_then(|()| extent.write(&full)),
         }
     }
 
     fn start_thread(&mut self) -> Result<()> {
         let (queue, pieces) = sync_channel::<(Extent, Vec<u8>)>(4);
-        let mut bulk = take(self.bulk);
-        let thread = thread::Builder::new().spawn(move || {
-            pieces
-                .iter()
-                .try_for_each(|(extent, buffer)| extent.write(&buffer, &mut bulk).map(|()| recycle(buffer)))?;
-            Ok(bulk)
-        });
+        let blocks = self.blocks.clone();
+        let write = move |(extent, buffer): (Extent, Vec<u8>)| extent.write(&buffer).map(|()| blocks.recycle(buffer));
+        let thread = thread::Builder::new().spawn(move || pieces.iter().try_for_each(write));
         self.behind = Some((queue, thread.map_err(Error::io("start a thread"))?));
         Ok(())
     }
@@ -112,7 +113,6 @@ impl RunWriter<'_> {
         let Some((queue, thread)) = self.behind.take() else { return Ok(()) };
         drop(queue);
         let stopped = |_| Error::Failed("the thread that writes sorted runs has stopped".to_owned());
-        *self.bulk = thread.join().map_err(stopped)??;
-        Ok(())
+        thread.join().map_err(stopped)?
     }
 }

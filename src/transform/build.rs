@@ -14,12 +14,12 @@ use crate::key::Axis;
 use crate::now::Now;
 use crate::operator::inspect::{Findings, Inspect};
 use crate::operator::reorder::Reorder;
-use crate::operator::rewrite::Relay;
+use crate::operator::rewrite::Forwarder;
 use crate::operator::sort::{self, Sort};
 use crate::operator::top_k::{self, SnapshotTopK, TopK};
 use crate::operator::window::Timing;
 use crate::operator::{Counts, FieldReader, Fields, OnError, OnLate, Operator, Outbox, Policy};
-use crate::spill::Disk;
+use crate::spill::SpillSettings;
 
 /// Builds a transform for a live stream, from the options of one or from a list of `[[transforms]]`.
 ///
@@ -47,7 +47,7 @@ pub(crate) fn chain_of(stages: &[Stage], environment: &Environment) -> Result<Ch
 
 fn operator(stage: &Stage, environment: &Environment) -> Result<Operator> {
     let (outbox, budget) =
-        (Outbox::new(&stage.name, stage.kind, stage.policy), stage.budget.bytes_for_one_of(environment.lanes));
+        (Outbox::new(&stage.name, stage.kind, stage.policy), stage.budget.bytes_for_one_of(environment.partitions));
     let timing = |timing: Timing| {
         if environment.live { Ok(timing) } else { timing.for_files().ok_or_else(|| needs_time_path(stage)) }
     };
@@ -59,8 +59,9 @@ fn operator(stage: &Stage, environment: &Environment) -> Result<Operator> {
         }
         FieldReader::new(&fields)
     };
-    let disk =
-        |disk: &Disk| disk.prepared(environment.spill_dir.as_ref(), stage.node.member("spill_dir").is_some(), budget);
+    let disk = |disk: &SpillSettings| {
+        disk.prepared(environment.spill_dir.as_ref(), stage.node.member("spill_dir").is_some(), budget)
+    };
     let operator = match &stage.operation {
         Operation::Reorder(fields, settings) => {
             let settings = settings.for_input(environment.live, environment.is_one_pipe);
@@ -82,7 +83,7 @@ fn operator(stage: &Stage, environment: &Environment) -> Result<Operator> {
                 _ => Operator::new(reader, TopK::new(settings, budget), outbox, budget),
             }
         }
-        Operation::Rewrite(rewrite) => Operator::new(rewrite.clone(), Relay::default(), outbox, budget),
+        Operation::Rewrite(rewrite) => Operator::new(rewrite.clone(), Forwarder::default(), outbox, budget),
     };
     Ok(operator.needing_keys(stage.needs_keys(environment.live)))
 }

@@ -85,9 +85,9 @@ fn an_archive_of_one_huge_line_is_refused() {
 
 #[test]
 fn what_is_not_text_is_named() {
-    by_n("a.log.1", gzip(LINES)).says(1, &["gzip", ".gz"]);
-    by_n("a.csv", b"PK\x03\x04").says(1, &["save the sheet as CSV"]);
-    by_n("a.jsonl", &utf16(LINES)[2..]).says(1, &["UTF-16"]);
+    for contents in [&b"PK\x03\x04\x14\0\0\0"[..], &utf16(LINES)[2..], b"\xff\xfe\0\0{\0\0\0}\0\0\0"] {
+        by_n("a.jsonl", contents).says(1, &["a.jsonl is not text"]);
+    }
 }
 
 #[test]

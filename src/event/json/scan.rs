@@ -13,7 +13,7 @@ use crate::event::{Code, Field, Problem, Selector, excerpt};
 pub(crate) const MAX_DEPTH: usize = 128;
 
 /// The offset after what was read, or else of the byte that is wrong.
-type Step = Result<usize, usize>;
+type Scanned = Result<usize, usize>;
 
 /// Checks `text`, and sets each of `fields` to what the selector's path of the same index names.
 #[inline]
@@ -68,7 +68,7 @@ impl<'a, 'f> Scanner<'a, 'f> {
 
     /// The offset of `byte`, which must come next but for white space.
     #[inline(always)]
-    fn expect(&self, at: usize, byte: u8) -> Step {
+    fn expect(&self, at: usize, byte: u8) -> Scanned {
         if self.byte(at) == byte {
             return Ok(at);
         }
@@ -78,7 +78,7 @@ impl<'a, 'f> Scanner<'a, 'f> {
 
     /// Reads a value, and keeps it if a path names it.
     #[inline(always)]
-    pub fn wanted(&mut self, start: usize, depth: usize, node: Option<&Node>) -> Step {
+    pub fn wanted(&mut self, start: usize, depth: usize, node: Option<&Node>) -> Scanned {
         let Some(node) = node else { return self.value(start, depth, None) };
         if depth > 0 {
             node.below.iter().for_each(|&slot| self.fields[slot] = Field::Missing);
@@ -101,7 +101,7 @@ impl<'a, 'f> Scanner<'a, 'f> {
     }
 
     #[inline(always)]
-    pub fn value(&mut self, at: usize, depth: usize, node: Option<&Node>) -> Step {
+    pub fn value(&mut self, at: usize, depth: usize, node: Option<&Node>) -> Scanned {
         match self.byte(at) {
             b'"' => self.string(at + 1),
             b'-' | b'0'..=b'9' => self.number(at).or_else(|wrong| self.word(at, b"-Infinity").or(Err(wrong))),
@@ -116,7 +116,7 @@ impl<'a, 'f> Scanner<'a, 'f> {
         }
     }
 
-    fn enter(&mut self, open: usize, depth: usize) -> Step {
+    fn enter(&mut self, open: usize, depth: usize) -> Scanned {
         if depth > MAX_DEPTH {
             self.too_deep = true;
             return Err(open);
@@ -124,7 +124,7 @@ impl<'a, 'f> Scanner<'a, 'f> {
         Ok(skip_space(self.text, open + 1))
     }
 
-    fn object(&mut self, open: usize, depth: usize, node: Option<&Node>) -> Step {
+    fn object(&mut self, open: usize, depth: usize, node: Option<&Node>) -> Scanned {
         let mut at = self.enter(open, depth)?;
         if self.byte(at) == b'}' {
             return Ok(at + 1);
@@ -148,7 +148,7 @@ impl<'a, 'f> Scanner<'a, 'f> {
         }
     }
 
-    fn array(&mut self, open: usize, depth: usize) -> Step {
+    fn array(&mut self, open: usize, depth: usize) -> Scanned {
         let mut at = self.enter(open, depth)?;
         if self.byte(at) == b']' {
             return Ok(at + 1);
@@ -164,7 +164,7 @@ impl<'a, 'f> Scanner<'a, 'f> {
 
     /// Reads from just inside the opening quote.
     #[inline(always)]
-    fn string(&mut self, mut at: usize) -> Step {
+    fn string(&mut self, mut at: usize) -> Scanned {
         loop {
             at = next_of(self.text, at, Special);
             match self.byte(at) {
@@ -179,7 +179,7 @@ impl<'a, 'f> Scanner<'a, 'f> {
     }
 
     #[inline(always)]
-    fn number(&self, mut at: usize) -> Step {
+    fn number(&self, mut at: usize) -> Scanned {
         at += usize::from(self.byte(at) == b'-');
         at = if self.byte(at) == b'0' { at + 1 } else { self.digits(at)? };
         if self.byte(at) == b'.' {
@@ -193,12 +193,12 @@ impl<'a, 'f> Scanner<'a, 'f> {
     }
 
     #[inline(always)]
-    fn digits(&self, start: usize) -> Step {
+    fn digits(&self, start: usize) -> Scanned {
         let end = next_of(self.text, start, NoDigit);
         if end > start { Ok(end) } else { Err(start) }
     }
 
-    fn word(&self, at: usize, word: &[u8]) -> Step {
+    fn word(&self, at: usize, word: &[u8]) -> Scanned {
         if self.text[at..].starts_with(word) { Ok(at + word.len()) } else { Err(at) }
     }
 }
@@ -227,7 +227,7 @@ impl Wanted for Special {
 
 /// Reads an escape from just after its backslash.
 #[inline(always)]
-pub(super) fn escape_end(text: &[u8], at: usize) -> Step {
+pub(super) fn escape_end(text: &[u8], at: usize) -> Scanned {
     match text.get(at) {
         Some(b'"' | b'\\' | b'/' | b'b' | b'f' | b'n' | b'r' | b't') => Ok(at + 1),
         Some(b'u') => {

@@ -10,7 +10,7 @@ use super::framer::{Frame, Framer, Pace, Place};
 use super::stream::{BYTE_ORDER_MARK, Stream};
 use crate::error::{Error, Result};
 use crate::event::search::next_of;
-use crate::event::{BLOCK_SIZE, Batch, Encoding, Span, json, new_block};
+use crate::event::{BLOCK_SIZE, Batch, Encoding, Span, json};
 
 /// How many lines of a value show it to be one, and not a line that was cut short.
 const TELLING_LINES: usize = 4;
@@ -130,7 +130,7 @@ impl Framer for Documents {
         loop {
             let (spans, done) = self.scan();
             if !spans.is_empty() {
-                let mut rest = new_block();
+                let mut rest = self.place.inputs.blocks.take();
                 rest.extend(self.block.drain(done..));
                 let (block, place) = (replace(&mut self.block, rest), self.place.clone());
                 return Ok(Some(Frame::events(done, move || cut(block, spans, place))));

@@ -51,7 +51,9 @@ impl Place {
     }
 
     pub fn batch(self, data: Vec<u8>, spans: Vec<Span>) -> Batch {
-        Batch::from_spans(data, spans, Some(self.inputs))
+        let mut batch = Batch::from_spans(data, spans, Some(self.inputs.clone()));
+        batch.pool = Some(self.inputs.blocks.clone());
+        batch
     }
 }
 
@@ -93,7 +95,7 @@ pub(super) fn open(
     if holds_documents {
         return Ok(Box::new(Documents::new(stream, head, settings.max_event_size, place)));
     }
-    let lines = LineReader::new(stream, head, settings.max_event_size);
+    let lines = LineReader::new(stream, head, settings.max_event_size, place.inputs.blocks.clone());
     Ok(match codec {
         Codec::Json => Box::new(JsonLines { lines, place }),
         Codec::Text => Box::new(Entries::new(lines, pace == Pace::Prompt, place)),

@@ -9,9 +9,9 @@ use super::framer::{Frame, Framer, Place};
 use super::line_ends::line_ends;
 use super::stream::{BYTE_ORDER_MARK, Stream};
 use crate::error::Result;
-use crate::event::{BLOCK_SIZE, Batch, Encoding, Span, new_block};
+use crate::event::{BLOCK_SIZE, Batch, BlockPool, Encoding, Span};
 
-pub(super) enum Step {
+pub(super) enum LineRead {
     /// Whole lines were added, which end at these offsets of the block. Each has its line feed, the last of the input too.
     Lines(Vec<u32>),
     /// The number of a line that is over the limit. The next read starts after it.
@@ -21,6 +21,7 @@ pub(super) enum Step {
 
 pub(super) struct LineReader {
     stream: Stream,
+    blocks: BlockPool,
     pub max_line: usize,
     /// What was read past the last whole line.
     carried: Vec<u8>,
@@ -29,15 +30,15 @@ pub(super) struct LineReader {
 }
 
 impl LineReader {
-    pub fn new(stream: Stream, head: Vec<u8>, max_line: usize) -> LineReader {
-        LineReader { stream, max_line, carried: head, next_line: 1, is_skipping: false }
+    pub fn new(stream: Stream, head: Vec<u8>, max_line: usize, blocks: BlockPool) -> LineReader {
+        LineReader { stream, blocks, max_line, carried: head, next_line: 1, is_skipping: false }
     }
 
     /// Returns as soon as there is a whole line. It bounds memory only: lines within a block may still be over the limit.
-    pub fn read_onto(&mut self, block: &mut Vec<u8>) -> Result<Step> {
+    pub fn read_onto(&mut self, block: &mut Vec<u8>) -> Result<LineRead> {
         let start = block.len();
         if block.capacity() == 0 {
-            *block = new_block();
+            *block = self.blocks.take();
         }
         block.reserve(BLOCK_SIZE.saturating_sub(start));
         block.append(&mut self.carried);
@@ -52,21 +53,21 @@ impl LineReader {
                 self.carried.extend(block.drain(searched + at + 1..));
                 let ends = line_ends(block, searched);
                 self.next_line += ends.len() as u64;
-                return Ok(Step::Lines(ends));
+                return Ok(LineRead::Lines(ends));
             }
             let open = block.len() - start;
             // One byte more may be the carriage return of its end.
             if open > self.max_line + 1 {
                 block.truncate(start);
                 (self.is_skipping, self.next_line) = (true, self.next_line + 1);
-                return Ok(Step::Oversized(self.next_line - 1));
+                return Ok(LineRead::Oversized(self.next_line - 1));
             }
             searched = block.len();
             if block.len() == block.capacity() {
                 block.reserve_exact(block.len().min(self.max_line.saturating_sub(block.len())).max(BLOCK_SIZE));
             }
             match self.stream.fill(block)? {
-                0 if open == 0 => return Ok(Step::End),
+                0 if open == 0 => return Ok(LineRead::End),
                 0 => block.push(b'\n'),
                 _ => {}
             }
@@ -97,12 +98,12 @@ impl Framer for JsonLines {
     fn read(&mut self) -> Result<Option<Frame>> {
         let (mut block, first) = (Vec::new(), self.lines.next_line);
         Ok(match self.lines.read_onto(&mut block)? {
-            Step::Lines(ends) => {
+            LineRead::Lines(ends) => {
                 let place = self.place.clone();
                 Some(Frame::events(block.len(), move || cut(block, &ends, first, place)))
             }
-            Step::Oversized(line) => Some(Frame::Oversized(line)),
-            Step::End => None,
+            LineRead::Oversized(line) => Some(Frame::Oversized(line)),
+            LineRead::End => None,
         })
     }
 

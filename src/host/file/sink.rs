@@ -1,7 +1,7 @@
 //! The `stdout` and `file` sinks.
 
 use std::fs::File;
-use std::io::{self, Seek, SeekFrom, Write};
+use std::io::{self, Write};
 use std::os::fd::AsFd;
 use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::{Path, PathBuf};
@@ -9,11 +9,9 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use rustix::event::{PollFd, PollFlags, poll};
-use rustix::fs::{OFlags, fcntl_getfl};
 
 use super::Identity;
 use super::stream::BYTE_ORDER_MARK;
-use crate::bulk::BulkWriter;
 use crate::error::{Error, Result};
 use crate::event::{Batch, Encoding, Inputs, Style};
 use crate::pipeline::Sink;
@@ -56,13 +54,12 @@ pub(super) fn widen_pipe(file: &File) {
 }
 
 pub(crate) struct FileSink {
-    pub(super) file: Arc<File>,
+    pub(super) file: File,
     pub(super) name: String,
     /// Where a regular file that is appended to should be. A log rotation moves it away.
     home: Option<PathBuf>,
     /// Whether the file was found without a last line end, which the first event must not run into.
     is_mid_line: bool,
-    bulk: Option<BulkWriter>,
     lines: Vec<u8>,
     /// Text and CSV are written as JSON, as those of their events are that a transform has changed.
     as_json: bool,
@@ -78,13 +75,11 @@ pub(crate) struct FileSink {
 impl FileSink {
     pub fn new(file: File, name: &str) -> FileSink {
         widen_pipe(&file);
-        let (file, name) = (Arc::new(file), name.to_owned());
         FileSink {
             file,
-            name,
+            name: name.to_owned(),
             home: None,
             is_mid_line: false,
-            bulk: None,
             lines: Vec::new(),
             as_json: false,
             lacks_header: true,
@@ -114,7 +109,7 @@ impl FileSink {
             return Ok(false);
         };
         let file = open_output(home, true)?;
-        (self.lacks_header, self.file) = (!is_begun(&file), Arc::new(file));
+        (self.lacks_header, self.file) = (!is_begun(&file), file);
         Ok(true)
     }
 
@@ -126,14 +121,6 @@ impl FileSink {
     /// Makes it the main output of `inputs`, which has one format throughout.
     pub fn for_main(self, inputs: &Arc<Inputs>, as_json: bool) -> FileSink {
         FileSink { as_json, inputs: (!as_json).then(|| inputs.clone()), ..self }
-    }
-
-    /// For output that nobody waits for line by line. A file that is appended to has no places to write at.
-    pub fn in_bulk(self) -> FileSink {
-        let has_places = self.identity().is_some()
-            && (&*self.file).stream_position().is_ok()
-            && fcntl_getfl(&self.file).is_ok_and(|flags| !flags.contains(OFlags::APPEND));
-        FileSink { bulk: has_places.then(BulkWriter::default), ..self }
     }
 
     /// Makes it write the events as their file was saved.
@@ -193,15 +180,10 @@ impl FileSink {
     }
 
     fn write_all(&mut self, mut left: &[u8]) -> io::Result<()> {
-        if let Some(bulk) = &mut self.bulk {
-            // One step takes the place of these lines, so whoever shares the file writes before or after them.
-            let end = (&*self.file).seek(SeekFrom::Current(left.len() as i64))?;
-            return bulk.write(&self.file, end.saturating_sub(left.len() as u64), left);
-        }
         // Two sinks may share standard output, and their lines must not mix.
         let _turn = (self.name == STDOUT).then(|| io::stdout().lock());
         while !left.is_empty() {
-            match (&*self.file).write(left) {
+            match (&self.file).write(left) {
                 Ok(0) => return Err(io::ErrorKind::WriteZero.into()),
                 Ok(written) => left = &left[written..],
                 // Whoever started us may have made the pipe non-blocking.
@@ -235,7 +217,6 @@ impl Sink for FileSink {
         self.lines.clear();
         self.add_style();
         self.inputs.take().filter(|_| is_complete).into_iter().for_each(|inputs| self.add_header(&inputs));
-        let written = self.write_own_lines().and_then(|()| self.bulk.as_mut().map_or(Ok(()), BulkWriter::finish));
-        written.map_err(Error::io(format!("write {}", self.name)))
+        self.write_own_lines().map_err(Error::io(format!("write {}", self.name)))
     }
 }

@@ -14,17 +14,6 @@ pub(super) const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
 
 const LIVE_READ: usize = 32 << 10;
 
-/// How a file begins, what it is then, and what to do about it.
-const UNREADABLE: [(&[u8], &str); 7] = [
-    (b"\x1f\x8b", "is compressed with gzip; end its name with .gz, or pipe it through zcat"),
-    (b"\x28\xb5\x2f\xfd", "is compressed with zstd; end its name with .zst, or pipe it through zstdcat"),
-    (b"\xfd7zXZ\0", "is compressed with xz; pipe it through xzcat"),
-    (b"BZh91AY&SY", "is compressed with bzip2; pipe it through bzcat"),
-    (b"PK\x03\x04", "is a zip archive or a workbook; unpack it, or save the sheet as CSV"),
-    (b"\xd0\xcf\x11\xe0", "is a workbook; save the sheet as CSV"),
-    (b"\xff\xfe\0\0", "is in UTF-32; save it as UTF-8"),
-];
-
 pub(super) enum Bytes {
     Plain(Input),
     Decoded(Box<dyn Read + Send>),
@@ -90,18 +79,14 @@ impl Stream {
             ends_lines_with_return: false,
         };
         let mut head = stream.read_head()?;
-        if let Some((_, advice)) = UNREADABLE.iter().find(|(magic, _)| head.starts_with(magic)) {
-            return Err(Error::Failed(format!("{name} {advice}")));
-        } else if head.get(257..262) == Some(b"ustar") && head[..100].ends_with(&[0]) {
-            return Err(Error::Failed(format!("{name} is a tar archive; unpack it, and name the files in it")));
-        } else if matches!(head[..], [1..=255, 0, _, 0, _, 0, ..] | [0, 1..=255, 0, _, 0, _, ..]) {
-            return Err(Error::Failed(format!("{name} seems to be UTF-16 with no byte order mark; save it as UTF-8")));
-        } else if matches!(head[..], [0xff, 0xfe, ..] | [0xfe, 0xff, ..]) {
+        if matches!(head[..], [0xff, 0xfe, ..] | [0xfe, 0xff, ..]) {
             let all = Cursor::new(head).chain(stream.bytes.into_reader());
             stream.bytes = Bytes::Decoded(Box::new(DecodeReaderBytesBuilder::new().build(all)));
             (stream.has_byte_order_mark, head) = (true, stream.read_head()?);
         }
-        if head.starts_with(BYTE_ORDER_MARK) {
+        if is_binary(&head) {
+            return Err(Error::Failed(format!("{name} is not text; unpack it, or save it as UTF-8 text or CSV")));
+        } else if head.starts_with(BYTE_ORDER_MARK) {
             stream.has_byte_order_mark = true;
             head.drain(..BYTE_ORDER_MARK.len());
         }
@@ -157,4 +142,10 @@ impl Stream {
 
 fn returns_to_line_feeds(text: &mut [u8]) {
     text.iter_mut().filter(|byte| **byte == b'\r').for_each(|byte| *byte = b'\n');
+}
+
+/// Whether the first line has zeros in it. Those before it are a hole, as a log has that was truncated under its writer.
+fn is_binary(head: &[u8]) -> bool {
+    let line = head.iter().skip_while(|byte| **byte == 0).take(64).take_while(|byte| **byte != b'\n');
+    line.filter(|byte| **byte == 0).count() > 1
 }

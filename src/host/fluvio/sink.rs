@@ -32,8 +32,8 @@ pub(crate) struct Sink {
 
 impl Sink {
     /// Refuses a topic or partition that the cluster does not have. A cluster that is down is waited for later.
-    pub async fn open(topic: &Topic, lane: Option<u32>) -> Result<Sink> {
-        let partition = lane.unwrap_or(0);
+    pub async fn open(topic: &Topic, partition: Option<u32>) -> Result<Sink> {
+        let partition = partition.unwrap_or(0);
         match cluster::partition_count(topic).await {
             Err(Unusable::Missing(message)) => Err(Error::Failed(message)),
             Ok(count) if partition >= count => Err(Error::Failed(format!(

@@ -1,4 +1,4 @@
-//! A topic as a source: one lane for each partition.
+//! A topic as a source.
 
 use std::time::{Duration, Instant};
 
@@ -39,7 +39,7 @@ impl Source {
         Ok(Source { topic, partitions, takes_all: settings.partitions.is_none() })
     }
 
-    /// Each lane has a journal, opened at the start, so a partition that is added later can only be pointed out.
+    /// Each partition has a journal, opened at the start, so a partition that is added later can only be pointed out.
     async fn watch_for_new_partitions(&self) -> ! {
         loop {
             sleep(WARN_EVERY).await;
@@ -59,7 +59,7 @@ impl Source {
 
 #[async_trait]
 impl DurableSource for Source {
-    fn lanes(&self) -> Vec<Option<u32>> {
+    fn partitions(&self) -> Vec<Option<u32>> {
         self.partitions.iter().copied().map(Some).collect()
     }
 
@@ -75,7 +75,7 @@ impl DurableSource for Source {
         }
         let outcome = tokio::select! {
             () = stop.requested() => Ok(()),
-            // A reader ends when its lane has stopped, and the lane reports why.
+            // A reader ends when its partition has stopped, and the partition reports why.
             Some(ended) = readers.join_next() => ended.map_err(|error| Error::Failed(error.to_string())),
             never = self.watch_for_new_partitions() => never,
         };

@@ -80,7 +80,7 @@ fn exposure(address: SocketAddr, has_tls: bool) -> Option<String> {
 
 #[async_trait]
 impl DurableSource for Source {
-    fn lanes(&self) -> Vec<Option<u32>> {
+    fn partitions(&self) -> Vec<Option<u32>> {
         vec![None]
     }
 

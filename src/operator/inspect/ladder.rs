@@ -40,7 +40,7 @@ impl Ladder {
     }
 
     /// The position below which the range of `rung` has released everything. It is the very sum that `reorder` does.
-    pub fn floor(&self, furthest: u128, rung: usize) -> u128 {
+    pub fn release_bound(&self, furthest: u128, rung: usize) -> u128 {
         self.rungs.get(rung).map_or(0, |rung| self.axis.behind(furthest, rung.range))
     }
 

@@ -12,7 +12,7 @@ use std::time::Duration;
 pub(crate) use self::findings::{Disorder, Findings, GroupDisorder, Outcome};
 use self::ladder::Ladder;
 use super::reorder::Sources;
-use super::{Counts, Extracted, Feed, Input, Machine, Named, Outbox, Progress};
+use super::{BatchCursor, Counts, Extracted, GroupTable, Input, Machine, Outbox, Progress};
 use crate::error::{Error, Result};
 use crate::event::{Batch, Event, Number};
 use crate::key::{Axis, group};
@@ -61,7 +61,7 @@ pub(crate) struct Inspect {
     follows_clock: bool,
     budget: usize,
     ladder: Ladder,
-    groups: Named<Group>,
+    groups: GroupTable<Group>,
     sources: Sources,
     /// How many events have had each [`filed`] key.
     keys: BTreeMap<u128, u32>,
@@ -85,7 +85,7 @@ pub(crate) struct Inspect {
     groups_forgotten: u64,
     worst_groups: Vec<GroupDisorder>,
     clock: u128,
-    feed: Feed,
+    cursor: BatchCursor,
     feeding: (Batch, Extracted),
     findings: Arc<OnceLock<Findings>>,
 }
@@ -100,7 +100,7 @@ impl Inspect {
             follows_clock: axis.is_time && !axis.descending,
             budget,
             ladder,
-            groups: Named::default(),
+            groups: GroupTable::default(),
             sources: Sources::default(),
             keys: BTreeMap::new(),
             arrivals: VecDeque::new(),
@@ -118,7 +118,7 @@ impl Inspect {
             groups_forgotten: 0,
             worst_groups: Vec::new(),
             clock: u128::MAX,
-            feed: Feed::default(),
+            cursor: BatchCursor::default(),
             feeding: Default::default(),
             findings,
         }
@@ -149,7 +149,7 @@ impl Inspect {
                 }
             }
         }
-        self.set_pace(id, source, position);
+        self.set_watermark(id, source, position);
         self.remember(id, position);
         // A sample visits every key, so they are spaced by the number of keys.
         let spacing = self.keys.len() / if self.keys.len() < 20_000 { 64 } else { 4 };
@@ -173,7 +173,7 @@ impl Inspect {
         self.late[ranges] += 1;
     }
 
-    fn set_pace(&mut self, id: u32, source: &[u8], position: u128) {
+    fn set_watermark(&mut self, id: u32, source: &[u8], position: u128) {
         let (group, reached) = (&mut self.groups[id], position.min(self.clock));
         if source.is_empty() {
             if position <= self.clock || self.axis.behind(position, TRUSTED_AHEAD) <= self.clock {
@@ -182,7 +182,7 @@ impl Inspect {
             return;
         }
         self.sources.hear(id, source, reached, Duration::ZERO);
-        let before = std::mem::replace(&mut group.furthest, self.sources.pace(id).unwrap_or(reached));
+        let before = std::mem::replace(&mut group.furthest, self.sources.watermark(id).unwrap_or(reached));
         let lowest = self.keys.range(filed(id, 0)..).next().map_or(0, |(key, _)| unfiled(*key).1);
         if group.furthest < before && lowest < before {
             group.setback = Some(Box::new(Setback { furthest: before, lowest }));
@@ -232,19 +232,19 @@ impl Inspect {
 
     fn sample_held(&mut self) {
         let weight = (self.total.events - std::mem::replace(&mut self.sampled_at, self.total.events)) as f64;
-        let (mut current, mut furthest, mut rung, mut floor) = (None, 0, 0, 0);
+        let (mut current, mut furthest, mut rung, mut release_bound) = (None, 0, 0, 0);
         for (key, events) in self.keys.iter().rev() {
             let (id, position) = unfiled(*key);
             if current.replace(id) != Some(id) {
                 let group = &self.groups[id];
-                (furthest, rung, floor) = (group.furthest, 0, group.furthest);
+                (furthest, rung, release_bound) = (group.furthest, 0, group.furthest);
                 if group.forgotten != 0 {
                     self.held_is_whole = self.held_is_whole.min(self.ladder.releasing(furthest, group.forgotten));
                 }
             }
-            if position < floor {
+            if position < release_bound {
                 rung = self.ladder.releasing(furthest, position);
-                floor = self.ladder.floor(furthest, rung);
+                release_bound = self.ladder.release_bound(furthest, rung);
             }
             self.held[rung] += weight * f64::from(*events);
         }
@@ -307,7 +307,7 @@ impl Machine for Inspect {
         }
         match input {
             Input::Events(batch, mut extracted) => {
-                self.feed = Feed::new(batch.len(), &mut extracted);
+                self.cursor = BatchCursor::new(batch.len(), &mut extracted);
                 self.feeding = (batch, extracted);
             }
             Input::Wake => {}
@@ -318,7 +318,7 @@ impl Machine for Inspect {
     /// Skipped events are dropped, so the outbox never fills.
     fn advance(&mut self, out: &mut Outbox) -> Result<Progress> {
         let (batch, extracted) = std::mem::take(&mut self.feeding);
-        while let Some(index) = self.feed.next_good(&batch, out)? {
+        while let Some(index) = self.cursor.next_good(&batch, out)? {
             let position = self.axis.position(extracted.keys.prefix(index, 0).0);
             self.observe(batch.event(index), extracted.groups.get(index), extracted.labels.get(index), position);
         }

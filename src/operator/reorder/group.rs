@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::extras::Extras;
+use super::optional::OptionalState;
 use super::queue::{Entry, Queue};
 use super::store::{Handle, Store};
 use super::waits::Waits;
@@ -14,17 +14,17 @@ pub(super) struct Group {
     /// without taking the others with it.
     pub ahead: Option<Box<Queue>>,
     /// The key of the last event released, as its prefix and the rest. An event below it is late.
-    pub line: u128,
-    pub line_rest: Vec<u8>,
+    pub last_key: u128,
+    pub last_key_rest: Vec<u8>,
     /// The position below which `range` releases events.
-    pub floor: u128,
+    pub release_bound: u128,
     /// The position of the furthest first key seen.
     pub furthest: u128,
     /// When it last became empty, and the number of the batch, which tells apart equal times.
     pub emptied: (Duration, u64),
     /// Whether it is in the list of groups to forget.
     pub is_listed: bool,
-    pub extras: Option<Box<Extras>>,
+    pub optional: Option<Box<OptionalState>>,
 }
 
 impl Group {
@@ -35,7 +35,8 @@ impl Group {
 
     #[inline(always)]
     pub fn is_late(&self, entry: &Entry, store: &Store) -> bool {
-        entry.prefix() < self.line || (entry.prefix() == self.line && entry.rest(store) < &self.line_rest[..])
+        entry.prefix() < self.last_key
+            || (entry.prefix() == self.last_key && entry.rest(store) < &self.last_key_rest[..])
     }
 
     #[inline(always)]
@@ -69,45 +70,45 @@ impl Group {
     }
 
     #[inline(always)]
-    pub fn draw_line(&mut self, entry: &Entry, store: &Store) {
-        self.line = entry.prefix();
-        self.line_rest.clear();
+    pub fn note_last_key(&mut self, entry: &Entry, store: &Store) {
+        self.last_key = entry.prefix();
+        self.last_key_rest.clear();
         if let rest @ [_, ..] = entry.rest(store) {
-            self.line_rest.extend_from_slice(rest);
+            self.last_key_rest.extend_from_slice(rest);
         }
     }
 
     pub fn aside(&self) -> Option<Handle> {
-        self.extras.as_ref()?.aside
+        self.optional.as_ref()?.aside
     }
 
     #[inline]
     pub fn waits(&self) -> Option<&Waits> {
-        self.extras.as_ref()?.waits.as_deref()
+        self.optional.as_ref()?.waits.as_deref()
     }
 
-    /// Lets go of the waits, and of extras that held nothing else, so that the group can take the short path again.
+    /// Lets go of the waits, and of optional state that held nothing else, so that the group can take the fast path again.
     pub fn end_waits(&mut self, total: &mut usize) {
-        self.edit_extras(total, |extras| extras.waits = None);
-        *total -= self.extras.take_if(|extras| extras.is_unused()).map_or(0, |extras| extras.footprint());
+        self.edit_optional(total, |optional| optional.waits = None);
+        *total -= self.optional.take_if(|optional| optional.is_unused()).map_or(0, |optional| optional.footprint());
     }
 
-    /// Keeps `total` in step with the memory that the extras take.
-    pub fn edit_extras<T>(&mut self, total: &mut usize, edit: impl FnOnce(&mut Extras) -> T) -> T {
-        *total -= self.extras_footprint();
-        let result = edit(self.extras.get_or_insert_default());
-        *total += self.extras_footprint();
+    /// Keeps `total` in step with the memory that the optional state takes.
+    pub fn edit_optional<T>(&mut self, total: &mut usize, edit: impl FnOnce(&mut OptionalState) -> T) -> T {
+        *total -= self.optional_footprint();
+        let result = edit(self.optional.get_or_insert_default());
+        *total += self.optional_footprint();
         result
     }
 
-    pub fn extras_footprint(&self) -> usize {
-        self.extras.as_ref().map_or(0, |extras| extras.footprint())
+    pub fn optional_footprint(&self) -> usize {
+        self.optional.as_ref().map_or(0, |optional| optional.footprint())
     }
 
-    /// What it owns on the heap, but for the extras.
+    /// What it owns on the heap, but for the optional state.
     #[inline]
     pub fn footprint(&self) -> usize {
         let ahead = self.ahead.as_ref().map_or(0, |ahead| size_of::<Queue>() + ahead.footprint());
-        self.queue.footprint() + ahead + self.line_rest.capacity()
+        self.queue.footprint() + ahead + self.last_key_rest.capacity()
     }
 }

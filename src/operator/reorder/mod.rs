@@ -1,10 +1,10 @@
 //! `reorder`: holds events for each group, and releases the lowest while a bound is exceeded.
 
 mod auto;
-mod careful;
-mod extras;
+mod fast_path;
+mod general_path;
 mod group;
-mod plain;
+mod optional;
 mod queue;
 mod sequence;
 mod settings;
@@ -21,14 +21,14 @@ use std::mem::take;
 use std::time::Duration;
 
 use self::auto::Auto;
-use self::careful::Step;
+use self::general_path::Deferred;
 use self::group::Group;
 use self::queue::Entry;
 pub(crate) use self::sequence::Sequence;
 pub(crate) use self::settings::{Range, Settings};
 pub(crate) use self::sources::Sources;
 use self::store::{Handle, Store};
-use super::{Counts, Extracted, Feed, Input, Machine, Named, Outbox, Progress};
+use super::{BatchCursor, Counts, Extracted, GroupTable, Input, Machine, Outbox, Progress};
 use crate::error::Result;
 use crate::event::Number;
 use crate::now::{Nanos, Now, SECOND, nanos};
@@ -53,10 +53,10 @@ const LEAST_AUTO_LAG: Nanos = 5 * SECOND;
 /// and nothing ever scans the groups.
 pub(crate) struct Reorder {
     settings: Settings,
-    is_plain: bool,
+    has_fast_path: bool,
     budget: usize,
     store: Store,
-    groups: Named<Group>,
+    groups: GroupTable<Group>,
     /// What the groups own on the heap.
     group_bytes: usize,
     empty_groups: usize,
@@ -69,17 +69,17 @@ pub(crate) struct Reorder {
     /// The events before this have reached `max_hold`, but their groups wait. `None` if there are no such events.
     overdue_before: Option<Handle>,
     /// The key of the last event released, in any group.
-    last_line: u128,
+    last_key: u128,
     /// When the first batch came.
     first_input: Option<Duration>,
     batches: u64,
     now: Now,
-    /// The position of the machine's clock, and how far an event from ahead of it may move the line for lateness.
+    /// The position of the machine's clock, and how far an event from ahead of it may move the last key released.
     clock: u128,
     horizon: u128,
     /// An event below this position is part of a backlog.
     behind: u128,
-    feed: Feed,
+    cursor: BatchCursor,
     feeding: (Handle, Extracted),
     /// The groups of the next events of the batch, from this index on, as far as they existed.
     found: (usize, Vec<Option<u32>>),
@@ -89,39 +89,39 @@ pub(crate) struct Reorder {
     released: Vec<Handle>,
     /// A group that may still be over a bound.
     unsettled: Option<u32>,
-    step: Option<Step>,
+    deferred: Option<Deferred>,
     is_ending: bool,
 }
 
 impl Reorder {
     pub fn new(settings: Settings, budget: usize) -> Reorder {
         Reorder {
-            is_plain: settings.is_plain(),
+            has_fast_path: settings.has_fast_path(),
             auto: settings.range.zip(settings.late_target).map(|(most, target)| Auto::new(most.distance, target)),
             sources: Sources::default(),
             settings,
             budget,
             store: Store::default(),
-            groups: Named::default(),
+            groups: GroupTable::default(),
             group_bytes: 0,
             empty_groups: 0,
             idle: BinaryHeap::new(),
             alarms: BTreeSet::new(),
             overdue_before: None,
-            last_line: 0,
+            last_key: 0,
             first_input: None,
             batches: 0,
             now: Now::default(),
             clock: u128::MAX,
             horizon: u128::MAX,
             behind: 0,
-            feed: Feed::default(),
+            cursor: BatchCursor::default(),
             feeding: Default::default(),
             found: Default::default(),
             prefetched: Handle::default(),
             released: Vec::new(),
             unsettled: None,
-            step: None,
+            deferred: None,
             is_ending: false,
         }
     }
@@ -165,14 +165,14 @@ impl Reorder {
     /// Releases the lowest events of a group while it is over `max_events` or `range`, or until the outbox is full.
     #[inline(always)]
     fn settle(&mut self, id: u32, out: &mut Outbox) {
-        if self.is_plain && self.groups[id].ahead.is_none() {
-            return self.settle_plainly(id, out);
+        if self.has_fast_path && self.groups[id].ahead.is_none() {
+            return self.settle_fast(id, out);
         }
         while !out.is_full() {
             let group = &self.groups[id];
             let is_crowded = self.settings.max_events.is_some_and(|most| group.len() > most);
             match group.lowest(&self.store) {
-                Some((lowest, is_ahead)) if is_crowded || lowest.prefix() < group.floor => {
+                Some((lowest, is_ahead)) if is_crowded || lowest.prefix() < group.release_bound => {
                     self.release(id, is_ahead, out)
                 }
                 _ => return self.unsettled = None,
@@ -182,18 +182,18 @@ impl Reorder {
 
     #[inline(always)]
     fn release(&mut self, id: u32, from_ahead: bool, out: &mut Outbox) {
-        let draws_line = |entry: &Entry, horizon: u128| !from_ahead || entry.prefix() <= horizon;
-        if !self.is_plain
+        let sets_last_key = |entry: &Entry, horizon: u128| !from_ahead || entry.prefix() <= horizon;
+        if !self.has_fast_path
             && let Some(&entry) = self.groups[id].first(from_ahead, &self.store)
-            && draws_line(&entry, self.horizon)
+            && sets_last_key(&entry, self.horizon)
         {
             self.note_release(id, &entry, out);
         }
         let group = &mut self.groups[id];
         let footprint = group.footprint();
         if let Some(entry) = group.pop(from_ahead, &self.store) {
-            if draws_line(&entry, self.horizon) {
-                group.draw_line(&entry, &self.store);
+            if sets_last_key(&entry, self.horizon) {
+                group.note_last_key(&entry, &self.store);
             } else if !self.is_ending {
                 self.note_out_of_turn(id, entry.handle(), out);
             }
@@ -207,12 +207,12 @@ impl Reorder {
     fn after_release(&mut self, id: u32, footprint: usize, out: &mut Outbox) {
         let group = &self.groups[id];
         self.group_bytes = self.group_bytes - footprint + group.footprint();
-        self.last_line = group.line;
+        self.last_key = group.last_key;
         if group.len() == 0 {
             self.empty_groups += 1;
             self.list_as_idle(id);
         }
-        if self.released.len() >= STRIDE || !self.is_plain {
+        if self.released.len() >= STRIDE || !self.has_fast_path {
             self.emit_released(out);
         }
     }
@@ -246,7 +246,7 @@ impl Reorder {
 
     /// Releases one event on the way to `oldest`, which has waited longest in its group.
     fn release_towards(&mut self, oldest: Handle, id: u32, out: &mut Outbox) -> bool {
-        if !self.is_plain {
+        if !self.has_fast_path {
             if self.groups[id].aside() == Some(oldest) && self.groups[id].len() == 0 {
                 self.start_afresh(id, out);
             }
@@ -254,7 +254,7 @@ impl Reorder {
             self.unsettled = Some(id);
         }
         if self.is_ending {
-            (self.groups[id].floor, self.unsettled) = (u128::MAX, Some(id));
+            (self.groups[id].release_bound, self.unsettled) = (u128::MAX, Some(id));
         }
         let Some((lowest, is_ahead)) = self.groups[id].lowest(&self.store) else { return false };
         // An event from a fast clock goes out of turn, rather than push out events that others may yet precede.
@@ -318,7 +318,7 @@ impl Reorder {
         } else if group.emptied > listed {
             self.idle.push(Reverse((group.emptied, id)));
         } else {
-            self.group_bytes -= group.footprint() + group.extras_footprint();
+            self.group_bytes -= group.footprint() + group.optional_footprint();
             if is_for_room {
                 out.warn("forgotten", || {
                     let group = self.of_group(id);
@@ -429,7 +429,7 @@ impl Reorder {
     }
 }
 
-fn lateness(settings: &Settings, key: u128, line: u128) -> String {
+fn lateness(settings: &Settings, key: u128, last_key: u128) -> String {
     let advice = match settings {
         Settings { late_target: Some(_), .. } => "for fewer late events, lower late_target or raise max_range",
         Settings { range: Some(_), has_sources: false, .. } => "`streamsort inspect` shows what range is enough",
@@ -438,8 +438,8 @@ fn lateness(settings: &Settings, key: u128, line: u128) -> String {
     let Some(axis) = settings.range.map(|range| range.axis).or(settings.sequence.map(|sequence| sequence.axis)) else {
         return format!("it sorts before an event that has left; {advice}");
     };
-    let (key, line) = (axis.position(key), axis.position(line));
-    let (own, distance) = (axis.describe(key), axis.describe_distance(axis.distance(key, line)));
+    let (key, last_key) = (axis.position(key), axis.position(last_key));
+    let (own, distance) = (axis.describe(key), axis.describe_distance(axis.distance(key, last_key)));
     format!("its key, {own}, is {distance} behind the last one released; {advice}")
 }
 
@@ -451,7 +451,7 @@ impl Machine for Reorder {
             self.batches += 1;
             self.first_input.get_or_insert(now.waited);
             self.found = Default::default();
-            self.feed = Feed::new(batch.len(), &mut extracted);
+            self.cursor = BatchCursor::new(batch.len(), &mut extracted);
             self.feeding = (self.store.admit(batch, take(&mut extracted.keys), now.waited, self.clock), extracted);
         }
     }
@@ -460,15 +460,15 @@ impl Machine for Reorder {
         while !out.is_full() {
             if let Some(id) = self.unsettled {
                 self.settle(id, out);
-            } else if let Some(step) = self.step {
-                self.step = None;
-                self.take_step(step, out)?;
+            } else if let Some(step) = self.deferred {
+                self.deferred = None;
+                self.resume(step, out)?;
             } else if self.hold_stretch() {
                 self.unsettled = Some(0);
-            } else if let Some((index, skip)) = self.feed.next() {
+            } else if let Some((index, skip)) = self.cursor.next() {
                 match skip {
-                    None if self.is_plain => self.place(index, out),
-                    None => self.place_carefully(index, out)?,
+                    None if self.has_fast_path => self.place(index, out),
+                    None => self.place_generally(index, out)?,
                     Some(skip) => {
                         self.emit_released(out);
                         self.store.remove(self.feeding.0.plus(index), |event, _| out.skip(event, skip))?;
@@ -496,8 +496,8 @@ impl Machine for Reorder {
         counts.held_events = self.store.len() as u64;
         counts.held_bytes = self.footprint() as u64;
         counts.groups = self.groups.len() as u64;
-        let time = self.settings.range.map(|range| range.axis).filter(|axis| axis.is_time && self.last_line != 0);
-        counts.output_time = time.map(|axis| axis.value(axis.position(self.last_line)).as_f64() as Nanos);
+        let time = self.settings.range.map(|range| range.axis).filter(|axis| axis.is_time && self.last_key != 0);
+        counts.output_time = time.map(|axis| axis.value(axis.position(self.last_key)).as_f64() as Nanos);
         counts.range = self.range_in_force().map(|Range { axis, distance }| {
             if axis.is_time { distance.as_f64().round() / SECOND as f64 } else { distance.as_f64() }
         });
@@ -508,7 +508,7 @@ impl Machine for Reorder {
     }
 
     fn load(&mut self, input: &mut dyn Read, stored: Stored) -> Result<()> {
-        *self = Reorder { last_line: self.last_line, ..Reorder::new(self.settings.clone(), stored.budget) };
+        *self = Reorder { last_key: self.last_key, ..Reorder::new(self.settings.clone(), stored.budget) };
         state::loading(|| self.read_snapshot(input, stored))
     }
 }

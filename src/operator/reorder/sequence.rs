@@ -3,7 +3,7 @@
 use crate::event::Number;
 use crate::key::Axis;
 
-/// A group's `line` says all that there is to know: it is the key of the last event released, or 0 if there is none.
+/// A group's `last_key` says all that there is to know: it is the key of the last event released, or 0 if there is none.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Sequence {
     pub axis: Axis,
@@ -35,33 +35,33 @@ impl Sequence {
         }
     }
 
-    /// A floor that lets through every key whose first part is up to `value`.
-    fn floor_through(self, value: i128) -> u128 {
+    /// A release bound that lets through every key whose first part is up to `value`.
+    fn bound_through(self, value: i128) -> u128 {
         self.axis.just_past(self.axis.position_of(Number::Int(value)))
     }
 
-    /// The floor once `line` has been released.
-    pub(super) fn floor_after(self, line: u128) -> u128 {
-        match (line, self.value(line)) {
+    /// The release bound once `last_key` has been released.
+    pub(super) fn bound_after(self, last_key: u128) -> u128 {
+        match (last_key, self.value(last_key)) {
             (0, _) => 0,
-            (_, Some(last)) => self.floor_through(last + self.step()),
-            (_, None) => self.axis.just_past(self.axis.position(line)),
+            (_, Some(last)) => self.bound_through(last + self.step()),
+            (_, None) => self.axis.just_past(self.axis.position(last_key)),
         }
     }
 
-    /// The floor on the arrival of `key`.
-    pub(super) fn floor(self, line: u128, key: u128) -> u128 {
+    /// The release bound on the arrival of `key`.
+    pub(super) fn release_bound(self, last_key: u128, key: u128) -> u128 {
         match self.start {
-            Some(start) if line == 0 && self.value(key) == Some(start) => self.floor_through(start),
-            _ => self.floor_after(line),
+            Some(start) if last_key == 0 && self.value(key) == Some(start) => self.bound_through(start),
+            _ => self.bound_after(last_key),
         }
     }
 
     /// What is skipped if `key` leaves next. Nothing before `sequence_start` is ever awaited.
-    pub(super) fn gap(self, line: u128, key: u128) -> Option<Gap> {
+    pub(super) fn gap(self, last_key: u128, key: u128) -> Option<Gap> {
         let step = self.step();
-        let after_line = if line == 0 { None } else { Some(self.value(line)? + step) };
-        let first = after_line.into_iter().chain(self.start).max_by_key(|value| value * step)?;
+        let after_last = if last_key == 0 { None } else { Some(self.value(last_key)? + step) };
+        let first = after_last.into_iter().chain(self.start).max_by_key(|value| value * step)?;
         let last = self.value(key)? - step;
         (first * step <= last * step).then_some(Gap { first, last })
     }

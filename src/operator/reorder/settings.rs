@@ -55,8 +55,8 @@ impl Settings {
         }
     }
 
-    /// Whether the three bounds are all there is, so that events can take the short path.
-    pub(super) fn is_plain(&self) -> bool {
+    /// Whether the three bounds are all there is, so that events can take the fast path.
+    pub(super) fn has_fast_path(&self) -> bool {
         self.late_target.is_none()
             && !self.has_sources
             && self.sequence.is_none()

@@ -5,8 +5,8 @@ use std::io::{self, Read, Write};
 
 use super::Reorder;
 use super::auto::Auto;
-use super::extras::Extras;
 use super::group::Group;
+use super::optional::OptionalState;
 use super::queue::Entry;
 use super::waits::Waits;
 use crate::event::{Batch, Number, Origin};
@@ -60,7 +60,7 @@ impl Reorder {
         }
         for _ in 0..input.get_u64()? {
             let (name, group) = (input.get_bytes()?, read_group(input, stored)?);
-            self.group_bytes += group.footprint() + group.extras_footprint();
+            self.group_bytes += group.footprint() + group.optional_footprint();
             self.empty_groups += 1;
             let alarm = group.waits().and_then(|waits| waits.alarm);
             let id = self.groups.insert(&name, group);
@@ -87,7 +87,7 @@ impl Reorder {
             for (index, (id, is_aside)) in owners.into_iter().enumerate() {
                 let handle = first.plus(index);
                 if is_aside && self.settings.max_jump.is_some() {
-                    self.groups[id].edit_extras(&mut self.group_bytes, |extras| extras.aside = Some(handle));
+                    self.groups[id].edit_optional(&mut self.group_bytes, |optional| optional.aside = Some(handle));
                     self.store.assign(handle, id);
                 } else {
                     self.hold(id, Entry::new(handle, &self.store), self.came_ahead(handle));
@@ -95,8 +95,8 @@ impl Reorder {
             }
         }
         for id in 0..self.groups.len() as u32 {
-            if self.is_plain {
-                self.set_floor(id, 0);
+            if self.has_fast_path {
+                self.set_release_bound(id, 0);
                 self.unsettled = None;
             }
             let group = &mut self.groups[id];
@@ -108,34 +108,36 @@ impl Reorder {
 }
 
 fn write_group(group: &Group, out: &mut dyn Write) -> io::Result<()> {
-    [group.line, group.floor, group.furthest].into_iter().try_for_each(|position| out.put_u128(position))?;
-    out.put_bytes(&group.line_rest)?;
+    [group.last_key, group.release_bound, group.furthest]
+        .into_iter()
+        .try_for_each(|position| out.put_u128(position))?;
+    out.put_bytes(&group.last_key_rest)?;
     out.put_duration(group.emptied.0)?;
     out.put_u64(group.emptied.1)?;
-    out.put_flag(group.extras.is_some())?;
-    let Some(extras) = &group.extras else { return Ok(()) };
-    out.put_u128(extras.furthest)?;
-    out.put_bytes(&extras.aside_label)?;
-    out.put_bytes(&extras.released)?;
-    out.put_u64(extras.released_origin.0)?;
-    out.put_flag(extras.waits.is_some())?;
-    extras.waits.iter().try_for_each(|waits| waits.save(out))
+    out.put_flag(group.optional.is_some())?;
+    let Some(optional) = &group.optional else { return Ok(()) };
+    out.put_u128(optional.furthest)?;
+    out.put_bytes(&optional.aside_label)?;
+    out.put_bytes(&optional.released)?;
+    out.put_u64(optional.released_origin.0)?;
+    out.put_flag(optional.waits.is_some())?;
+    optional.waits.iter().try_for_each(|waits| waits.save(out))
 }
 
 fn read_group(input: &mut dyn Read, stored: Stored) -> io::Result<Group> {
     Ok(Group {
-        line: input.get_u128()?,
-        floor: input.get_u128()?,
+        last_key: input.get_u128()?,
+        release_bound: input.get_u128()?,
         furthest: input.get_u128()?,
-        line_rest: input.get_bytes()?,
+        last_key_rest: input.get_bytes()?,
         emptied: (input.get_duration()?, input.get_u64()?),
-        extras: input.get_flag()?.then(|| read_extras(input, stored)).transpose()?,
+        optional: input.get_flag()?.then(|| read_optional(input, stored)).transpose()?,
         ..Group::default()
     })
 }
 
-fn read_extras(input: &mut dyn Read, stored: Stored) -> io::Result<Box<Extras>> {
-    Ok(Box::new(Extras {
+fn read_optional(input: &mut dyn Read, stored: Stored) -> io::Result<Box<OptionalState>> {
+    Ok(Box::new(OptionalState {
         furthest: input.get_u128()?,
         aside: None,
         aside_label: input.get_bytes()?,

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
-use crate::operator::Named;
+use crate::operator::GroupTable;
 
 const NOBODY: u32 = u32::MAX;
 /// An item of `ranking`, in a tree whose nodes are half full.
@@ -11,7 +11,7 @@ const RANK_BYTES: usize = 72;
 /// A source's slot, and its share of the table of names.
 const NAMED_BYTES: usize = 128;
 
-struct Source {
+struct SourceState {
     furthest: u128,
     heard: Duration,
     group: u32,
@@ -22,8 +22,8 @@ struct Source {
 
 /// Every step is O(log sources), in one group or many.
 pub(crate) struct Sources {
-    /// Named by the group's id and then the values of `watermark_by`.
-    named: Named<Source>,
+    /// GroupTable by the group's id and then the values of `watermark_by`.
+    named: GroupTable<SourceState>,
     /// Group, furthest position and source.
     ranking: BTreeSet<(u32, u128, u32)>,
     quietest: u32,
@@ -35,7 +35,7 @@ pub(crate) struct Sources {
 impl Default for Sources {
     fn default() -> Sources {
         Sources {
-            named: Named::default(),
+            named: GroupTable::default(),
             ranking: BTreeSet::new(),
             quietest: NOBODY,
             liveliest: NOBODY,
@@ -58,7 +58,7 @@ impl Sources {
             }
             None => {
                 self.name_bytes += self.scratch.len();
-                let source = Source { furthest: 0, heard: now, group, quieter: NOBODY, livelier: NOBODY };
+                let source = SourceState { furthest: 0, heard: now, group, quieter: NOBODY, livelier: NOBODY };
                 self.named.insert(&self.scratch, source)
             }
         };
@@ -76,7 +76,7 @@ impl Sources {
     }
 
     fn unlink(&mut self, id: u32) {
-        let Source { quieter, livelier, .. } = self.named[id];
+        let SourceState { quieter, livelier, .. } = self.named[id];
         match quieter {
             NOBODY => self.quietest = livelier,
             _ => self.named[quieter].livelier = livelier,
@@ -93,7 +93,7 @@ impl Sources {
     }
 
     /// The furthest position of the group's slowest source.
-    pub fn pace(&self, group: u32) -> Option<u128> {
+    pub fn watermark(&self, group: u32) -> Option<u128> {
         self.slowest(group).map(|(furthest, _)| furthest)
     }
 

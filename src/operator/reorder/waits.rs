@@ -19,7 +19,7 @@ pub(super) struct Waits {
     catch_up: CatchUp,
     /// Recent arrivals, which an event from a fast clock lets go first.
     earlier: Holds,
-    /// Floors that let out the events that have reached the default `max_hold`: the usual ones, and those from fast clocks.
+    /// Release bounds that let out the events that have reached the default `max_hold`: the usual ones, and those from fast clocks.
     overdue: u128,
     overdue_ahead: u128,
     /// Its item in [`Reorder::alarms`].
@@ -60,7 +60,7 @@ fn time_at(position: u128) -> Nanos {
     }
 }
 
-/// The floor that `holds` allow.
+/// The release bound that `holds` allow.
 fn ceiling(holds: &Holds) -> u128 {
     holds.earliest().map_or(u128::MAX, |time| TIME.position_of(Number::Int(time)))
 }
@@ -112,31 +112,31 @@ impl Reorder {
         self.came_ahead(handle) && self.range_in_force().is_some_and(is_far)
     }
 
-    /// What becomes of the floor that `range` gives.
+    /// What becomes of the release bound that `range` gives.
     #[inline]
-    pub(super) fn floor_with_waits(&self, id: u32, floor: u128) -> u128 {
-        let Some(waits) = self.groups[id].waits() else { return floor };
+    pub(super) fn bound_with_waits(&self, id: u32, release_bound: u128) -> u128 {
+        let Some(waits) = self.groups[id].waits() else { return release_bound };
         let overdue = waits.overdue.max(waits.overdue_ahead.min(ceiling(&waits.earlier)));
         // The range is measured from the part that is furthest behind, which has its own disorder.
         let paced = match (waits.catch_up.holds.earliest(), self.range_in_force()) {
             (Some(_), Some(Range { axis, distance })) => axis.behind(ceiling(&waits.catch_up.holds), distance),
             _ => u128::MAX,
         };
-        if self.opening().is_some() { 0 } else { floor.max(overdue).min(paced) }
+        if self.opening().is_some() { 0 } else { release_bound.max(overdue).min(paced) }
     }
 
     /// Lets an event that has reached the default `max_hold` leave as soon as its group waits no more.
     pub(super) fn mark_overdue(&mut self, id: u32, handle: Handle, axis: Axis) {
-        let (floor, is_early) =
+        let (release_bound, is_early) =
             (axis.just_past(axis.position(self.store.prefix(handle).0)), self.came_far_ahead(handle));
         self.edit_waits(id, |waits| {
             let overdue = if is_early { &mut waits.overdue_ahead } else { &mut waits.overdue };
-            *overdue = floor.max(*overdue);
+            *overdue = release_bound.max(*overdue);
         });
-        self.set_floor(id, 0);
+        self.set_release_bound(id, 0);
     }
 
-    /// Forgets the floors whose events have left, so that later ones get their own wait.
+    /// Forgets the release bounds whose events have left, so that later ones get their own wait.
     fn clear_overdue(&mut self, id: u32) {
         let group = &self.groups[id];
         let lowest = group.lowest(&self.store).map_or(u128::MAX, |(entry, _)| entry.prefix());
@@ -187,11 +187,11 @@ impl Reorder {
             self.groups[id].end_waits(&mut self.group_bytes);
         }
         self.set_alarm(id);
-        self.set_floor(id, 0);
+        self.set_release_bound(id, 0);
         true
     }
 
     fn edit_waits(&mut self, id: u32, edit: impl FnOnce(&mut Waits)) {
-        self.edit_extras(id, |extras| edit(extras.waits.get_or_insert_default()));
+        self.edit_optional(id, |optional| edit(optional.waits.get_or_insert_default()));
     }
 }

@@ -1,7 +1,7 @@
 //! `sort`: a stable sort of the whole input, or of each window, that spills past its budget.
 
+mod buffer;
 mod order;
-mod pile;
 mod snapshot;
 
 use std::io::{Read, Write};
@@ -10,17 +10,17 @@ use std::ops::Range;
 use std::sync::Arc;
 use std::time::Duration;
 
-use self::pile::{Pile, Sorted};
+use self::buffer::{SortBuffer, Sorted};
 use super::merge::OrderCheck;
 use super::window::{Grid, Timing, Watermark};
-use super::{Counts, Feed, Input, Machine, Outbox, Progress};
+use super::{BatchCursor, Counts, Input, Machine, Outbox, Progress};
 use crate::error::{Error, Result};
-use crate::event::{Event, Inputs, shed_spare};
+use crate::event::{Event, Inputs};
 use crate::now::{Nanos, Now};
-use crate::spill::{Disk, Merge, Runs, window_key, window_of};
+use crate::spill::{Merge, Runs, SpillSettings, window_key, window_of};
 use crate::state::Stored;
 
-/// About what the allocator and the buffers of a spill take beside the pile, whose size it hardly depends on.
+/// About what the allocator and the buffers of a spill take beside the buffer, whose size it hardly depends on.
 const ALLOCATOR_KEEPS: usize = 40 << 20;
 
 #[derive(Clone, Debug)]
@@ -34,7 +34,7 @@ pub(crate) enum Windows {
 pub(crate) struct Settings {
     pub windows: Windows,
     pub timing: Timing,
-    pub disk: Disk,
+    pub disk: SpillSettings,
     pub workers: usize,
     /// Whether it stands in for `merge`, and so fails if an input is not sorted already.
     pub checks_order: bool,
@@ -47,23 +47,23 @@ enum Leaving {
     Disk(Merge),
 }
 
-/// Events gather in the pile. At the budget, every open window is sorted and written as one run, which empties the
-/// pile. A window that closes with nothing on disk leaves straight from memory; otherwise its rest is written as a last
+/// Events gather in the buffer. At the budget, every open window is sorted and written as one run, which empties the
+/// buffer. A window that closes with nothing on disk leaves straight from memory; otherwise its rest is written as a last
 /// run, and the runs are merged. Runs are in order of arrival and ties go to the earlier, so the sort is stable.
 ///
 /// Count windows are numbered, and the watermark is then the number of windows that are full.
 pub(crate) struct Sort {
     settings: Settings,
     budget: usize,
-    pile: Pile,
+    buffer: SortBuffer,
     runs: Runs,
     watermark: Watermark,
     /// Events placed in the open count window.
     counted: usize,
     now: Now,
     inputs: Option<Arc<Inputs>>,
-    /// The batch that is being fed, which is the pile's newest, and its times.
-    feeding: Option<(Feed, Vec<Nanos>)>,
+    /// The batch that is being fed, which is the buffer's newest, and its times.
+    feeding: Option<(BatchCursor, Vec<Nanos>)>,
     leaving: Option<Leaving>,
     order: OrderCheck,
     failure: Option<Error>,
@@ -79,7 +79,7 @@ impl Sort {
             runs: Runs::new(&settings.disk),
             settings,
             budget,
-            pile: Pile::default(),
+            buffer: SortBuffer::default(),
             watermark,
             counted: 0,
             now: Now::default(),
@@ -101,16 +101,16 @@ impl Sort {
 
     fn first_window(&self) -> Option<Nanos> {
         let on_disk = self.runs.first_window().map(|window| if self.is_windowed() { window } else { 1 });
-        self.pile.first_window().into_iter().chain(on_disk).min()
+        self.buffer.first_window().into_iter().chain(on_disk).min()
     }
 
     /// Assigns events to windows, until one closes, the outbox fills, or the batch ends.
     fn feed(&mut self, out: &mut Outbox) -> Result<()> {
         let mut due = self.first_window().unwrap_or(Nanos::MAX);
-        let Some((feed, times)) = &mut self.feeding else { return Ok(()) };
+        let Some((cursor, times)) = &mut self.feeding else { return Ok(()) };
         let (mut window, mut stretch): (Nanos, Range<usize>) = (0, 0..0);
-        while let Some(batch) = self.pile.newest().filter(|_| self.watermark.mark < due) {
-            let Some(index) = feed.next_good(batch, out)? else { break };
+        while let Some(batch) = self.buffer.newest().filter(|_| self.watermark.mark < due) {
+            let Some(index) = cursor.next_good(batch, out)? else { break };
             let end = match self.settings.windows {
                 Windows::None => 1,
                 Windows::Count(size) => {
@@ -131,16 +131,16 @@ impl Sort {
                 }
             };
             if (end, index) != (window, stretch.end) {
-                self.pile.assign(window, stretch);
+                self.buffer.assign(window, stretch);
                 (window, stretch) = (end, index..index);
             }
             stretch.end += 1;
             due = due.min(end);
         }
-        self.pile.assign(window, stretch);
-        if feed.is_done() {
+        self.buffer.assign(window, stretch);
+        if cursor.is_done() {
             self.feeding = None;
-            self.pile.seal();
+            self.buffer.seal();
         }
         Ok(())
     }
@@ -149,13 +149,13 @@ impl Sort {
     fn spill(&mut self, through: Nanos, counts: &mut Counts) -> Result<()> {
         let is_windowed = self.is_windowed();
         self.runs.add(0, counts, |writer| {
-            while let Some(sorted) = self.pile.take_sorted(through, self.settings.workers) {
+            while let Some(sorted) = self.buffer.take_sorted(through, self.settings.workers) {
                 let window = window_key(sorted.window);
-                self.pile.gather(&sorted.entries, true).try_for_each(|(key, event)| match is_windowed {
+                self.buffer.gather(&sorted.entries, true).try_for_each(|(key, event)| match is_windowed {
                     true => writer.push(&[&window, key], event),
                     false => writer.push(&[key], event),
                 })?;
-                self.pile.spare_entries = self.pile.release(sorted, |_, _| {});
+                self.buffer.spare_entries = self.buffer.release(sorted, |_, _| {});
             }
             Ok(())
         })
@@ -164,17 +164,18 @@ impl Sort {
     fn close(&mut self, counts: &mut Counts) -> Result<()> {
         let mark = self.watermark.mark;
         if self.runs.is_empty() || (self.is_windowed() && self.runs.first_window() > Some(mark)) {
-            self.leaving = self.pile.take_sorted(mark, self.settings.workers).map(|sorted| Leaving::Memory(sorted, 0));
+            self.leaving =
+                self.buffer.take_sorted(mark, self.settings.workers).map(|sorted| Leaving::Memory(sorted, 0));
             return Ok(());
         }
         // The merge needs room for its buffers.
         self.spill(mark, counts)?;
-        if self.pile.footprint() > self.budget / 2 {
+        if self.buffer.footprint() > self.budget / 2 {
             self.spill(Nanos::MAX, counts)?;
         }
-        self.pile.spare_entries = Vec::new();
-        shed_spare(0);
-        let room = self.budget - if self.pile.len() == 0 { 0 } else { self.pile.footprint().min(self.budget) };
+        self.buffer.spare_entries = Vec::new();
+        self.buffer.shed_spare(0);
+        let room = self.budget - if self.buffer.len() == 0 { 0 } else { self.buffer.footprint().min(self.budget) };
         self.leaving = Some(Leaving::Disk(self.runs.merge(mark, room, counts)?));
         Ok(())
     }
@@ -183,7 +184,7 @@ impl Sort {
     fn emit(&mut self, leaving: Leaving, out: &mut Outbox) -> Result<Option<Leaving>> {
         match leaving {
             Leaving::Memory(sorted, mut sent) => {
-                for (_, event) in self.pile.gather(&sorted.entries[sent..], false) {
+                for (_, event) in self.buffer.gather(&sorted.entries[sent..], false) {
                     out.emit(event);
                     sent += 1;
                     if out.is_full() {
@@ -196,7 +197,7 @@ impl Sort {
                 if self.is_timed() {
                     self.watermark.note_left(sorted.window);
                 }
-                self.pile.release(sorted, |arrived, events| {
+                self.buffer.release(sorted, |arrived, events| {
                     out.counts.held_times.record(self.now.waited.saturating_sub(arrived), events)
                 });
             }
@@ -229,8 +230,8 @@ impl Machine for Sort {
                     self.failure = self.order.check(&batch, &extracted).err();
                 }
                 self.inputs.clone_from(&batch.inputs);
-                self.feeding = Some((Feed::new(batch.len(), &mut extracted), take(&mut extracted.times)));
-                self.pile.admit(batch, extracted.keys, now.waited);
+                self.feeding = Some((BatchCursor::new(batch.len(), &mut extracted), take(&mut extracted.times)));
+                self.buffer.admit(batch, extracted.keys, now.waited);
             }
             Input::Wake => {}
             Input::End => self.watermark.close_all(),
@@ -249,11 +250,11 @@ impl Machine for Sort {
             } else {
                 let margin = (self.budget / 8).max(ALLOCATOR_KEEPS.min(self.budget / 5 * 2));
                 let room = self.budget - margin - self.runs.footprint().min(self.budget / 2);
-                if self.pile.footprint() > room || self.pile.is_full() {
+                if self.buffer.footprint() > room || self.buffer.is_full() {
                     self.spill(Nanos::MAX, &mut out.counts)?;
                 }
                 let will_refill = !self.runs.is_empty();
-                shed_spare(if will_refill { room.saturating_sub(self.pile.footprint()) } else { 0 });
+                self.buffer.shed_spare(if will_refill { room.saturating_sub(self.buffer.footprint()) } else { 0 });
                 if self.watermark.mark == Nanos::MAX {
                     *self = Sort::new(self.settings.clone(), self.budget);
                 }
@@ -273,8 +274,8 @@ impl Machine for Sort {
 
     fn measure(&self, counts: &mut Counts) {
         counts.output_time = self.watermark.last_left();
-        counts.held_events = self.pile.len() as u64;
-        counts.held_bytes = (self.pile.footprint() + self.runs.footprint()) as u64;
+        counts.held_events = self.buffer.len() as u64;
+        counts.held_bytes = (self.buffer.footprint() + self.runs.footprint()) as u64;
         self.runs.measure(counts);
     }
 

@@ -7,7 +7,7 @@
 use std::ops::Range;
 use std::sync::Mutex;
 
-use super::pile::Pile;
+use super::buffer::SortBuffer;
 use crate::key::PREFIX_LEN;
 
 pub(super) type Entry = u128;
@@ -27,9 +27,9 @@ pub(super) fn handle(entry: Entry) -> u64 {
 }
 
 /// `entries` come as bare handles.
-pub(super) fn sort(entries: &mut [Entry], pile: &Pile, workers: usize) {
+pub(super) fn sort(entries: &mut [Entry], buffer: &SortBuffer, workers: usize) {
     let workers = workers.min(entries.len() / LEAST_SHARE).max(1);
-    let Some(depth) = sort_from(entries, 0, pile, workers) else { return };
+    let Some(depth) = sort_from(entries, 0, buffer, workers) else { return };
     side_by_side(split_between_ties(entries, workers), |part| {
         // A stack, because keys can be long enough to overflow a recursion.
         let mut pending: Vec<(Range<usize>, usize)> = vec![(0..part.len(), depth)];
@@ -38,8 +38,8 @@ pub(super) fn sort(entries: &mut [Entry], pile: &Pile, workers: usize) {
             let end = range.start + ties.len();
             pending.extend((end < range.end).then_some((end..range.end, depth)));
             if ties.len() <= FEW {
-                ties.sort_by(|a, b| pile.key(handle(*a)).cmp(pile.key(handle(*b))));
-            } else if let Some(deeper) = sort_from(ties, depth, pile, 1) {
+                ties.sort_by(|a, b| buffer.key(handle(*a)).cmp(buffer.key(handle(*b))));
+            } else if let Some(deeper) = sort_from(ties, depth, buffer, 1) {
                 pending.push((range.start..end, deeper));
             }
         }
@@ -51,12 +51,12 @@ fn is_tie(a: &Entry, b: &Entry) -> bool {
 }
 
 /// Sorts entries whose keys agree before `depth`. If ties may not be real, returns the depth to which they agree.
-fn sort_from(entries: &mut [Entry], mut depth: usize, pile: &Pile, workers: usize) -> Option<usize> {
+fn sort_from(entries: &mut [Entry], mut depth: usize, buffer: &SortBuffer, workers: usize) -> Option<usize> {
     let share = entries.len().div_ceil(workers).max(1);
     loop {
-        let sample = view(*entries.first()?, depth, pile).0;
+        let sample = view(*entries.first()?, depth, buffer).0;
         let (differences, longest) = side_by_side(entries.chunks(share).collect(), |part| {
-            let views = part.iter().map(|entry| view(*entry, depth, pile));
+            let views = part.iter().map(|entry| view(*entry, depth, buffer));
             views.map(|([a, b], len)| ([a ^ sample[0], b ^ sample[1]], len)).fold(([0, 0], 0), widest)
         })
         .into_iter()
@@ -70,7 +70,7 @@ fn sort_from(entries: &mut [Entry], mut depth: usize, pile: &Pile, workers: usiz
         // A place that is not needed repeats the first, which changes no order.
         let places: [usize; PACKED] = std::array::from_fn(|at| *differing.get(at).unwrap_or(&differing[0]) % VIEW);
         side_by_side(entries.chunks_mut(share).collect(), |part| {
-            part.iter_mut().for_each(|entry| pack(entry, &places, depth, pile))
+            part.iter_mut().for_each(|entry| pack(entry, &places, depth, buffer))
         });
         side_by_side(partition(entries, workers), <[Entry]>::sort_unstable);
         return differing.get(PACKED).map(|unused| depth + unused).or((longest > VIEW).then_some(depth + VIEW));
@@ -81,8 +81,8 @@ fn sort_from(entries: &mut [Entry], mut depth: usize, pile: &Pile, workers: usiz
 type View = ([u128; 2], usize);
 
 #[inline(always)]
-fn view(entry: Entry, depth: usize, pile: &Pile) -> View {
-    let (keys, index) = pile.keys_of(handle(entry));
+fn view(entry: Entry, depth: usize, buffer: &SortBuffer) -> View {
+    let (keys, index) = buffer.keys_of(handle(entry));
     let (first, len) = keys.prefix(index, depth);
     ([first, if len > PREFIX_LEN { keys.prefix(index, depth + PREFIX_LEN).0 } else { 0 }], len)
 }
@@ -101,8 +101,8 @@ fn bytes_of([first, second]: [u128; 2]) -> [u8; VIEW] {
 }
 
 #[inline]
-fn pack(entry: &mut Entry, places: &[usize; PACKED], depth: usize, pile: &Pile) {
-    let bytes = bytes_of(view(*entry, depth, pile).0);
+fn pack(entry: &mut Entry, places: &[usize; PACKED], depth: usize, buffer: &SortBuffer) {
+    let bytes = bytes_of(view(*entry, depth, buffer).0);
     let join = |places: &[usize]| places.iter().fold(0u64, |word, at| word << 8 | u64::from(bytes[at % VIEW]));
     *entry = u128::from(join(&places[..8])) << 64 | u128::from(join(&places[8..]) << HANDLE_BITS | handle(*entry));
 }

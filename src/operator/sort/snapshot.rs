@@ -24,7 +24,7 @@ impl Sort {
     pub(super) fn write_snapshot(&self, out: &mut dyn Write) -> io::Result<()> {
         self.watermark.save(out)?;
         out.put_len(self.counted)?;
-        for (window, arrived, events) in self.pile.contents() {
+        for (window, arrived, events) in self.buffer.contents() {
             out.put_option(Some(window))?;
             out.put_duration(arrived)?;
             for (key, event) in events {
@@ -63,8 +63,8 @@ impl Sort {
 
     fn refill(&mut self, refill: &mut Refill) {
         refill.keys.tighten();
-        self.pile.admit(take(&mut refill.batch), take(&mut refill.keys), refill.arrived);
-        refill.windows.drain(..).for_each(|(window, stretch)| self.pile.assign(window, stretch));
-        self.pile.seal();
+        self.buffer.admit(take(&mut refill.batch), take(&mut refill.keys), refill.arrived);
+        refill.windows.drain(..).for_each(|(window, stretch)| self.buffer.assign(window, stretch));
+        self.buffer.seal();
     }
 }

@@ -7,7 +7,7 @@ use super::alive::Alive;
 use super::ranker::Cut;
 use crate::error::Result;
 use crate::now::Nanos;
-use crate::operator::{Counts, Named};
+use crate::operator::{Counts, GroupTable};
 use crate::spill::DiskTable;
 use crate::state::{self, Get, Put};
 
@@ -16,7 +16,7 @@ pub(super) struct Living {
     budget: usize,
     /// `None` where there is no disk.
     dir: Option<PathBuf>,
-    groups: Named<Alive>,
+    groups: GroupTable<Alive>,
     /// What the groups own on the heap.
     bytes: usize,
     on_disk: Option<DiskTable>,
@@ -26,7 +26,7 @@ pub(super) struct Living {
 
 impl Living {
     pub fn new(cut: Cut, dir: Option<PathBuf>, budget: usize) -> Living {
-        Living { cut, budget, dir, groups: Named::default(), bytes: 0, on_disk: None, events: 0 }
+        Living { cut, budget, dir, groups: GroupTable::default(), bytes: 0, on_disk: None, events: 0 }
     }
 
     /// Changes the group `name`, whose first window begins at `since` if it is new.

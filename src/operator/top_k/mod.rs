@@ -22,7 +22,7 @@ use super::Fields;
 use super::window::{Grid, Timing};
 use crate::event::Path;
 use crate::now::Nanos;
-use crate::spill::Disk;
+use crate::spill::SpillSettings;
 
 #[derive(Clone, Debug)]
 pub(crate) enum Windows {
@@ -40,7 +40,7 @@ pub(crate) struct Settings {
     pub aligns_to_end: bool,
     pub windows: Windows,
     pub timing: Timing,
-    pub disk: Disk,
+    pub disk: SpillSettings,
     pub totals: Option<Totalling>,
     pub is_live: bool,
     /// Whether late events are ranked among themselves.

@@ -11,8 +11,8 @@ use crate::key::encode::TIME_LEN;
 use crate::key::prefix;
 use crate::now::Nanos;
 use crate::operator::window::{DAWN, Grid};
-use crate::operator::{Counts, Named};
-use crate::spill::{Disk, Merge, Runs, window_key, window_of};
+use crate::operator::{Counts, GroupTable};
+use crate::spill::{Merge, Runs, SpillSettings, window_key, window_of};
 use crate::state::{self, Get, Put};
 
 /// What goes into a summary, and comes out of one.
@@ -25,23 +25,23 @@ pub(super) struct Entry<'a> {
 }
 
 /// An entry in a run. Its key there is the window, the name, the entry's key, its arrival, and the name's length.
-pub(super) struct Record<'a> {
+pub(super) struct RunRecord<'a> {
     /// The window and the name, which tell one ranking from the next.
     pub ranking: &'a [u8],
     pub entry: Entry<'a>,
 }
 
-impl<'a> Record<'a> {
+impl<'a> RunRecord<'a> {
     pub fn key_parts<T>(window: Nanos, name: &[u8], entry: Entry<'_>, then: impl FnOnce(&[&[u8]]) -> T) -> T {
         then(&[&window_key(window), name, entry.key, &entry.arrival.to_be_bytes(), &(name.len() as u32).to_be_bytes()])
     }
 
-    pub fn peek(merge: &'a Merge) -> Option<Record<'a>> {
+    pub fn peek(merge: &'a Merge) -> Option<RunRecord<'a>> {
         let (key, event) = merge.peek()?;
         let (key, name_len) = key.split_last_chunk()?;
         let (key, arrival) = key.split_last_chunk()?;
         let (ranking, key) = key.split_at_checked(TIME_LEN + u32::from_be_bytes(*name_len) as usize)?;
-        Some(Record { ranking, entry: Entry { key, arrival: u64::from_be_bytes(*arrival), event } })
+        Some(RunRecord { ranking, entry: Entry { key, arrival: u64::from_be_bytes(*arrival), event } })
     }
 
     pub fn window(&self) -> Nanos {
@@ -70,7 +70,7 @@ pub(super) trait Summary: Default {
 }
 
 struct Pane<S> {
-    summaries: Named<S>,
+    summaries: GroupTable<S>,
     /// What the summaries own on the heap.
     bytes: usize,
     entries: usize,
@@ -81,7 +81,7 @@ type Listed<'a, S> = (u128, &'a [u8], &'a S);
 
 impl<S: Summary> Pane<S> {
     fn new() -> Pane<S> {
-        Pane { summaries: Named::default(), bytes: 0, entries: 0 }
+        Pane { summaries: GroupTable::default(), bytes: 0, entries: 0 }
     }
 
     #[inline]
@@ -122,7 +122,7 @@ pub(super) struct Panes<S: Summary> {
 }
 
 impl<S: Summary> Panes<S> {
-    pub fn new(rules: S::Rules, grid: Grid, disk: &Disk, budget: usize) -> Panes<S> {
+    pub fn new(rules: S::Rules, grid: Grid, disk: &SpillSettings, budget: usize) -> Panes<S> {
         // The blocks can take as much as the panes that they combine.
         let budget = if blocks::are_used(grid.size, grid.hop) { budget / 2 } else { budget };
         Panes {
@@ -198,7 +198,7 @@ impl<S: Summary> Panes<S> {
                     });
                     let parts = loose.flatten().chain(self.blocks.iter().map(|(_, block)| block));
                     combine(parts, &self.rules, |name, entry| {
-                        Record::key_parts(end, name, entry, |key| writer.push(key, entry.event))
+                        RunRecord::key_parts(end, name, entry, |key| writer.push(key, entry.event))
                     })?;
                     after = end;
                 } else {
@@ -258,7 +258,7 @@ impl<S: Summary> Panes<S> {
     }
 
     /// Fills empty panes from what `save` wrote.
-    pub fn load(&mut self, disk: &Disk, input: &mut dyn Read) -> Result<()> {
+    pub fn load(&mut self, disk: &SpillSettings, input: &mut dyn Read) -> Result<()> {
         state::loading(|| {
             self.closed = input.get_time()?;
             get_entries(input, |start, name, entry| {

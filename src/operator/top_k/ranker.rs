@@ -44,7 +44,7 @@ impl Ranks {
 }
 
 /// Adds the result field to winners, and emits them.
-pub(super) struct Stamp {
+pub(super) struct ResultWriter {
     path: Path,
     aligns_to_end: bool,
     is_late: bool,
@@ -54,10 +54,10 @@ pub(super) struct Stamp {
     result: Vec<u8>,
 }
 
-impl Stamp {
-    pub fn new(settings: &Settings, is_late: bool) -> Stamp {
+impl ResultWriter {
+    pub fn new(settings: &Settings, is_late: bool) -> ResultWriter {
         let (path, aligns_to_end) = (settings.result_field.clone(), settings.aligns_to_end);
-        Stamp { path, aligns_to_end, is_late, span: String::new(), field: Vec::new(), result: Vec::new() }
+        ResultWriter { path, aligns_to_end, is_late, span: String::new(), field: Vec::new(), result: Vec::new() }
     }
 
     pub fn set_window(&mut self, start: Nanos, end: Nanos) {

@@ -5,8 +5,8 @@ use std::sync::Arc;
 
 use super::Settings;
 use super::best::Best;
-use super::panes::{Entry, Panes, Record, Summary};
-use super::ranker::{Ranks, Stamp};
+use super::panes::{Entry, Panes, RunRecord, Summary};
+use super::ranker::{Ranks, ResultWriter};
 use super::rows::Rows;
 use super::totals::Totals;
 use crate::error::Result;
@@ -14,7 +14,7 @@ use crate::event::{Event, Inputs};
 use crate::now::Nanos;
 use crate::operator::window::{DAWN, Grid};
 use crate::operator::{Counts, Extracted, Outbox};
-use crate::spill::{Disk, Merge};
+use crate::spill::{Merge, SpillSettings};
 
 /// An event on its way into a [`Ranking`].
 pub(super) struct Placed<'a> {
@@ -43,7 +43,7 @@ pub(super) struct Ranking {
     totals: Option<(Panes<Totals>, Rows)>,
     totalling: Option<Merge>,
     leaving: Option<Leaving>,
-    stamp: Stamp,
+    results: ResultWriter,
     /// The end of the last window whose results have begun to leave.
     pub left: Nanos,
     /// Room for the name of a row.
@@ -66,7 +66,7 @@ impl Ranking {
             totals,
             totalling: None,
             leaving: None,
-            stamp: Stamp::new(settings, is_late),
+            results: ResultWriter::new(settings, is_late),
             left: DAWN,
             name: Vec::new(),
         }
@@ -139,17 +139,17 @@ impl Ranking {
         inputs: Option<&Arc<Inputs>>,
         out: &mut Outbox,
     ) -> Result<Option<Leaving>> {
-        while let Some(record) = Record::peek(&leaving.merge) {
+        while let Some(record) = RunRecord::peek(&leaving.merge) {
             if record.ranking != leaving.ranking {
                 if let Some(grid) = &self.grid {
                     self.left = record.window();
-                    self.stamp.set_window(grid.start(self.left), self.left);
+                    self.results.set_window(grid.start(self.left), self.left);
                 }
                 record.ranking.clone_into(&mut leaving.ranking);
                 leaving.ranks = Ranks::default();
             }
             if leaving.ranks.step(self.best.rules, record.entry.key == leaving.previous_key) {
-                self.stamp.emit(Event { inputs, ..record.entry.event }, leaving.ranks.rank, out);
+                self.results.emit(Event { inputs, ..record.entry.event }, leaving.ranks.rank, out);
                 record.entry.key.clone_into(&mut leaving.previous_key);
             }
             leaving.merge.advance()?;
@@ -173,7 +173,7 @@ impl Ranking {
     }
 
     /// Fills a new ranking from what `save` wrote.
-    pub fn load(&mut self, disk: &Disk, input: &mut dyn Read) -> Result<()> {
+    pub fn load(&mut self, disk: &SpillSettings, input: &mut dyn Read) -> Result<()> {
         self.totals.iter_mut().try_for_each(|(totals, _)| totals.load(disk, input))?;
         self.best.load(disk, input)
     }

@@ -4,7 +4,7 @@ use std::cell::OnceCell;
 
 use super::Totalling;
 use super::best::Best;
-use super::panes::{Entry, Panes, Record, Summary};
+use super::panes::{Entry, Panes, RunRecord, Summary};
 use super::totals::{Function, Totals};
 use crate::error::Result;
 use crate::event::cell::Decimal;
@@ -12,7 +12,7 @@ use crate::event::{Batch, Encoding, Event, Inputs, Origin, Path, Placement, json
 use crate::key::group;
 use crate::key::time::Years;
 use crate::now::Nanos;
-use crate::operator::{Extract, Feed, FieldReader, Outbox};
+use crate::operator::{BatchCursor, Extract, FieldReader, Outbox};
 use crate::spill::{Merge, window_of};
 
 /// Rows are made this many at a time, at most.
@@ -72,11 +72,11 @@ impl Rows {
     ) -> Result<bool> {
         let (mut batch, mut places, functions) = (Batch::new(), Vec::new(), self.functions());
         let (mut row_id, mut scratch) = (Vec::new(), Default::default());
-        while let Some(first) = Record::peek(merge).filter(|_| batch.len() < BATCH_ROWS && !batch.is_full()) {
+        while let Some(first) = RunRecord::peek(merge).filter(|_| batch.len() < BATCH_ROWS && !batch.is_full()) {
             let name_len = first.name().len();
             first.ranking.clone_into(&mut row_id);
             let mut totals = Totals::default();
-            while let Some(part) = Record::peek(merge).filter(|part| part.ranking == row_id) {
+            while let Some(part) = RunRecord::peek(merge).filter(|part| part.ranking == row_id) {
                 totals.add(part.entry, &functions);
                 merge.advance()?;
             }
@@ -85,8 +85,8 @@ impl Rows {
             places.push((end - 1, totals.first));
         }
         let mut extracted = self.reader(inputs).extract(&batch, wall, &mut Years::default());
-        let mut feed = Feed::new(batch.len(), &mut extracted);
-        while let Some((index, skip)) = feed.next() {
+        let mut cursor = BatchCursor::new(batch.len(), &mut extracted);
+        while let Some((index, skip)) = cursor.next() {
             let ((pane, arrival), event) = (places[index], batch.event(index));
             match skip {
                 Some(skip) => out.skip(event, skip)?,

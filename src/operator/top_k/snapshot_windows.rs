@@ -7,15 +7,15 @@ use std::time::Duration;
 
 use super::Settings;
 use super::living::Living;
-use super::panes::{Entry, Record, get_entries, put_entry};
-use super::ranker::Stamp;
+use super::panes::{Entry, RunRecord, get_entries, put_entry};
+use super::ranker::ResultWriter;
 use crate::error::{Error, Result};
 use crate::event::{Batch, Event, Origin};
 use crate::key::encode::TIME_LEN;
 use crate::key::group;
 use crate::now::{Nanos, Now};
 use crate::operator::window::Watermark;
-use crate::operator::{Counts, Extracted, Feed, Input, Machine, Outbox, Progress};
+use crate::operator::{BatchCursor, Counts, Extracted, Input, Machine, Outbox, Progress};
 use crate::spill::{Merge, Runs, window_key, window_of};
 use crate::state::{self, Get, Put, Stored};
 
@@ -51,9 +51,9 @@ pub(crate) struct SnapshotTopK {
     arrivals: u64,
     batch: Batch,
     extracted: Extracted,
-    feed: Feed,
+    cursor: BatchCursor,
     sweep: Option<Merge>,
-    stamp: Stamp,
+    results: ResultWriter,
 }
 
 impl SnapshotTopK {
@@ -61,7 +61,7 @@ impl SnapshotTopK {
         SnapshotTopK {
             runs: Runs::new(&settings.disk),
             watermark: Watermark::new(settings.timing, None),
-            stamp: Stamp::new(&settings, false),
+            results: ResultWriter::new(&settings, false),
             living: Living::new(settings.cut, settings.disk.dir.clone(), budget / 2),
             settings,
             lifetime,
@@ -71,7 +71,7 @@ impl SnapshotTopK {
             arrivals: 0,
             batch: Batch::new(),
             extracted: Extracted::default(),
-            feed: Feed::default(),
+            cursor: BatchCursor::default(),
             sweep: None,
         }
     }
@@ -97,7 +97,7 @@ impl SnapshotTopK {
         self.arrivals += 1;
         let entry = Entry { key: self.extracted.keys.get(index), arrival: self.arrivals, event };
         let edges = [(start, [event.bytes, &window_key(end)].concat()), (end, Vec::new())].map(|(time, body)| Edge {
-            key: Record::key_parts(time, self.extracted.groups.get(index), entry, |parts| parts.concat().into()),
+            key: RunRecord::key_parts(time, self.extracted.groups.get(index), entry, |parts| parts.concat().into()),
             body: body.into(),
             origin: event.origin.0,
         });
@@ -117,14 +117,14 @@ impl SnapshotTopK {
     }
 
     /// Ends the group's window at the edge, and lets the edge's event in or out.
-    fn cross(&mut self, record: &Record<'_>, out: &mut Outbox) -> Result<()> {
+    fn cross(&mut self, record: &RunRecord<'_>, out: &mut Outbox) -> Result<()> {
         let (time, entry, cut) = (record.window(), record.entry, self.settings.cut);
         self.watermark.note_left(time);
         self.living.update(record.name(), time, |alive| {
             if alive.since < time {
-                self.stamp.set_window(std::mem::replace(&mut alive.since, time), time);
+                self.results.set_window(std::mem::replace(&mut alive.since, time), time);
                 for (winner, rank) in alive.winners(cut) {
-                    self.stamp.emit(Event { inputs: self.batch.inputs.as_ref(), ..winner.event }, rank, out);
+                    self.results.emit(Event { inputs: self.batch.inputs.as_ref(), ..winner.event }, rank, out);
                 }
             }
             match entry.event.bytes.split_last_chunk::<TIME_LEN>() {
@@ -138,7 +138,7 @@ impl SnapshotTopK {
 
     /// Sweeps until the outbox is full. Returns what is left of the sweep.
     fn sweep(&mut self, mut merge: Merge, out: &mut Outbox) -> Result<Option<Merge>> {
-        while let Some(record) = Record::peek(&merge) {
+        while let Some(record) = RunRecord::peek(&merge) {
             self.cross(&record, out)?;
             merge.advance()?;
             if self.living.is_over_budget() {
@@ -168,7 +168,7 @@ impl Machine for SnapshotTopK {
         self.watermark.tick(now, matches!(input, Input::Events(..)));
         match input {
             Input::Events(batch, mut extracted) => {
-                self.feed = Feed::new(batch.len(), &mut extracted);
+                self.cursor = BatchCursor::new(batch.len(), &mut extracted);
                 (self.batch, self.extracted) = (batch, extracted);
             }
             Input::Wake => {}
@@ -184,9 +184,9 @@ impl Machine for SnapshotTopK {
             } else if self.due().is_some_and(|due| due <= mark) {
                 self.write_run(mark, self.budget / 16, &mut out.counts)?;
                 self.sweep = Some(self.runs.merge(mark, self.budget / 8, &mut out.counts)?);
-            } else if let Some(index) = self.feed.next_good(&self.batch, out)? {
+            } else if let Some(index) = self.cursor.next_good(&self.batch, out)? {
                 self.place(index, out)?;
-            } else if self.feed.is_done() {
+            } else if self.cursor.is_done() {
                 if mark == Nanos::MAX {
                     *self = SnapshotTopK::new(self.settings.clone(), self.lifetime, self.budget);
                 }

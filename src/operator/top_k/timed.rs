@@ -10,7 +10,7 @@ use crate::event::Batch;
 use crate::key::group;
 use crate::now::{Nanos, Now};
 use crate::operator::window::{DAWN, PATIENCE, Watermark};
-use crate::operator::{Counts, Extracted, Feed, Input, Machine, Outbox, Progress};
+use crate::operator::{BatchCursor, Counts, Extracted, Input, Machine, Outbox, Progress};
 use crate::state::{self, Get, Put, Stored};
 
 /// The most of the budget that is set aside for late events. Beyond it they spill.
@@ -38,7 +38,7 @@ pub(crate) struct TopK {
     now: Now,
     batch: Batch,
     extracted: Extracted,
-    feed: Feed,
+    cursor: BatchCursor,
 }
 
 fn late_budget(settings: &Settings, budget: usize) -> usize {
@@ -70,7 +70,7 @@ impl TopK {
             now: Now::default(),
             batch: Batch::new(),
             extracted: Extracted::default(),
-            feed: Feed::default(),
+            cursor: BatchCursor::default(),
         }
     }
 
@@ -82,7 +82,7 @@ impl TopK {
     /// Takes in events, until a window closes, the outbox fills, or the batch ends.
     fn feed(&mut self, out: &mut Outbox) -> Result<()> {
         while !self.is_due() {
-            let Some(index) = self.feed.next_good(&self.batch, out)? else { break };
+            let Some(index) = self.cursor.next_good(&self.batch, out)? else { break };
             let (closed, time) = (self.watermark.closed(), self.watermark.time_of(&self.extracted.times, index));
             let is_in_time = self.watermark.admit(time);
             self.arrivals += 1;
@@ -126,7 +126,7 @@ impl Machine for TopK {
         self.watermark.tick(now, matches!(input, Input::Events(..)));
         match input {
             Input::Events(batch, mut extracted) => {
-                self.feed = Feed::new(batch.len(), &mut extracted);
+                self.cursor = BatchCursor::new(batch.len(), &mut extracted);
                 (self.batch, self.extracted) = (batch, extracted);
             }
             Input::Wake => {}
@@ -141,7 +141,7 @@ impl Machine for TopK {
                 || self.ranking.close_some(mark, self.now.wall, self.batch.inputs.as_ref(), out)?
             {
                 self.watermark.note_left(self.ranking.left);
-            } else if !self.feed.is_done() {
+            } else if !self.cursor.is_done() {
                 self.feed(out)?;
             } else {
                 if mark == Nanos::MAX {

@@ -12,7 +12,7 @@ use async_trait::async_trait;
 use tokio::time::{Instant, sleep};
 
 use super::journal::is_disk_full;
-use super::journal::undeliverable::Keeper;
+use super::journal::undeliverable::DeadLetterWriter;
 use super::metrics::Flow;
 use super::paced::Paced;
 use crate::error::{Error, Result};
@@ -54,12 +54,12 @@ pub(crate) enum Delivery {
 }
 
 /// Takes events to one sink, a request at a time, until each is confirmed or kept as undeliverable.
-pub(crate) struct Courier {
+pub(crate) struct RetryingSink {
     sink: Box<dyn ConfirmingSink>,
     /// For messages.
     name: String,
     /// `None` without a `data_dir`.
-    keeper: Option<Keeper>,
+    dead_letters: Option<DeadLetterWriter>,
     flow: Arc<Flow>,
     capacity: usize,
     /// What `capacity` may grow to.
@@ -96,9 +96,14 @@ enum Setback {
     TooLarge,
 }
 
-impl Courier {
-    pub fn new(sink: Box<dyn ConfirmingSink>, name: String, keeper: Option<Keeper>, flow: Arc<Flow>) -> Courier {
-        Courier {
+impl RetryingSink {
+    pub fn new(
+        sink: Box<dyn ConfirmingSink>,
+        name: String,
+        dead_letters: Option<DeadLetterWriter>,
+        flow: Arc<Flow>,
+    ) -> RetryingSink {
+        RetryingSink {
             capacity: FIRST_CAPACITY.min(sink.capacity()),
             ceiling: sink.capacity(),
             expected_wait: Duration::ZERO,
@@ -106,7 +111,7 @@ impl Courier {
             needs_witness: true,
             sink,
             name,
-            keeper,
+            dead_letters,
             flow,
             outage: Paced::default(),
             refusals: Paced::default(),
@@ -114,8 +119,8 @@ impl Courier {
     }
 
     /// For events that were undeliverable before. There may be no good one among them to be a witness.
-    pub fn for_suspects(self) -> Courier {
-        Courier { needs_witness: false, ..self }
+    pub fn for_suspects(self) -> RetryingSink {
+        RetryingSink { needs_witness: false, ..self }
     }
 
     /// How many bytes of events are worth having at hand.
@@ -128,7 +133,7 @@ impl Courier {
 
     /// Disposes of as many of `events` as fit in one request, and says how many that was. It is none if the request
     /// has to be cut another way, or if `give_up` completed between two attempts.
-    pub async fn carry<'a>(
+    pub async fn send<'a>(
         &mut self,
         events: impl Iterator<Item = Event<'a>>,
         give_up: impl Future<Output = ()>,
@@ -241,12 +246,12 @@ impl Courier {
         let Some(cause) = &refused.cause else { return Ok(None) };
         let (name, count) = (&self.name, refused.events.len());
         let what = format!("{name} cannot take {count} event{}: {cause}", if count == 1 { "" } else { "s" });
-        let Some(keeper) = &mut self.keeper else {
+        let Some(dead_letters) = &mut self.dead_letters else {
             return Err(Error::Failed(format!(
                 "{what}; set `data_dir`, and such events are kept there while the rest go on"
             )));
         };
-        match keeper.keep(&refused.events) {
+        match dead_letters.keep(&refused.events) {
             Ok(place) => self.refusals.warn(|| format!("{what}; kept in {place}, for `streamsort resend`")),
             Err(error) if is_disk_full(&error) => return Ok(Some(Setback::Passing(error.to_string()))),
             Err(error) => return Err(error),

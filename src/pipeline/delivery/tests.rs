@@ -1,4 +1,4 @@
-//! The courier before a receiver that writes what it can, on a simulated clock.
+//! A retrying sink before a receiver that writes what it can, on a simulated clock.
 
 use std::collections::BTreeMap;
 use std::sync::Mutex;
@@ -44,17 +44,17 @@ async fn send(count: u64, unwritable: &[u64], outage: Duration) -> (Vec<u64>, Ve
     let receiver =
         Receiver { written: Arc::default(), unwritable: unwritable.to_vec(), down_until: Instant::now() + outage };
     let disk = MemoryDisk::default();
-    let keeper = Keeper::new(Arc::new(disk.clone()), SinkId { port: Port::Main, name: String::new() });
-    let mut courier = Courier::new(Box::new(receiver.clone()), String::new(), Some(keeper), Arc::default());
+    let dead_letters = DeadLetterWriter::new(Arc::new(disk.clone()), SinkId { port: Port::Main, name: String::new() });
+    let mut sink = RetryingSink::new(Box::new(receiver.clone()), String::new(), Some(dead_letters), Arc::default());
     if unwritable.len() as u64 == count {
-        courier = courier.for_suspects();
+        sink = sink.for_suspects();
     }
     let (events, mut done) = (batch_of((0..count).map(|n| n.to_string())), 0);
     let sending = async {
         while done < events.len() {
             // As the journal does, it has only so much at hand. Each event stands for 4 KiB.
-            let at_hand = events.iter().skip(done).take(courier.capacity() >> 12);
-            done += courier.carry(at_hand, std::future::pending()).await.unwrap();
+            let at_hand = events.iter().skip(done).take(sink.capacity() >> 12);
+            done += sink.send(at_hand, std::future::pending()).await.unwrap();
         }
     };
     tokio::time::timeout(Duration::from_secs(36_000), sending).await.unwrap();

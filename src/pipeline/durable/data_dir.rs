@@ -1,4 +1,4 @@
-//! `data_dir`: a lock, and a directory for each lane.
+//! `data_dir`: a lock, and a directory for each partition.
 
 use std::fs::{File, OpenOptions, TryLockError};
 use std::os::unix::fs::OpenOptionsExt;
@@ -9,7 +9,7 @@ use crate::error::{Error, Result};
 use crate::pipeline::journal::{Directory, Disk};
 
 /// A partition's number, or `None` for a source that has no partitions.
-pub(crate) type LaneId = Option<u32>;
+pub(crate) type PartitionId = Option<u32>;
 
 pub(crate) struct DataDir {
     path: PathBuf,
@@ -40,23 +40,24 @@ impl DataDir {
         DataDir { path: path.to_owned(), _lock: None }
     }
 
-    pub fn lane(&self, lane: LaneId) -> Result<Arc<dyn Disk>> {
-        Ok(Arc::new(Directory::create(&self.lane_path(lane))?))
+    pub fn partition(&self, partition: PartitionId) -> Result<Arc<dyn Disk>> {
+        Ok(Arc::new(Directory::create(&self.partition_path(partition))?))
     }
 
-    pub fn lane_path(&self, lane: LaneId) -> PathBuf {
-        self.path.join(lane.map_or("main".to_owned(), |partition| format!("partition-{partition}")))
+    pub fn partition_path(&self, partition: PartitionId) -> PathBuf {
+        self.path.join(partition.map_or("main".to_owned(), |partition| format!("partition-{partition}")))
     }
 
-    /// The lanes that have a directory.
-    pub fn lanes(&self) -> Result<Vec<LaneId>> {
+    /// The partitions that have a directory.
+    pub fn partitions(&self) -> Result<Vec<PartitionId>> {
         let entries = std::fs::read_dir(&self.path).and_then(Iterator::collect::<Result<Vec<_>, _>>);
         let entries = entries.map_err(Error::io(format!("list {}", self.path.display())))?;
-        let lane = |name: &str| {
+        let parse = |name: &str| {
             if name == "main" { Some(None) } else { name.strip_prefix("partition-")?.parse().ok().map(Some) }
         };
-        let mut lanes: Vec<LaneId> = entries.iter().filter_map(|entry| lane(entry.file_name().to_str()?)).collect();
-        lanes.sort_unstable();
-        Ok(lanes)
+        let mut partitions: Vec<PartitionId> =
+            entries.iter().filter_map(|entry| parse(entry.file_name().to_str()?)).collect();
+        partitions.sort_unstable();
+        Ok(partitions)
     }
 }

@@ -1,4 +1,4 @@
-//! The way into a lane, for its source.
+//! The way into a partition, for its source.
 
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex, PoisonError};
@@ -23,18 +23,18 @@ pub(crate) enum Retry {
     Stopping,
 }
 
-/// The lane takes no more.
+/// The partition takes no more.
 #[derive(Debug)]
 pub(crate) struct Stopped;
 
-/// What a lane and its intake both know.
+/// What a partition and its intake both know.
 #[derive(Default)]
 pub(super) struct Gate {
     obstacle: Mutex<Option<Retry>>,
     /// Whether input has been turned away since the last was taken.
     pub has_refused: AtomicBool,
     senders: AtomicUsize,
-    /// Whether the last sender has left since the lane last looked.
+    /// Whether the last sender has left since the partition last looked.
     pub is_deserted: AtomicBool,
 }
 
@@ -143,7 +143,7 @@ impl Intake {
         self.arrivals.send(Arrival { batch, sender, room }).map_err(|_| Stopped)
     }
 
-    /// The last durable position when the lane was opened.
+    /// The last durable position when the partition was opened.
     #[cfg_attr(not(feature = "fluvio"), allow(dead_code))]
     pub fn position(&self) -> Option<&[u8]> {
         self.position.as_deref()

@@ -1,18 +1,18 @@
 //! The driver for sources whose events must survive a crash.
 //!
-//! A source feeds one or more independent lanes. Each has a journal, a chain of transforms and a thread to run them,
+//! A source feeds one or more independent partitions. Each has a journal, a chain of transforms and a thread to run them,
 //! and a thread for each sink.
 
 mod ages;
 mod clock;
-mod crew;
 mod data_dir;
 mod intake;
-mod lane;
+mod partition;
 pub(crate) mod resend;
 mod sender;
 #[cfg(test)]
 mod tests;
+mod threads;
 
 use std::pin::pin;
 use std::sync::{Arc, OnceLock};
@@ -23,27 +23,27 @@ use tokio::sync::{oneshot, watch};
 use tokio::time::{Instant, sleep, timeout};
 use tracing::{Instrument, Span};
 
-pub(crate) use data_dir::{DataDir, LaneId};
+pub(crate) use data_dir::{DataDir, PartitionId};
 pub(crate) use intake::{Intake, Presence, Retry, Stopped};
 
 use super::Stop;
-use super::delivery::{ConfirmingSink, Courier, Delivery};
-use super::journal::undeliverable::{self, Keeper};
+use super::delivery::{ConfirmingSink, Delivery, RetryingSink};
+use super::journal::undeliverable::{self, DeadLetterWriter};
 use super::journal::{Build, Disk, Journal, Plan, SinkId};
 use super::metrics::Meters;
 use crate::config::{Durability, OnShutdown};
 use crate::error::Result;
 use crate::event::Event;
 use crate::operator::Port;
-use crew::{Crew, Failure};
 use intake::Gate;
-use lane::{FULL_DISK_PAUSE, Lane};
+use partition::{FULL_DISK_PAUSE, Partition};
 use sender::LastCall;
+use threads::{Failure, ThreadGroup};
 
-/// Memory for input that is not yet journaled, and for output that is not yet confirmed. Lanes share them.
+/// Memory for input that is not yet journaled, and for output that is not yet confirmed. Partitions share them.
 const QUEUE_MEMORY: usize = 32 << 20;
-const OUTBOX_MEMORY: usize = 64 << 20;
-const LEAST_LANE_MEMORY: usize = 4 << 20;
+const PENDING_MEMORY: usize = 64 << 20;
+const LEAST_PARTITION_MEMORY: usize = 4 << 20;
 const LEAST_JOURNAL_SIZE: u64 = 16 << 20;
 /// At a stop, how long the source may take to answer its last requests, and how long sinks are still given new ones.
 const LAST_ANSWERS: Duration = Duration::from_secs(5);
@@ -51,9 +51,9 @@ const LAST_REQUESTS: Duration = Duration::from_millis(500);
 
 #[async_trait]
 pub(crate) trait DurableSource: Send {
-    fn lanes(&self) -> Vec<LaneId>;
+    fn partitions(&self) -> Vec<PartitionId>;
 
-    /// Feeds `intakes`, which are in the order of the lanes. At `stop`, it reads no more, answers the requests in flight, and returns.
+    /// Feeds `intakes`, which are in the order of the partitions. At `stop`, it reads no more, answers the requests in flight, and returns.
     async fn run(self: Box<Self>, intakes: Vec<Intake>, stop: Stop) -> Result<()>;
 }
 
@@ -64,8 +64,8 @@ pub(crate) struct Outlet {
     pub sink: Box<dyn ConfirmingSink>,
 }
 
-/// What one lane has to itself.
-pub(crate) struct LaneParts {
+/// What one partition has to itself.
+pub(crate) struct PartitionParts {
     pub disk: Arc<dyn Disk>,
     pub outlets: Vec<Outlet>,
     pub meters: Arc<Meters>,
@@ -82,7 +82,7 @@ struct Ending {
 /// another run follows at once, so nothing is drained.
 pub(crate) async fn run(
     source: Box<dyn DurableSource>,
-    lanes: Vec<LaneParts>,
+    partitions: Vec<PartitionParts>,
     settings: &Durability,
     transforms: String,
     build: Build,
@@ -90,33 +90,36 @@ pub(crate) async fn run(
     reload: Stop,
 ) -> Result<()> {
     let failure = Failure::new(stop.clone());
-    let (crew, lanes_stop, ending) = (Crew::new(failure.clone()), Stop::default(), Arc::new(OnceLock::new()));
-    let count = lanes.len().max(1);
+    let (threads, partitions_stop, ending) =
+        (ThreadGroup::new(failure.clone()), Stop::default(), Arc::new(OnceLock::new()));
+    let count = partitions.len().max(1);
     let max_backlog = (settings.max_journal / count as u64).max(1);
-    let outbox_memory = (OUTBOX_MEMORY / count).max(LEAST_LANE_MEMORY);
+    let pending_memory = (PENDING_MEMORY / count).max(LEAST_PARTITION_MEMORY);
     let plan = Plan {
         version: env!("STREAMSORT_BUILD"),
         transforms,
         build,
-        outbox_memory,
+        pending_memory,
         least_size: LEAST_JOURNAL_SIZE.min(max_backlog),
     };
     let mut opening = Vec::new();
-    for parts in lanes {
+    for parts in partitions {
         let (opened, intake) = oneshot::channel();
-        let queue_size = (QUEUE_MEMORY / count).max(LEAST_LANE_MEMORY);
+        let queue_size = (QUEUE_MEMORY / count).max(LEAST_PARTITION_MEMORY);
         let life = Life {
             plan: plan.clone(),
             max_backlog,
             queue_size,
             shutdown_timeout: settings.shutdown_timeout,
             failure: failure.clone(),
-            stop: lanes_stop.clone(),
+            stop: partitions_stop.clone(),
             ending: ending.clone(),
         };
-        let span =
-            parts.meters.partition.map_or(Span::none(), |number| tracing::info_span!("lane", "partition {number}"));
-        crew.spawn("lane", life.live(parts, opened).instrument(span));
+        let span = parts
+            .meters
+            .partition
+            .map_or(Span::none(), |number| tracing::info_span!("partition", "partition {number}"));
+        threads.spawn("partition", life.live(parts, opened).instrument(span));
         opening.push(intake);
     }
     let mut serving = pin!(async {
@@ -146,12 +149,12 @@ pub(crate) async fn run(
         drains: settings.on_shutdown == OnShutdown::Drain && outcome.is_ok() && !reload.is_requested(),
         has_answered,
     });
-    lanes_stop.request();
-    crew.finished().await;
+    partitions_stop.request();
+    threads.finished().await;
     outcome.and(failure.take())
 }
 
-/// One lane, from its recovery to its last checkpoint.
+/// One partition, from its recovery to its last checkpoint.
 struct Life {
     plan: Plan,
     max_backlog: u64,
@@ -163,7 +166,11 @@ struct Life {
 }
 
 impl Life {
-    async fn live(self, LaneParts { disk, outlets, meters }: LaneParts, opened: oneshot::Sender<Intake>) -> Result<()> {
+    async fn live(
+        self,
+        PartitionParts { disk, outlets, meters }: PartitionParts,
+        opened: oneshot::Sender<Intake>,
+    ) -> Result<()> {
         let mut sinks: Vec<_> = outlets
             .into_iter()
             .map(|Outlet { id, kind, sink }| (meters.add_sink(&id.name, kind, id.port), id, sink))
@@ -180,35 +187,35 @@ impl Life {
         let ids: Vec<SinkId> = sinks.iter().map(|(_, id, _)| id.clone()).collect();
         let (journal, feeds) = Journal::open(disk.clone(), self.plan, &ids)?;
         let gate = Arc::new(Gate::default());
-        let mut lane = Lane::new(journal, self.max_backlog, gate.clone(), meters.clone());
-        let mut has_started = lane.start().await?;
+        let mut partition = Partition::new(journal, self.max_backlog, gate.clone(), meters.clone());
+        let mut has_started = partition.start().await?;
         meters.kept_before.add(undeliverable::count(&*disk));
 
         // These start even on a full disk, since what they deliver frees space.
-        let (senders, last_call, abandon) = (Crew::new(self.failure), watch::Sender::new(None), Stop::default());
+        let (senders, last_call, abandon) = (ThreadGroup::new(self.failure), watch::Sender::new(None), Stop::default());
         for ((flow, id, sink), feed) in sinks.into_iter().zip(feeds) {
-            let courier = Courier::new(sink, id.name.clone(), Some(Keeper::new(disk.clone(), id)), flow);
-            senders
-                .spawn("sink", sender::send(feed, courier, last_call.subscribe(), abandon.clone()).in_current_span());
+            let sink = RetryingSink::new(sink, id.name.clone(), Some(DeadLetterWriter::new(disk.clone(), id)), flow);
+            senders.spawn("sink", sender::send(feed, sink, last_call.subscribe(), abandon.clone()).in_current_span());
         }
         let ran = async {
             while !has_started {
                 tokio::select! {
                     () = self.stop.requested() => return Ok(()),
-                    () = sleep(FULL_DISK_PAUSE) => has_started = lane.start().await?,
+                    () = sleep(FULL_DISK_PAUSE) => has_started = partition.start().await?,
                 }
             }
-            let (intake, arrivals) = Intake::new(self.queue_size, gate, meters.source.clone(), lane.journal.position());
+            let (intake, arrivals) =
+                Intake::new(self.queue_size, gate, meters.source.clone(), partition.journal.position());
             meters.set_up(true);
             opened.send(intake).ok();
-            lane.run(arrivals, &self.stop).await
+            partition.run(arrivals, &self.stop).await
         };
         let mut outcome = ran.await;
         meters.set_up(false);
 
         let ending = self.ending.get().copied().unwrap_or_default();
         if ending.drains && outcome.is_ok() {
-            outcome = lane.drain().await;
+            outcome = partition.drain().await;
         }
         let call = if ending.drains { LastCall::UntilEmpty } else { LastCall::Until(Instant::now() + LAST_REQUESTS) };
         last_call.send_replace(Some(call));
@@ -216,12 +223,12 @@ impl Life {
             () = senders.finished() => {}
             () = meters.stalled(self.shutdown_timeout) => tracing::warn!(
                 "{}: a sink has taken nothing for `shutdown_timeout`; if it has a request, that is sent again",
-                lane.journal.place()
+                partition.journal.place()
             ),
         }
         abandon.request();
         outcome?;
-        lane.close(ending.has_answered, ending.drains)
+        partition.close(ending.has_answered, ending.drains)
     }
 }
 

@@ -1,15 +1,15 @@
-//! The loop that takes one sink its share of the outbox.
+//! The loop that takes one sink its share of the pending output.
 
 use tokio::sync::watch;
 use tokio::time::{Instant, sleep, sleep_until};
 
-use super::lane::FULL_DISK_PAUSE;
+use super::partition::FULL_DISK_PAUSE;
 use crate::error::Result;
 use crate::pipeline::Stop;
-use crate::pipeline::delivery::Courier;
-use crate::pipeline::journal::{Feed, is_disk_full};
+use crate::pipeline::delivery::RetryingSink;
+use crate::pipeline::journal::{SinkQueue, is_disk_full};
 
-/// Set once nothing more will enter the outbox.
+/// Set once nothing more will enter the pending output.
 #[derive(Clone, Copy)]
 pub(super) enum LastCall {
     /// No request is begun after this.
@@ -19,8 +19,8 @@ pub(super) enum LastCall {
 
 /// Once `abandon` is requested, it touches the journal no more: the next run may have it open.
 pub(super) async fn send(
-    mut feed: Feed,
-    mut courier: Courier,
+    mut queue: SinkQueue,
+    mut sink: RetryingSink,
     mut last_call: watch::Receiver<Option<LastCall>>,
     abandon: Stop,
 ) -> Result<()> {
@@ -29,9 +29,9 @@ pub(super) async fn send(
         if matches!(call, Some(LastCall::Until(until)) if until <= Instant::now()) {
             return Ok(());
         }
-        if !feed.load(courier.capacity())? {
+        if !queue.load(sink.capacity())? {
             tokio::select! {
-                () = feed.more(), if call.is_none() => continue,
+                () = queue.more(), if call.is_none() => continue,
                 Ok(()) = last_call.changed(), if call.is_none() => continue,
                 else => return Ok(()),
             }
@@ -39,12 +39,12 @@ pub(super) async fn send(
         let count = tokio::select! {
             biased;
             () = abandon.requested() => return Ok(()),
-            count = courier.carry(feed.events(), passed(&mut last_call)) => count?,
+            count = sink.send(queue.events(), passed(&mut last_call)) => count?,
         };
         // Sending more before this is on disk would let a crash repeat more than one request.
         while count > 0
             && !abandon.is_requested()
-            && let Err(error) = feed.confirm(count)
+            && let Err(error) = queue.confirm(count)
         {
             if !is_disk_full(&error) {
                 return Err(error);

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use super::disk::Disk;
 use super::file::{FIRST_FRAME, FrameFile};
-use super::outbox::{Parcel, Stored};
+use super::pending::{Parcel, StoredOutput};
 use super::unanswered::Fingerprint;
 use super::{JOURNAL, PORTS, batch, section};
 use crate::error::{Error, Result};
@@ -21,7 +21,7 @@ pub(super) struct Checkpoint {
     pub waited: Duration,
     pub position: Option<Vec<u8>>,
     pub unanswered: Vec<Fingerprint>,
-    pub outputs: [Stored; PORTS.len()],
+    pub outputs: [StoredOutput; PORTS.len()],
 }
 
 impl Checkpoint {
@@ -56,7 +56,7 @@ impl Checkpoint {
     fn get(from: &mut dyn Read) -> io::Result<Checkpoint> {
         let output = |from: &mut dyn Read| {
             let (next, parcels) = (batch::get_count(from)?, Parcel::get_all(from)?);
-            io::Result::Ok(Stored { next: parcels.last().map_or(next, |last| next.max(last.end)), parcels })
+            io::Result::Ok(StoredOutput { next: parcels.last().map_or(next, |last| next.max(last.end)), parcels })
         };
         Ok(Checkpoint {
             version: batch::get_text(from)?,

@@ -4,12 +4,12 @@ mod batch;
 mod checkpoint;
 mod cursor;
 mod disk;
-mod feed;
 mod file;
-mod outbox;
+mod pending;
 mod quarantine;
 mod recovery;
 mod section;
+mod sink_queue;
 mod step;
 #[cfg(any(test, streamsort_fuzzing))]
 #[cfg_attr(streamsort_fuzzing, allow(dead_code, unused_imports))]
@@ -24,8 +24,8 @@ use async_trait::async_trait;
 
 pub(crate) use cursor::SinkId;
 pub(crate) use disk::{Directory, Disk, is_disk_full, remove};
-pub(crate) use feed::Feed;
-pub(crate) use outbox::Backlog;
+pub(crate) use pending::Backlog;
+pub(crate) use sink_queue::SinkQueue;
 pub(crate) use step::Step;
 pub(crate) use unanswered::{Fate, Fingerprint, Promise, Unanswered};
 
@@ -36,7 +36,7 @@ use crate::operator::{Counts, Port};
 use crate::transform::{Chain, Output, Transform};
 use checkpoint::Checkpoint;
 use file::FrameFile;
-use outbox::Outbox;
+use pending::PendingOutput;
 use quarantine::Quarantine;
 use step::Then;
 
@@ -54,7 +54,7 @@ pub(crate) struct Plan {
     pub transforms: String,
     pub build: Build,
     /// The most memory for events that wait for a sink.
-    pub outbox_memory: usize,
+    pub pending_memory: usize,
     /// A journal smaller than this is not worth a checkpoint.
     pub least_size: u64,
 }
@@ -77,8 +77,8 @@ pub(crate) struct Journal {
     /// The configuration of `chain`.
     transforms: String,
     emitter: Emitter,
-    /// The tags and feeds of sinks that were removed, until what waited for them is kept as undeliverable.
-    orphans: Vec<(String, Feed)>,
+    /// The tags and queues of sinks that were removed, until what waited for them is kept as undeliverable.
+    orphans: Vec<(String, SinkQueue)>,
     quarantine: Quarantine,
     waited: Duration,
     position: Option<Vec<u8>>,
@@ -141,7 +141,7 @@ impl Journal {
             }
         }
         self.counts = self.chain.counts();
-        self.emitter.outbox.ring();
+        self.emitter.pending.ring();
         self.is_stale = was_stale;
         Ok(())
     }
@@ -183,7 +183,7 @@ impl Journal {
             waited: self.waited,
             position: self.position.clone(),
             unanswered: self.unanswered.all(),
-            outputs: self.emitter.outbox.stored(),
+            outputs: self.emitter.pending.stored(),
         };
         let snapshot;
         (self.file, snapshot) = checkpoint.write(&*self.disk, &mut self.chain)?;
@@ -246,7 +246,7 @@ impl Journal {
     }
 
     pub fn backlog(&self) -> Backlog {
-        self.emitter.outbox.backlog()
+        self.emitter.pending.backlog()
     }
 
     /// The bytes on disk, but for undeliverable events and the transforms' spills.
@@ -267,9 +267,9 @@ fn transfer(disk: &dyn Disk, from: &mut dyn Transform, to: &mut dyn Transform) -
     restored.and(disk::remove(disk, &name))
 }
 
-/// Numbers what the transforms give, and puts it in the outbox.
+/// Numbers what the transforms give, and puts it in the pending output.
 struct Emitter {
-    outbox: Arc<Outbox>,
+    pending: Arc<PendingOutput>,
     next: [u64; PORTS.len()],
 }
 
@@ -278,6 +278,6 @@ impl Output for Emitter {
     async fn send(&mut self, port: Port, batch: Batch) -> Result<()> {
         let first = self.next[port as usize];
         self.next[port as usize] += batch.len() as u64;
-        self.outbox.push(port, first, batch)
+        self.pending.push(port, first, batch)
     }
 }

@@ -6,11 +6,11 @@ use std::time::Duration;
 use super::checkpoint::Checkpoint;
 use super::cursor::{self, Cursor};
 use super::file::{self, FrameFile, UNFINISHED};
-use super::outbox::Outbox;
+use super::pending::PendingOutput;
 use super::quarantine::Quarantine;
 use super::step::Then;
-use super::undeliverable::Keeper;
-use super::{Disk, Emitter, Feed, JOURNAL, Journal, Plan, SinkId, Step, Unanswered, disk};
+use super::undeliverable::DeadLetterWriter;
+use super::{Disk, Emitter, JOURNAL, Journal, Plan, SinkId, SinkQueue, Step, Unanswered, disk};
 use crate::error::{Error, Result};
 use crate::event::Batch;
 use crate::now::{Nanos, Now};
@@ -18,8 +18,8 @@ use crate::operator::Port;
 use crate::transform::{Chain, Transform};
 
 impl Journal {
-    /// Opens or creates a journal, which is stale until [`Journal::recover`]. Gives a feed for each sink; every output needs one.
-    pub fn open(disk: Arc<dyn Disk>, plan: Plan, sinks: &[SinkId]) -> Result<(Journal, Vec<Feed>)> {
+    /// Opens or creates a journal, which is stale until [`Journal::recover`]. Gives a queue for each sink; every output needs one.
+    pub fn open(disk: Arc<dyn Disk>, plan: Plan, sinks: &[SinkId]) -> Result<(Journal, Vec<SinkQueue>)> {
         let mut chain = (plan.build)(&plan.transforms)?;
         if !chain.can_snapshot() {
             return Err(Error::Failed(format!(
@@ -60,12 +60,17 @@ impl Journal {
             }
         }
         let confirmed: Vec<_> = cursors.iter().map(|(port, _, cursor)| (*port, cursor.count())).collect();
-        let outbox = Arc::new(Outbox::open(disk.clone(), plan.outbox_memory, checkpoint.outputs, &confirmed)?);
-        let feeds = cursors.into_iter().enumerate().map(|(index, (port, _, cursor))| {
-            Feed::new(outbox.clone(), port, confirmed[..index].iter().filter(|other| other.0 == port).count(), cursor)
+        let pending = Arc::new(PendingOutput::open(disk.clone(), plan.pending_memory, checkpoint.outputs, &confirmed)?);
+        let queues = cursors.into_iter().enumerate().map(|(index, (port, _, cursor))| {
+            SinkQueue::new(
+                pending.clone(),
+                port,
+                confirmed[..index].iter().filter(|other| other.0 == port).count(),
+                cursor,
+            )
         });
-        let mut feeds: Vec<Feed> = feeds.collect();
-        let orphans = tags.into_iter().zip(feeds.split_off(sinks.len())).collect();
+        let mut queues: Vec<SinkQueue> = queues.collect();
+        let orphans = tags.into_iter().zip(queues.split_off(sinks.len())).collect();
         let journal = Journal {
             disk,
             plan,
@@ -73,7 +78,7 @@ impl Journal {
             counts: chain.counts(),
             chain,
             transforms: checkpoint.transforms,
-            emitter: Emitter { outbox, next: Default::default() },
+            emitter: Emitter { pending, next: Default::default() },
             orphans,
             quarantine,
             waited: Duration::ZERO,
@@ -86,14 +91,14 @@ impl Journal {
             checkpoint_size: 0,
             checkpoint_state_size: 0,
         };
-        Ok((journal, feeds))
+        Ok((journal, queues))
     }
 
     /// Rebuilds the state from the disk. If the transforms have changed, the stored ones hand over to the new ones.
     pub async fn recover(&mut self, wall: Nanos) -> Result<()> {
         self.is_stale = true;
         let is_exact = self.replay().await?;
-        let next = self.emitter.outbox.catch_up();
+        let next = self.emitter.pending.catch_up();
         let lost_steps = std::mem::replace(&mut self.emitter.next, next) != next;
         if lost_steps {
             tracing::warn!(
@@ -118,9 +123,9 @@ impl Journal {
     }
 
     fn retire_orphans(&mut self) -> Result<()> {
-        while let Some((tag, feed)) = self.orphans.last_mut() {
-            let port = feed.port;
-            let count = feed.set_aside(&mut Keeper::for_removed(self.disk.clone(), port, tag.clone()))?;
+        while let Some((tag, queue)) = self.orphans.last_mut() {
+            let port = queue.port;
+            let count = queue.set_aside(&mut DeadLetterWriter::for_removed(self.disk.clone(), port, tag.clone()))?;
             if count > 0 {
                 tracing::warn!(
                     "a sink of the {} output was removed while {count} events waited for it; they are kept in {}, for `streamsort resend` once it is back",
@@ -129,7 +134,7 @@ impl Journal {
                 );
             }
             Cursor::remove(&*self.disk, tag)?;
-            self.orphans.pop().map_or(Ok(()), |(_, feed)| feed.retire())?;
+            self.orphans.pop().map_or(Ok(()), |(_, queue)| queue.retire())?;
         }
         Ok(())
     }
@@ -210,9 +215,9 @@ impl Journal {
 
     fn keep_culprits(&self, events: &Batch) -> Result<()> {
         if !events.is_empty() {
-            let mut keeper =
-                Keeper::new(self.disk.clone(), SinkId { port: Port::Errors, name: "a transform".to_owned() });
-            let place = keeper.keep(events)?;
+            let mut dead_letters =
+                DeadLetterWriter::new(self.disk.clone(), SinkId { port: Port::Errors, name: "a transform".to_owned() });
+            let place = dead_letters.keep(events)?;
             tracing::warn!(
                 "an event ends the process each time that it is transformed, most likely for want of memory; it is left out \
                  and kept in {place}, and `streamsort resend --print` shows it"

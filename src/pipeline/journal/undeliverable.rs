@@ -17,7 +17,7 @@ const PREFIX: &str = "undeliverable-";
 const FILE_SIZE: u64 = 16 << 20;
 
 /// Keeps the undeliverable events of one sink. It never adds to a file of an earlier process.
-pub(crate) struct Keeper {
+pub(crate) struct DeadLetterWriter {
     disk: Arc<dyn Disk>,
     sink: SinkId,
     /// It ends the names of the files.
@@ -25,14 +25,14 @@ pub(crate) struct Keeper {
     file: Option<FrameFile>,
 }
 
-impl Keeper {
-    pub fn new(disk: Arc<dyn Disk>, sink: SinkId) -> Keeper {
-        Keeper { disk, tag: sink.tag(), sink, file: None }
+impl DeadLetterWriter {
+    pub fn new(disk: Arc<dyn Disk>, sink: SinkId) -> DeadLetterWriter {
+        DeadLetterWriter { disk, tag: sink.tag(), sink, file: None }
     }
 
     /// For a sink of which only the tag is known.
-    pub(super) fn for_removed(disk: Arc<dyn Disk>, port: Port, tag: String) -> Keeper {
-        Keeper { disk, sink: SinkId { port, name: "a sink that was removed".to_owned() }, tag, file: None }
+    pub(super) fn for_removed(disk: Arc<dyn Disk>, port: Port, tag: String) -> DeadLetterWriter {
+        DeadLetterWriter { disk, sink: SinkId { port, name: "a sink that was removed".to_owned() }, tag, file: None }
     }
 
     /// Stores the events durably, and gives the name of their file.

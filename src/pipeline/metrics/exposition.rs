@@ -59,7 +59,7 @@ const OF_TRANSFORMS: [Figure; 17] = [
 pub(super) fn render(metrics: &Metrics) -> String {
     let mut page = Page::default();
     page.put(BUILD, concat!("version=\"", env!("STREAMSORT_BUILD"), "\""), 1);
-    lock(&metrics.lanes).iter().for_each(|lane| page.lane(lane));
+    lock(&metrics.partitions).iter().for_each(|partition| page.partition(partition));
     let families = page.0.iter().map(|((name, help), samples)| {
         let kind = match name {
             _ if [HELD_SECONDS.0, LATENESS.0].contains(name) => "histogram",
@@ -75,28 +75,28 @@ pub(super) fn render(metrics: &Metrics) -> String {
 struct Page(BTreeMap<Family, String>);
 
 impl Page {
-    fn lane(&mut self, lane: &Meters) {
-        let partition = lane.partition.map(|partition| format!(",partition=\"{partition}\"")).unwrap_or_default();
+    fn partition(&mut self, meters: &Meters) {
+        let partition = meters.partition.map(|partition| format!(",partition=\"{partition}\"")).unwrap_or_default();
         let labels = |id: &str, kind: &str, of_type: &str| {
             format!("component_id=\"{}\",component_kind=\"{kind}\",component_type=\"{of_type}\"{partition}", escape(id))
         };
-        let source = labels("source", "source", lane.source_kind);
+        let source = labels("source", "source", meters.source_kind);
         for (family, counter) in [
-            (RECEIVED, &lane.source.events),
-            (SENT, &lane.source.events),
-            (DISCARDED, &lane.source.discarded),
-            (ERRORS, &lane.source.errors),
+            (RECEIVED, &meters.source.events),
+            (SENT, &meters.source.events),
+            (DISCARDED, &meters.source.discarded),
+            (ERRORS, &meters.source.errors),
         ] {
             self.put(family, &source, counter.get());
         }
-        let kept: u64 = lock(&lane.sinks).iter().map(|sink| sink.flow.discarded.get()).sum();
-        self.put(KEPT, &source, lane.kept_before.get() + kept);
-        if let Some(journal) = *lock(&lane.journal) {
+        let kept: u64 = lock(&meters.sinks).iter().map(|sink| sink.flow.discarded.get()).sum();
+        self.put(KEPT, &source, meters.kept_before.get() + kept);
+        if let Some(journal) = *lock(&meters.journal) {
             self.put(OLDEST_WAITING, &source, journal.waiting_since.map_or(0.0, |since| since.elapsed().as_secs_f64()));
             self.put(
                 ("streamsort_refused_requests_total", "Requests that were told to retry."),
                 &source,
-                lane.source.refused_requests.get(),
+                meters.source.refused_requests.get(),
             );
             self.put(
                 ("streamsort_accepting", "1 while input is taken, 0 at `max_journal` or on a full disk."),
@@ -115,10 +115,10 @@ impl Page {
                 journal.backlog.bytes,
             );
         }
-        for counts in &*lock(&lane.transforms) {
+        for counts in &*lock(&meters.transforms) {
             self.transform(counts, &labels(&counts.name, "transform", counts.kind));
         }
-        for sink in &*lock(&lane.sinks) {
+        for sink in &*lock(&meters.sinks) {
             let labels = format!("{},input=\"{}\"", labels(&sink.name, "sink", sink.kind), sink.input.name());
             let (sent, discarded) = (sink.flow.events.get(), sink.flow.discarded.get());
             for (family, count) in
@@ -189,7 +189,9 @@ mod tests {
         counts.held_times.record(Duration::from_millis(3), 2);
         counts.held_times.record(Duration::from_secs(1), 1);
         let metrics = Metrics::default();
-        (0..2).for_each(|partition| metrics.add_lane(Some(partition), "fluvio").set_transforms(vec![counts.clone()]));
+        (0..2).for_each(|partition| {
+            metrics.add_partition(Some(partition), "fluvio").set_transforms(vec![counts.clone()])
+        });
         let page = render(&metrics);
         let labels = r#"component_id="a\"} 1\nb\\",component_kind="transform",component_type="reorder",partition="1""#;
         let expected = [

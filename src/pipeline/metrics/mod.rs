@@ -65,7 +65,7 @@ struct SinkMeter {
     flow: Arc<Flow>,
 }
 
-/// The figures of one lane.
+/// The figures of one partition.
 pub(crate) struct Meters {
     pub partition: Option<u32>,
     source_kind: &'static str,
@@ -120,7 +120,7 @@ impl Meters {
         Port::ALL.into_iter().map(left).sum()
     }
 
-    /// Whether the lane has recovered and is not stopping.
+    /// Whether the partition has recovered and is not stopping.
     pub fn set_up(&self, is_up: bool) {
         self.is_up.store(is_up, Ordering::Relaxed);
     }
@@ -129,11 +129,11 @@ impl Meters {
 /// The figures of a process.
 #[derive(Default)]
 pub(crate) struct Metrics {
-    lanes: Mutex<Vec<Arc<Meters>>>,
+    partitions: Mutex<Vec<Arc<Meters>>>,
 }
 
 impl Metrics {
-    pub fn add_lane(&self, partition: Option<u32>, source_kind: &'static str) -> Arc<Meters> {
+    pub fn add_partition(&self, partition: Option<u32>, source_kind: &'static str) -> Arc<Meters> {
         let meters = Arc::new(Meters {
             partition,
             source_kind,
@@ -144,23 +144,23 @@ impl Metrics {
             journal: Mutex::default(),
             is_up: AtomicBool::new(false),
         });
-        lock(&self.lanes).push(meters.clone());
+        lock(&self.partitions).push(meters.clone());
         meters
     }
 
-    /// Makes way for the lanes of another configuration.
+    /// Makes way for the partitions of another configuration.
     pub fn clear(&self) {
-        lock(&self.lanes).clear();
+        lock(&self.partitions).clear();
     }
 
-    /// The counts of each lane's transforms.
+    /// The counts of each partition's transforms.
     pub fn counts(&self) -> Vec<Vec<Counts>> {
-        lock(&self.lanes).iter().map(|lane| lock(&lane.transforms).clone()).collect()
+        lock(&self.partitions).iter().map(|partition| lock(&partition.transforms).clone()).collect()
     }
 
     fn is_up(&self) -> bool {
-        let lanes = lock(&self.lanes);
-        !lanes.is_empty() && lanes.iter().all(|lane| lane.is_up.load(Ordering::Relaxed))
+        let partitions = lock(&self.partitions);
+        !partitions.is_empty() && partitions.iter().all(|partition| partition.is_up.load(Ordering::Relaxed))
     }
 }
 

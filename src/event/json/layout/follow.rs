@@ -1,4 +1,4 @@
-//! Takes many events through a stencil, one step for all of them at a time. A step is then decoded once, and no event
+//! Takes many events through a template, one chunk for all of them at a time. A chunk is then decoded once, and no event
 //! waits for the search in another.
 //!
 //! Everything here is inlined by force, since only inlined code gets the instructions that were chosen at run time.
@@ -9,8 +9,8 @@ use std::num::NonZero;
 use fearless_simd::prelude::*;
 use fearless_simd::u8x16;
 
-use super::outline::{Filling, Gap};
-use super::stencil::Step;
+use super::simd_template::Chunk;
+use super::template::{Filling, Gap};
 use crate::event::Field;
 use crate::event::json::scan::{NoDigit, Scanner, Special, escape_end};
 use crate::event::json::unescape;
@@ -28,17 +28,17 @@ pub(super) fn width<S: Simd>(_: S) -> usize {
     S::u8s::LEN
 }
 
-/// Returns the cursors that got through every step. `fields` has rows of `row_len`.
+/// Returns the cursors that got through every chunk. `fields` has rows of `row_len`.
 #[inline(always)]
 pub(super) fn follow<'a, 'c, S: Simd>(
     simd: S,
-    steps: &[Step<'_>],
+    chunks: &[Chunk<'_>],
     text: &'a [u8],
     mut cursors: &'c mut [Cursor],
     fields: &mut [Field<'a>],
     row_len: usize,
 ) -> &'c [Cursor] {
-    for &Step { text: ref expected, fixed, inside, len, gap } in steps {
+    for &Chunk { text: ref expected, fixed, inside, len, gap } in chunks {
         let expected = S::u8s::from_slice(simd, &expected[..S::u8s::LEN]);
         advance(
             &mut cursors,
@@ -142,7 +142,7 @@ fn load<S: Simd>(simd: S, text: &[u8], at: u32) -> Option<S::u8s> {
     Some(S::u8s::from_slice(simd, text.get(at as usize..at as usize + S::u8s::LEN)?))
 }
 
-/// The first quote or control character of a string, and whether an escape came before it. The next step wants a quote.
+/// The first quote or control character of a string, and whether an escape came before it. The next chunk wants a quote.
 #[inline(always)]
 fn string_end<S: Simd>(simd: S, text: &[u8], mut at: u32) -> Option<(u32, bool)> {
     let mut is_escaped = false;

@@ -5,21 +5,21 @@
 //! gaps. So names are compared a vector at a time, and never parsed or looked up.
 
 mod follow;
-mod outline;
-mod stencil;
+mod simd_template;
+mod template;
 
 use fearless_simd::{Level, dispatch};
 
 use self::follow::{Cursor, follow};
-use self::outline::Outline;
-use self::stencil::Stencil;
+use self::simd_template::SimdTemplate;
+use self::template::Template;
 use crate::event::{Encoding, Field, Selector, Span};
 
 pub(crate) struct Layout<'s> {
     selector: &'s Selector,
     level: Level,
-    outline: Outline<'s>,
-    stencil: Stencil<'s>,
+    template: Template<'s>,
+    simd_template: SimdTemplate<'s>,
     cursors: Vec<Cursor>,
 }
 
@@ -33,8 +33,8 @@ impl<'s> Layout<'s> {
         (root.slot.is_none() && root.indexed.is_empty() && metadata_slots.is_empty()).then(|| Layout {
             selector,
             level,
-            outline: Outline::default(),
-            stencil: Stencil::new(dispatch!(level, simd => follow::width(simd))),
+            template: Template::default(),
+            simd_template: SimdTemplate::new(dispatch!(level, simd => follow::width(simd))),
             cursors: Vec::new(),
         })
     }
@@ -42,13 +42,13 @@ impl<'s> Layout<'s> {
     /// Gives a bit for each event that fits, and so is valid. `fields` has a row for each event, and comes as all missing.
     /// The row of an event that does not fit may then hold anything.
     pub fn follow<'a>(&mut self, text: &'a [u8], spans: &[Span], fields: &mut [Field<'a>]) -> u64 {
-        let (steps, width) = (self.stencil.steps(), self.selector.paths.len());
-        if steps.is_empty() {
+        let (chunks, width) = (self.simd_template.chunks(), self.selector.paths.len());
+        if chunks.is_empty() {
             return 0;
         }
         self.cursors.clear();
         self.cursors.extend((0..).zip(spans).map(|(row, span)| Cursor { at: span.start, row }));
-        let left = dispatch!(self.level, simd => follow(simd, steps, text, &mut self.cursors, fields, width));
+        let left = dispatch!(self.level, simd => follow(simd, chunks, text, &mut self.cursors, fields, width));
         left.iter().fold(0, |fitting, Cursor { at, row }| {
             let Span { start, len, origin } = spans[*row as usize];
             fitting | u64::from(*at == start + len && origin.encoding() == Encoding::Json) << row
@@ -57,16 +57,16 @@ impl<'s> Layout<'s> {
 
     /// Makes room for a valid event that has this layout but for the lengths of its strings. False if it is no such event.
     pub fn loosen(&mut self, event: &[u8]) -> bool {
-        let has_changed = self.outline.loosen(event);
+        let has_changed = self.template.loosen(event);
         if has_changed {
-            self.stencil.cut(&self.outline);
+            self.simd_template.cut(&self.template);
         }
         has_changed
     }
 
     /// Starts afresh from a valid event.
     pub fn learn(&mut self, event: &[u8]) {
-        self.outline.trace(event, &self.selector.root);
-        self.stencil.cut(&self.outline);
+        self.template.trace(event, &self.selector.root);
+        self.simd_template.cut(&self.template);
     }
 }

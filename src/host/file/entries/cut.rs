@@ -8,7 +8,7 @@ use std::time::SystemTime;
 
 use regex::bytes::Regex;
 
-use super::doubts::Doubts;
+use super::format_checks::LineCheck;
 use super::opening_time;
 use crate::event::calendar::{self, DAY_SECONDS};
 use crate::event::text::Trailer;
@@ -71,14 +71,14 @@ fn stamp_under(pattern: &Regex, line: &[u8]) -> Option<Stamp> {
 impl Block {
     pub fn cut(mut self) -> Batch {
         let (mut spans, mut stretches) = (Vec::<Span>::with_capacity(self.data.len() / 128), Vec::new());
-        let mut doubts = Doubts::default();
+        let mut check = LineCheck::default();
         for (number, (start, written)) in (self.first_line..).zip(each_line(&self.data)) {
             let line = written.strip_suffix(b"\r").unwrap_or(written);
             let opening = match &self.place.inputs.pattern {
                 Some(pattern) => pattern.is_match(line).then(|| stamp_under(pattern, line)),
                 None => {
                     let found = opening_time(line);
-                    doubts.observe(number, line, found.as_ref().map(|(place, _)| place.start));
+                    check.observe(number, line, found.as_ref().map(|(place, _)| place.start));
                     found.map(|(_, stamp)| Some(stamp))
                 }
             };
@@ -96,7 +96,7 @@ impl Block {
         if let Some((stretch, year)) = stretches.first().zip(years.first()) {
             self.compare_with_other_files(stretch.stamp, *year);
         }
-        if let Some(doubt) = doubts.verdict(&mut memory.lead).filter(|_| !memory.has_doubted_lines) {
+        if let Some(doubt) = check.verdict(&mut memory.lead).filter(|_| !memory.has_doubted_lines) {
             memory.has_doubted_lines = true;
             tracing::warn!("{}, {doubt}", self.place.file().name);
         }

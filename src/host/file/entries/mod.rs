@@ -1,7 +1,7 @@
 //! The `text` codec: finds where the entries of a plain log start.
 
 mod cut;
-mod doubts;
+mod format_checks;
 
 use std::mem::{replace, take};
 use std::ops::Range;
@@ -12,11 +12,10 @@ use memchr::memrchr_iter;
 use regex::bytes::Regex;
 
 use self::cut::{Block, Memory};
-use self::doubts::Survey;
+use self::format_checks::SampleCheck;
 use super::framer::{Frame, Framer, Place};
-use super::lines::{LineReader, Step, each_line};
+use super::lines::{LineRead, LineReader, each_line};
 use crate::error::Result;
-use crate::event::new_block;
 use crate::event::text::first_line;
 use crate::event::text::stamp::{self, Stamp};
 
@@ -63,7 +62,7 @@ pub(super) struct Entries {
     resumed: usize,
     /// Lines are dropped until an entry starts, after one that was too large.
     is_skipping: bool,
-    survey: Survey,
+    sample_check: SampleCheck,
     /// What the last block will hand to the next, once it has been cut.
     memory: mpsc::Receiver<Memory>,
 }
@@ -78,7 +77,7 @@ impl Entries {
             first_line: 1,
             resumed: 0,
             is_skipping: false,
-            survey: Survey::default(),
+            sample_check: SampleCheck::default(),
             memory: mpsc::channel().1,
         }
     }
@@ -128,7 +127,7 @@ impl Framer for Entries {
         loop {
             let has_news = self.held.len() > self.resumed;
             if self.held.len() - self.resumed > self.lines.max_line + 2 {
-                self.survey.conclude(&self.place)?;
+                self.sample_check.conclude(&self.place)?;
                 (self.held, self.resumed, self.is_skipping) = (Vec::new(), 0, true);
                 return Ok(Some(Frame::Oversized(self.first_line)));
             } else if self.is_skipping && !self.held.is_empty() {
@@ -138,13 +137,13 @@ impl Framer for Entries {
             }
             let new = self.held.len();
             match self.lines.read_onto(&mut self.held)? {
-                Step::Lines(_) => self.survey.observe(&self.held[new..], &self.place)?,
-                Step::Oversized(line) => {
+                LineRead::Lines(_) => self.sample_check.observe(&self.held[new..], &self.place)?,
+                LineRead::Oversized(line) => {
                     self.is_skipping = true;
                     return Ok(Some(Frame::Oversized(line)));
                 }
-                Step::End => {
-                    self.survey.conclude(&self.place)?;
+                LineRead::End => {
+                    self.sample_check.conclude(&self.place)?;
                     return Ok(has_news.then(|| self.release(Vec::new())));
                 }
             }
@@ -152,7 +151,7 @@ impl Framer for Entries {
                 self.skip_to_next_entry();
             }
             if let Some(start @ 1..) = self.last_start(new) {
-                let mut rest = new_block();
+                let mut rest = self.place.inputs.blocks.take();
                 rest.extend(self.held.drain(start..));
                 return Ok(Some(self.release(rest)));
             }

@@ -11,13 +11,13 @@ use std::time::Duration;
 use self::header::Sample;
 use self::scanner::Scanner;
 use super::framer::{Frame, Framer, Place};
-use super::lines::{LineReader, Step};
+use super::lines::{LineRead, LineReader};
 use super::stream::BYTE_ORDER_MARK;
 use crate::config::Decoding;
 use crate::error::{Error, Result};
 use crate::event::cell::{Content, DateOrder};
 use crate::event::csv::{Cells, Header};
-use crate::event::{BLOCK_SIZE, Batch, Encoding, Span, new_block};
+use crate::event::{BLOCK_SIZE, Batch, Encoding, Span};
 
 /// The header is chosen from this much, or from what comes before a pause, if events are wanted at once.
 const SAMPLE_SIZE: usize = 64 << 10;
@@ -30,7 +30,7 @@ pub(super) struct Rows {
     held: Vec<u8>,
     scanner: Scanner,
     /// What ended the sample, which is told after the rows in it.
-    pending: Option<Step>,
+    pending: Option<LineRead>,
 }
 
 impl Rows {
@@ -39,11 +39,13 @@ impl Rows {
         let (mut held, mut pending) = (Vec::new(), None);
         while held.len() < SAMPLE_SIZE && pending.is_none() {
             match lines.read_onto(&mut held)? {
-                Step::Lines(_) if is_prompt && lines.stays_quiet(PAUSE) && Sample::new(&held, decoding).is_enough() => {
+                LineRead::Lines(_)
+                    if is_prompt && lines.stays_quiet(PAUSE) && Sample::new(&held, decoding).is_enough() =>
+                {
                     break;
                 }
-                Step::Lines(_) if held.trim_ascii().is_empty() && held.len() >= SAMPLE_SIZE => held.clear(),
-                Step::Lines(_) => {}
+                LineRead::Lines(_) if held.trim_ascii().is_empty() && held.len() >= SAMPLE_SIZE => held.clear(),
+                LineRead::Lines(_) => {}
                 last => pending = Some(last),
             }
         }
@@ -57,7 +59,7 @@ impl Rows {
                 place.inputs.rows_left_out.fetch_add(titles as u64, Relaxed);
             }
             share(header, &place)?;
-        } else if let Some(Step::Oversized(line)) = pending {
+        } else if let Some(LineRead::Oversized(line)) = pending {
             return Err(Error::Failed(format!(
                 "{name}, line {line}: the header is over max_event_size; raise it, or check that rows end with a line break"
             )));
@@ -70,7 +72,7 @@ impl Rows {
                 "{name}: it starts with {SAMPLE_SIZE} bytes of empty rows; remove them"
             )));
         }
-        let skipped = u64::from(matches!(pending, Some(Step::Oversized(_))));
+        let skipped = u64::from(matches!(pending, Some(LineRead::Oversized(_))));
         scanner.line = lines.next_line - skipped - memchr::memchr_iter(b'\n', &held).count() as u64;
         Ok(Rows { lines, place, held, scanner, pending })
     }
@@ -97,7 +99,7 @@ impl Framer for Rows {
             let mut spans = Vec::with_capacity(self.held.len().min(BLOCK_SIZE) / 64);
             let done = self.scanner.scan(&self.held, |row, line| spans.push(self.place.span(row, Encoding::Csv, line)));
             if done > 0 {
-                let mut rest = new_block();
+                let mut rest = self.place.inputs.blocks.take();
                 rest.extend(self.held.drain(done..));
                 let (block, place) = (replace(&mut self.held, rest), self.place.clone());
                 return Ok(Some(Frame::events(done, move || cut(block, spans, place))));
@@ -105,10 +107,10 @@ impl Framer for Rows {
                 return Ok(Some(self.abandon_first_line()));
             }
             match self.pending.take().map_or_else(|| self.lines.read_onto(&mut self.held), Ok)? {
-                Step::Lines(_) => {}
-                Step::Oversized(line) => return Ok(Some(self.abandon(line))),
-                Step::End if self.held.is_empty() => return Ok(None),
-                Step::End => {
+                LineRead::Lines(_) => {}
+                LineRead::Oversized(line) => return Ok(Some(self.abandon(line))),
+                LineRead::End if self.held.is_empty() => return Ok(None),
+                LineRead::End => {
                     return Err(Error::Failed(format!(
                         "{}, line {}: a quote in this row is never closed; close it, and double any quote inside the cell",
                         self.place.file().name,

@@ -98,7 +98,7 @@ struct HandOver(oneshot::Sender<Vec<Intake>>);
 
 #[async_trait]
 impl DurableSource for HandOver {
-    fn lanes(&self) -> Vec<LaneId> {
+    fn partitions(&self) -> Vec<PartitionId> {
         Vec::new()
     }
 
@@ -120,9 +120,9 @@ fn settings(max_journal: u64, on_shutdown: OnShutdown) -> Durability {
 }
 
 impl Running {
-    async fn lanes(lanes: &[(&MemoryDisk, &Peer)], transforms: &str, settings: Durability) -> Running {
+    async fn partitions(partitions: &[(&MemoryDisk, &Peer)], transforms: &str, settings: Durability) -> Running {
         Running::built(
-            lanes,
+            partitions,
             transforms,
             Arc::new(|text| crate::transform::chain_from(text, &Default::default())),
             settings,
@@ -130,13 +130,18 @@ impl Running {
         .await
     }
 
-    async fn built(lanes: &[(&MemoryDisk, &Peer)], transforms: &str, build: Build, settings: Durability) -> Running {
-        let part = |(disk, peer): &(&MemoryDisk, &Peer)| LaneParts {
+    async fn built(
+        partitions: &[(&MemoryDisk, &Peer)],
+        transforms: &str,
+        build: Build,
+        settings: Durability,
+    ) -> Running {
+        let part = |(disk, peer): &(&MemoryDisk, &Peer)| PartitionParts {
             disk: Arc::new((*disk).clone()),
             outlets: peer.outlets(),
-            meters: Metrics::default().add_lane(None, "test"),
+            meters: Metrics::default().add_partition(None, "test"),
         };
-        let (parts, transforms) = (lanes.iter().map(part).collect(), transforms.to_owned());
+        let (parts, transforms) = (partitions.iter().map(part).collect(), transforms.to_owned());
         let ((source, intakes), stop) = (oneshot::channel(), Stop::default());
         let its_stop = stop.clone();
         let ended = tokio::spawn(async move {
@@ -146,7 +151,7 @@ impl Running {
     }
 
     async fn start(disk: &MemoryDisk, peer: &Peer, on_shutdown: OnShutdown) -> Running {
-        Running::lanes(&[(disk, peer)], HOLD_TEN, settings(1 << 30, on_shutdown)).await
+        Running::partitions(&[(disk, peer)], HOLD_TEN, settings(1 << 30, on_shutdown)).await
     }
 
     async fn submit(&self, numbers: Range<u64>) -> Result<(), Retry> {
@@ -199,7 +204,8 @@ async fn a_stop_keeps_what_is_held_and_a_drain_sends_it() {
 async fn a_request_whose_sender_left_is_recognised_but_an_answered_one_is_not() {
     let (disk, peer) = (MemoryDisk::default(), Peer::default());
     let running =
-        Running::lanes(&[(&disk, &peer)], "type = 'select'\npaths = ['.n']", settings(1 << 30, OnShutdown::Keep)).await;
+        Running::partitions(&[(&disk, &peer)], "type = 'select'\npaths = ['.n']", settings(1 << 30, OnShutdown::Keep))
+            .await;
     let mut left = Box::pin(running.submit(0..2));
     let is_answered =
         std::future::poll_fn(|context| std::task::Poll::Ready(left.as_mut().poll(context).is_ready())).await;
@@ -217,7 +223,8 @@ async fn max_journal_limits_what_waits_for_a_sink_but_not_what_is_held() {
     let (disk, peer) = (MemoryDisk::default(), Peer::default());
     peer.state().is_down = true;
     let running =
-        Running::lanes(&[(&disk, &peer)], &HOLD_TEN.replace("10", "2000"), settings(50_000, OnShutdown::Drain)).await;
+        Running::partitions(&[(&disk, &peer)], &HOLD_TEN.replace("10", "2000"), settings(50_000, OnShutdown::Drain))
+            .await;
     let (next, retry) = running.fill(0).await;
     assert_eq!((next, retry, running.intakes[0].ready()), (2500, Retry::Backlog, Err(Retry::Backlog)));
     peer.state().is_down = false;
@@ -259,11 +266,11 @@ async fn a_stream_larger_than_the_disk_flows_through_it() {
 }
 
 #[tokio::test(flavor = "multi_thread")]
-async fn lanes_are_independent_and_resume_at_their_positions() {
+async fn partitions_are_independent_and_resume_at_their_positions() {
     let (disks, peers) = ([(); 2].map(|()| MemoryDisk::default()), [(); 2].map(|()| Peer::default()));
-    let lanes = [(&disks[0], &peers[0]), (&disks[1], &peers[1])];
+    let partitions = [(&disks[0], &peers[0]), (&disks[1], &peers[1])];
     peers[0].state().is_down = true;
-    let running = Running::lanes(&lanes, HOLD_TEN, settings(2000, OnShutdown::Keep)).await;
+    let running = Running::partitions(&partitions, HOLD_TEN, settings(2000, OnShutdown::Keep)).await;
     running.intakes[0].append(batch(0..100), vec![1]).await.unwrap();
     eventually(|| running.intakes[0].ready().is_err()).await;
     running.intakes[0].append(batch(100..200), vec![2]).await.unwrap();
@@ -272,7 +279,7 @@ async fn lanes_are_independent_and_resume_at_their_positions() {
     }
     peers[1].gets(0..490).await;
     running.stop().await;
-    let running = Running::lanes(&lanes, HOLD_TEN, settings(2000, OnShutdown::Keep)).await;
+    let running = Running::partitions(&partitions, HOLD_TEN, settings(2000, OnShutdown::Keep)).await;
     assert_eq!(running.intakes.iter().map(Intake::position).collect::<Vec<_>>(), [Some(&[1][..]), Some(&[4][..])]);
     peers[0].state().is_down = false;
     peers[0].gets(0..90).await;
@@ -323,7 +330,7 @@ async fn a_drain_that_times_out_keeps_the_rest() {
     let (disk, peer) = (MemoryDisk::default(), Peer::default());
     peer.state().is_down = true;
     let hasty = Durability { shutdown_timeout: Duration::from_millis(50), ..settings(1 << 30, OnShutdown::Drain) };
-    let running = Running::lanes(&[(&disk, &peer)], HOLD_TEN, hasty).await;
+    let running = Running::partitions(&[(&disk, &peer)], HOLD_TEN, hasty).await;
     running.submit(0..20).await.unwrap();
     running.stop.request();
     assert!(running.ended.await.unwrap().unwrap_err().to_string().starts_with("the drain left 20 events"));

@@ -120,7 +120,7 @@ fn a_transform_that_cannot_save_its_state_is_refused() {
     }
 
     let build: Build = Arc::new(|_| Ok(Chain::new(vec![Box::new(Forgetful)])));
-    let plan = Plan { version: "", transforms: String::new(), build, outbox_memory: 0, least_size: 0 };
+    let plan = Plan { version: "", transforms: String::new(), build, pending_memory: 0, least_size: 0 };
     let error = Journal::open(Arc::new(MemoryDisk::default()), plan, &[]).err().unwrap();
     assert!(error.to_string().contains("cannot run with a journal"));
 }

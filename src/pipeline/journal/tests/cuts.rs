@@ -89,12 +89,12 @@ impl<'a> World<'a> {
 
     /// One life of the process. The move that was cut short is made again, as a source would retry.
     fn live(&mut self) -> Result<()> {
-        let (mut journal, mut feeds) = start(&self.disk, &self.plan, &sinks())?;
+        let (mut journal, mut queues) = start(&self.disk, &self.plan, &sinks())?;
         while let Some(next) = self.script.get(self.next) {
             match next {
                 Move::Input(lines, now) => self.input(&mut journal, batch_of(lines), *now)?,
                 Move::Wake(now) => take(&mut journal, Step { wakes: true, ..Step::at(*now) })?,
-                Move::Deliver { sink, count } => self.received[*sink].deliver(&mut feeds[*sink], *count)?,
+                Move::Deliver { sink, count } => self.received[*sink].deliver(&mut queues[*sink], *count)?,
                 Move::Checkpoint => journal.checkpoint()?,
                 Move::Drain(now) => {
                     ready(journal.drain(*now))?;
@@ -138,8 +138,8 @@ fn take(journal: &mut Journal, mut step: Step) -> Result<()> {
 
 impl Received {
     /// Drops a repeat of the one unconfirmed request. Any other repeat stays, and fails the comparison.
-    fn deliver(&mut self, feed: &mut Feed, count: usize) -> Result<()> {
-        let request = waiting(feed, count)?;
+    fn deliver(&mut self, queue: &mut SinkQueue, count: usize) -> Result<()> {
+        let request = waiting(queue, count)?;
         let last = self.events.len() - self.unconfirmed;
         if self.unconfirmed > 0 && request.starts_with(&self.events[last..]) {
             self.events.truncate(last);
@@ -147,7 +147,7 @@ impl Received {
         self.unconfirmed = request.len();
         self.events.extend(request);
         if self.unconfirmed > 0 {
-            feed.confirm(self.unconfirmed)?;
+            queue.confirm(self.unconfirmed)?;
         }
         self.unconfirmed = 0;
         Ok(())

@@ -83,9 +83,9 @@ pub(crate) fn check_journal(input: &[u8]) {
     } else {
         spoil(&disk, edits.as_chunks().0)
     }
-    let drained = start(&disk, plan, &sinks()).and_then(|(mut journal, mut feeds)| {
+    let drained = start(&disk, plan, &sinks()).and_then(|(mut journal, mut queues)| {
         ready(journal.drain(Now::default()))?;
-        feeds.iter_mut().try_for_each(|feed| waiting(feed, 100).map(drop))
+        queues.iter_mut().try_for_each(|queue| waiting(queue, 100).map(drop))
     });
     if let (Err(error), false) = (drained, is_forged) {
         assert!(error.to_string().contains("data/"), "no file is named: {error}");

@@ -9,7 +9,7 @@ use std::path::Path;
 use super::*;
 use crate::event::record::Record;
 use crate::event::{Encoding, Event, Origin, vector};
-use crate::pipeline::journal::undeliverable::{Keeper, Kept};
+use crate::pipeline::journal::undeliverable::{DeadLetterWriter, Kept};
 
 const WINDOW: &str = "time_path = '.ts', allowed_lateness = '10s'";
 
@@ -78,24 +78,24 @@ fn take(journal: &mut Journal, round: u64) {
 }
 
 /// A checkpoint after three steps, and two more. `reorder` also has a file of each other kind.
-fn write(name: &str, transforms: &str, disk: &MemoryDisk) -> (Journal, Vec<Feed>) {
-    let plan = Plan { outbox_memory: if name == "reorder" { 256 } else { 1 << 20 }, ..plan(transforms) };
-    let (mut journal, mut feeds) = start(disk, &plan, &sinks()[..1]).unwrap();
+fn write(name: &str, transforms: &str, disk: &MemoryDisk) -> (Journal, Vec<SinkQueue>) {
+    let plan = Plan { pending_memory: if name == "reorder" { 256 } else { 1 << 20 }, ..plan(transforms) };
+    let (mut journal, mut queues) = start(disk, &plan, &sinks()[..1]).unwrap();
     (0..3).for_each(|round| take(&mut journal, round));
     journal.checkpoint().unwrap();
     (3..5).for_each(|round| take(&mut journal, round));
     if name == "reorder" {
-        waiting(&mut feeds[0], 1).unwrap();
-        feeds[0].confirm(1).unwrap();
-        Keeper::new(Arc::new(disk.clone()), sinks().remove(0)).keep(&input(1)).unwrap();
+        waiting(&mut queues[0], 1).unwrap();
+        queues[0].confirm(1).unwrap();
+        DeadLetterWriter::new(Arc::new(disk.clone()), sinks().remove(0)).keep(&input(1)).unwrap();
     }
-    (journal, feeds)
+    (journal, queues)
 }
 
-fn rest_of_output((mut journal, mut feeds): (Journal, Vec<Feed>)) -> Vec<String> {
+fn rest_of_output((mut journal, mut queues): (Journal, Vec<SinkQueue>)) -> Vec<String> {
     take(&mut journal, 5);
     ready(journal.drain(step(6).now)).unwrap();
-    waiting(&mut feeds[0], usize::MAX).unwrap()
+    waiting(&mut queues[0], usize::MAX).unwrap()
 }
 
 /// Events leave at other times under other defaults, so only each host's order can be compared.
@@ -123,7 +123,7 @@ fn opens_and_carries_on(format: u32) {
             stored.replace(entry.file_name().to_str().unwrap(), &fs::read(entry.path()).unwrap());
         }
         let later = Plan { version: "later", ..plan(&transforms(name)) };
-        let (mut journal, feeds) = start(&stored, &later, &sinks()[..1]).unwrap();
+        let (mut journal, queues) = start(&stored, &later, &sinks()[..1]).unwrap();
         assert_eq!(journal.position(), Some(&[4][..]));
         assert!(!journal.unanswered.admit(Fingerprint::of(&input(3)), Fate::default()));
         if name == "reorder" {
@@ -134,7 +134,7 @@ fn opens_and_carries_on(format: u32) {
         let order = if name == "reorder" { by_host } else { std::convert::identity };
         let expected = order(rest_of_output(unbroken));
         assert!(expected.len() >= 8, "{name}");
-        assert_eq!(order(rest_of_output((journal, feeds))), expected, "{name}");
+        assert_eq!(order(rest_of_output((journal, queues))), expected, "{name}");
     }
     assert!(missing.is_empty(), "these fixtures were missing, and have been written: {missing:?}");
 }

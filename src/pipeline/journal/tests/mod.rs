@@ -42,7 +42,7 @@ fn plan(transforms: &str) -> Plan {
         version: "1.0.0",
         transforms: transforms.to_owned(),
         build: Arc::new(|text| crate::transform::chain_from(text, &Default::default())),
-        outbox_memory: 8 << 10,
+        pending_memory: 8 << 10,
         least_size: 4 << 10,
     }
 }
@@ -55,10 +55,10 @@ fn sinks() -> Vec<SinkId> {
     vec![sink(Port::Main, "quick"), sink(Port::Main, "slow"), sink(Port::Late, "late"), sink(Port::Errors, "errors")]
 }
 
-fn start(disk: &MemoryDisk, plan: &Plan, sinks: &[SinkId]) -> Result<(Journal, Vec<Feed>)> {
-    let (mut journal, feeds) = Journal::open(Arc::new(disk.clone()), plan.clone(), sinks)?;
+fn start(disk: &MemoryDisk, plan: &Plan, sinks: &[SinkId]) -> Result<(Journal, Vec<SinkQueue>)> {
+    let (mut journal, queues) = Journal::open(Arc::new(disk.clone()), plan.clone(), sinks)?;
     ready(journal.recover(0))?;
-    Ok((journal, feeds))
+    Ok((journal, queues))
 }
 
 pub(crate) fn batch_of(lines: impl IntoIterator<Item = impl AsRef<[u8]>>) -> Batch {
@@ -68,7 +68,7 @@ pub(crate) fn batch_of(lines: impl IntoIterator<Item = impl AsRef<[u8]>>) -> Bat
 }
 
 /// At most `count` of the events that wait for a sink.
-fn waiting(feed: &mut Feed, count: usize) -> Result<Vec<String>> {
-    feed.load(1 << 30)?;
-    Ok(feed.events().take(count).map(|event| String::from_utf8_lossy(&event.text()).into_owned()).collect())
+fn waiting(queue: &mut SinkQueue, count: usize) -> Result<Vec<String>> {
+    queue.load(1 << 30)?;
+    Ok(queue.events().take(count).map(|event| String::from_utf8_lossy(&event.text()).into_owned()).collect())
 }

@@ -1,7 +1,7 @@
 //! What a start makes of damage, other releases and changed settings.
 
 use super::*;
-use crate::pipeline::journal::undeliverable::{Keeper, Kept};
+use crate::pipeline::journal::undeliverable::{DeadLetterWriter, Kept};
 
 const HOLD_TWO: &str = "type = 'reorder'\nsort_paths = ['.n']\nmax_events = 2";
 
@@ -15,13 +15,13 @@ fn input(journal: &mut Journal, numbers: impl IntoIterator<Item = u32>) {
     ready(journal.apply(step)).unwrap();
 }
 
-fn all(feed: &mut Feed) -> Vec<String> {
-    waiting(feed, usize::MAX).unwrap()
+fn all(queue: &mut SinkQueue) -> Vec<String> {
+    waiting(queue, usize::MAX).unwrap()
 }
 
-fn confirm(feed: &mut Feed, count: usize) {
-    assert_eq!(waiting(feed, count).unwrap().len(), count);
-    feed.confirm(count).unwrap();
+fn confirm(queue: &mut SinkQueue, count: usize) {
+    assert_eq!(waiting(queue, count).unwrap().len(), count);
+    queue.confirm(count).unwrap();
 }
 
 /// A checkpoint that holds 1 to 3, and steps for 4 and 5. Gives the journal's size before the last step.
@@ -39,7 +39,7 @@ fn filled() -> (MemoryDisk, usize) {
 fn restart_with(disk: &MemoryDisk, name: &str, contents: &[u8]) -> Result<Vec<String>> {
     let disk = disk.copy();
     disk.replace(name, contents);
-    start(&disk, &plan(HOLD_TWO), &sinks()).map(|(_, mut feeds)| all(&mut feeds[0]))
+    start(&disk, &plan(HOLD_TWO), &sinks()).map(|(_, mut queues)| all(&mut queues[0]))
 }
 
 #[test]
@@ -119,19 +119,19 @@ fn new_events_are_not_skipped_when_the_log_has_lost_confirmed_ones() {
     confirm(&mut start(&disk, &plan(HOLD_TWO), &sinks()).unwrap().1[0], 3);
     disk.replace(JOURNAL, &disk.contents(JOURNAL)[..before_last]);
     input(&mut start(&disk, &plan(HOLD_TWO), &sinks()).unwrap().0, [6, 7]);
-    let (_, mut feeds) = start(&disk, &plan(HOLD_TWO), &sinks()).unwrap();
-    assert_eq!((all(&mut feeds[0]), all(&mut feeds[1])), (lines(3..=4), lines(1..=4)));
+    let (_, mut queues) = start(&disk, &plan(HOLD_TWO), &sinks()).unwrap();
+    assert_eq!((all(&mut queues[0]), all(&mut queues[1])), (lines(3..=4), lines(1..=4)));
 }
 
 #[test]
 fn another_release_sends_the_log_again_but_not_after_a_clean_stop() {
     let (disk, _) = filled();
-    let (journal, mut feeds) = start(&disk, &plan(HOLD_TWO), &sinks()).unwrap();
-    confirm(&mut feeds[0], 3);
+    let (journal, mut queues) = start(&disk, &plan(HOLD_TWO), &sinks()).unwrap();
+    confirm(&mut queues[0], 3);
     let (crashed, newer) = (disk.copy(), Plan { version: "1.1.0", ..plan(HOLD_TWO) });
-    let (_, mut feeds) = start(&crashed, &newer, &sinks()).unwrap();
-    assert_eq!(all(&mut feeds[0]), lines(2..=3));
-    confirm(&mut feeds[0], 2);
+    let (_, mut queues) = start(&crashed, &newer, &sinks()).unwrap();
+    assert_eq!(all(&mut queues[0]), lines(2..=3));
+    confirm(&mut queues[0], 2);
     assert_eq!(all(&mut start(&crashed, &newer, &sinks()).unwrap().1[0]), lines([]));
     journal.close(Duration::ZERO).unwrap();
     assert_eq!(all(&mut start(&disk, &newer, &sinks()).unwrap().1[0]), lines([]));
@@ -140,14 +140,19 @@ fn another_release_sends_the_log_again_but_not_after_a_clean_stop() {
 #[test]
 fn changed_keys_drain_first_wherever_that_is_cut() {
     let changed = plan("type = 'reorder'\nsort_paths = ['.n']\norder = 'descending'\nmax_events = 1");
-    cut_each_start(&filled().0, &changed, &sinks(), |_, mut journal, mut feeds| {
+    cut_each_start(&filled().0, &changed, &sinks(), |_, mut journal, mut queues| {
         input(&mut journal, [7, 9, 8]);
-        assert_eq!(all(&mut feeds[0]), lines([1, 2, 3, 4, 5, 9, 8]));
+        assert_eq!(all(&mut queues[0]), lines([1, 2, 3, 4, 5, 9, 8]));
     });
 }
 
 /// Cuts a start at each of its writes, starts again, and gives each such journal to `check`.
-fn cut_each_start(disk: &MemoryDisk, plan: &Plan, sinks: &[SinkId], check: impl Fn(&MemoryDisk, Journal, Vec<Feed>)) {
+fn cut_each_start(
+    disk: &MemoryDisk,
+    plan: &Plan,
+    sinks: &[SinkId],
+    check: impl Fn(&MemoryDisk, Journal, Vec<SinkQueue>),
+) {
     for writes in 0.. {
         let disk = disk.copy();
         disk.list().unwrap().iter().for_each(|name| disk.open(name).unwrap().sync().unwrap());
@@ -155,8 +160,8 @@ fn cut_each_start(disk: &MemoryDisk, plan: &Plan, sinks: &[SinkId], check: impl 
         disk.cut_after(writes);
         let is_done = start(&disk, plan, sinks).is_ok();
         disk.reboot(Crash::PowerCut, &mut Random(writes));
-        let (journal, feeds) = start(&disk, plan, sinks).unwrap();
-        check(&disk, journal, feeds);
+        let (journal, queues) = start(&disk, plan, sinks).unwrap();
+        check(&disk, journal, queues);
         if is_done {
             break;
         }
@@ -165,10 +170,10 @@ fn cut_each_start(disk: &MemoryDisk, plan: &Plan, sinks: &[SinkId], check: impl 
 
 #[test]
 fn changed_limits_keep_the_state_wherever_that_is_cut() {
-    cut_each_start(&filled().0, &plan(&HOLD_TWO.replace('2', "3")), &sinks(), |_, mut journal, mut feeds| {
-        assert_eq!(all(&mut feeds[0]), lines(1..=3));
+    cut_each_start(&filled().0, &plan(&HOLD_TWO.replace('2', "3")), &sinks(), |_, mut journal, mut queues| {
+        assert_eq!(all(&mut queues[0]), lines(1..=3));
         input(&mut journal, [8, 7, 6]);
-        assert_eq!(all(&mut feeds[0]), lines(1..=5));
+        assert_eq!(all(&mut queues[0]), lines(1..=5));
     });
 }
 
@@ -206,9 +211,9 @@ fn each_kind_of_transform_keeps_its_state_through_a_change_of_its_other_settings
                 let mut step = Step { batches: vec![batch_of(numbers.map(event))], ..Step::at(now) };
                 journal.commit(&mut step).and_then(|()| ready(journal.apply(step))).unwrap();
             }
-            let (mut journal, mut feeds) = last.unwrap();
+            let (mut journal, mut queues) = last.unwrap();
             ready(journal.drain(now)).unwrap();
-            all(&mut feeds[0])
+            all(&mut queues[0])
         };
         assert!(!run(&after).is_empty());
         assert_eq!(run(&before), run(&after), "{before}\nto\n{after}");
@@ -221,12 +226,12 @@ fn what_waited_for_a_removed_sink_is_kept_wherever_that_is_cut() {
     confirm(&mut start(&disk, &plan(HOLD_TWO), &sinks()).unwrap().1[1], 1);
     let mut fewer = sinks();
     let removed = fewer.remove(1);
-    cut_each_start(&disk, &plan(HOLD_TWO), &fewer, |disk, journal, mut feeds| {
+    cut_each_start(&disk, &plan(HOLD_TWO), &fewer, |disk, journal, mut queues| {
         let names = undeliverable::list(disk).unwrap();
         assert!(names.iter().all(|name| undeliverable::is_of(name, &removed)));
         let last = Kept::open(disk, names.last().unwrap()).unwrap().next_batch().unwrap().unwrap();
         assert!(last.iter().map(|event| event.bytes).eq(lines(2..=3).iter().map(String::as_bytes)));
-        confirm(&mut feeds[0], 3);
+        confirm(&mut queues[0], 3);
         assert_eq!(journal.backlog().events, 0);
     });
 }
@@ -245,13 +250,13 @@ fn a_damaged_last_step_is_kept_aside() {
 #[test]
 fn a_new_sink_takes_over_what_the_slowest_had_not_confirmed() {
     let (disk, _) = filled();
-    let (_, mut feeds) = start(&disk, &plan(HOLD_TWO), &sinks()).unwrap();
-    confirm(&mut feeds[0], 3);
-    confirm(&mut feeds[1], 1);
+    let (_, mut queues) = start(&disk, &plan(HOLD_TWO), &sinks()).unwrap();
+    confirm(&mut queues[0], 3);
+    confirm(&mut queues[1], 1);
     let mut moved = sinks();
     moved[1].name = "elsewhere".to_owned();
-    let (_, mut feeds) = start(&disk, &plan(HOLD_TWO), &moved).unwrap();
-    assert_eq!((all(&mut feeds[0]), all(&mut feeds[1])), (lines([]), lines(2..=3)));
+    let (_, mut queues) = start(&disk, &plan(HOLD_TWO), &moved).unwrap();
+    assert_eq!((all(&mut queues[0]), all(&mut queues[1])), (lines([]), lines(2..=3)));
 }
 
 #[test]
@@ -281,14 +286,14 @@ fn only_a_request_that_was_never_answered_is_recognised_and_only_once() {
 #[test]
 fn on_a_steady_stream_the_journal_stops_growing() {
     let disk = MemoryDisk::default();
-    let (mut journal, mut feeds) =
+    let (mut journal, mut queues) =
         start(&disk, &plan("type = 'reorder'\nsort_paths = ['.n']\nmax_events = 200"), &sinks()).unwrap();
     let (mut sizes, mut checkpoints) = (Vec::new(), 0);
     for round in 0..2000 {
         input(&mut journal, 100_000 + round * 20..100_020 + round * 20);
-        for feed in &mut feeds {
-            let count = all(feed).len();
-            feed.confirm(count).unwrap();
+        for queue in &mut queues {
+            let count = all(queue).len();
+            queue.confirm(count).unwrap();
         }
         sizes.push(disk.used());
         if journal.wants_checkpoint() {
@@ -303,9 +308,9 @@ fn on_a_steady_stream_the_journal_stops_growing() {
 #[test]
 fn undeliverable_events_read_back_up_to_a_torn_end() {
     let disk = MemoryDisk::default();
-    let mut keeper = Keeper::new(Arc::new(disk.clone()), sink(Port::Late, "a sink"));
+    let mut dead_letters = DeadLetterWriter::new(Arc::new(disk.clone()), sink(Port::Late, "a sink"));
     for number in 1..=3 {
-        keeper.keep(&batch_of(lines([number]))).unwrap();
+        dead_letters.keep(&batch_of(lines([number]))).unwrap();
     }
     let [name] = &undeliverable::list(&disk).unwrap()[..] else { panic!("there is not one file") };
     let contents = disk.contents(name);

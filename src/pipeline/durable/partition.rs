@@ -1,4 +1,4 @@
-//! The loop that journals a lane's input and runs its transforms. It has a thread of its own, and blocks on the disk.
+//! The loop that journals a partition's input and runs its transforms. It has a thread of its own, and blocks on the disk.
 
 use std::mem::take;
 use std::sync::Arc;
@@ -19,7 +19,7 @@ use crate::pipeline::paced::Paced;
 
 /// An answer is taken to have reached its sender this long after it was given.
 const ANSWER_TRAVEL: Duration = Duration::from_millis(400);
-/// How often a lane with no input looks at its answers, its backlog and its disk.
+/// How often a partition with no input looks at its answers, its backlog and its disk.
 const TICK: Duration = Duration::from_millis(100);
 /// Each wake-up costs a sync, so deadlines this close share one.
 const LEAST_SLEEP: Duration = Duration::from_millis(5);
@@ -27,7 +27,7 @@ pub(super) const FULL_DISK_PAUSE: Duration = Duration::from_secs(1);
 /// After a checkpoint that did not fit, the log gets this long to make progress on its own.
 const CHECKPOINT_PAUSE: Duration = Duration::from_secs(10);
 
-pub(super) struct Lane {
+pub(super) struct Partition {
     pub journal: Journal,
     clock: WaitingClock,
     max_backlog: u64,
@@ -48,11 +48,11 @@ pub(super) struct Lane {
 /// A request, and how to answer it.
 type Waiting = (Fingerprint, oneshot::Sender<Result<(), Retry>>);
 
-impl Lane {
-    pub fn new(journal: Journal, max_backlog: u64, gate: Arc<Gate>, meters: Arc<Meters>) -> Lane {
+impl Partition {
+    pub fn new(journal: Journal, max_backlog: u64, gate: Arc<Gate>, meters: Arc<Meters>) -> Partition {
         let now = Instant::now();
         let clock = WaitingClock::after_stop(Duration::ZERO, now);
-        let mut lane = Lane {
+        let mut partition = Partition {
             journal,
             clock,
             max_backlog,
@@ -67,8 +67,8 @@ impl Lane {
             ages: Ages::default(),
         };
         // The series exist while a long log is replayed.
-        lane.publish();
-        lane
+        partition.publish();
+        partition
     }
 
     /// The first recovery. Says whether it succeeded; if not, the disk is full and it can be tried again after a pause.
@@ -119,10 +119,11 @@ impl Lane {
         let at = Instant::now();
         let has_settled = self.journal.settle(at.checked_sub(ANSWER_TRAVEL).unwrap_or(at), step.now.waited);
         step.wakes = self.deadline().is_some_and(|deadline| deadline <= step.now.waited);
-        let is_committed = (!step.batches.is_empty() || step.wakes || has_settled) && self.can_write() && {
+        let mut is_committed = false;
+        if (!step.batches.is_empty() || step.wakes || has_settled) && self.can_write() {
             let committed = self.journal.commit(&mut step);
-            self.bear_full_disk(committed)?
-        };
+            is_committed = self.bear_full_disk(committed)?;
+        }
         if !is_committed && !step.batches.is_empty() {
             self.refuse(&mut step, &mut waiting, Retry::DiskFull);
         }

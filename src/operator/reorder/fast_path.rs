@@ -1,4 +1,4 @@
-//! The short path of an event, for when the three bounds are all there is.
+//! The fast path of an event, for when the three bounds are all there is.
 
 use super::queue::Entry;
 use super::{Range, Reorder, STRIDE};
@@ -16,23 +16,23 @@ impl Reorder {
         }
         if let Some(range) = self.settings.range {
             let position = range.axis.position(entry.prefix());
-            if position > self.clock || position < self.behind || group.extras.is_some() {
+            if position > self.clock || position < self.behind || group.optional.is_some() {
                 return self.take_in(id, handle, &[], out);
             } else if position > group.furthest {
-                (group.furthest, group.floor) = (position, range.axis.behind(position, range.distance));
+                (group.furthest, group.release_bound) = (position, range.axis.behind(position, range.distance));
             }
         }
         self.hold(id, entry, false);
         self.unsettled = Some(id);
     }
 
-    /// With no `group_by`, holds the next events for as long as none is below the floor. Such an event sorts after all
+    /// With no `group_by`, holds the next events for as long as none is below the release bound. Such an event sorts after all
     /// that is due, so one settling for the whole stretch gives the same output. False if it held none.
     #[inline(always)]
     pub(super) fn hold_stretch(&mut self) -> bool {
         match self.settings.range {
-            Some(range) if self.is_plain && self.has_one_group() && !self.feed.is_done() => {
-                self.groups[0].extras.is_none() && self.hold_within(range) > 0
+            Some(range) if self.has_fast_path && self.has_one_group() && !self.cursor.is_done() => {
+                self.groups[0].optional.is_none() && self.hold_within(range) > 0
             }
             _ => false,
         }
@@ -43,31 +43,35 @@ impl Reorder {
         let (group, store) = (&mut self.groups[0], &self.store);
         let (len, footprint) = (group.len(), group.footprint());
         let room = self.settings.max_events.map_or(usize::MAX, |most| most.saturating_sub(len));
-        for entry in store.entries(self.feeding.0, self.feed.good_stretch()).take(room) {
+        for entry in store.entries(self.feeding.0, self.cursor.good_stretch()).take(room) {
             let position = axis.position(entry.prefix());
-            if entry.prefix() <= group.line || position < group.floor.max(self.behind) || position > self.clock {
+            if entry.prefix() <= group.last_key
+                || position < group.release_bound.max(self.behind)
+                || position > self.clock
+            {
                 break;
             }
             if position > group.furthest {
-                (group.furthest, group.floor) = (position, axis.behind(position, distance));
+                (group.furthest, group.release_bound) = (position, axis.behind(position, distance));
             }
             group.queue.push(entry, store);
         }
         let held = group.len() - len;
         self.group_bytes = self.group_bytes - footprint + group.footprint();
         self.empty_groups -= usize::from(len == 0 && held > 0);
-        self.feed.pass(held);
+        self.cursor.pass(held);
         held
     }
 
     /// Settles a group that has no event from ahead of the clock, a stride at a time.
     #[inline(always)]
-    pub(super) fn settle_plainly(&mut self, id: u32, out: &mut Outbox) {
+    pub(super) fn settle_fast(&mut self, id: u32, out: &mut Outbox) {
         let (group, store) = (&mut self.groups[id], &self.store);
-        let (floor, footprint, mut last) = (group.floor, group.footprint(), None);
+        let (release_bound, footprint, mut last) = (group.release_bound, group.footprint(), None);
         let excess = self.settings.max_events.map_or(0, |most| group.len().saturating_sub(most));
         for count in 0..STRIDE - self.released.len() {
-            let Some(entry) = group.queue.pop_if(|lowest| count < excess || lowest.prefix() < floor, store) else {
+            let Some(entry) = group.queue.pop_if(|lowest| count < excess || lowest.prefix() < release_bound, store)
+            else {
                 self.unsettled = None;
                 break;
             };
@@ -75,7 +79,7 @@ impl Reorder {
             last = Some(entry);
         }
         if let Some(last) = last {
-            group.draw_line(&last, store);
+            group.note_last_key(&last, store);
             self.after_release(id, footprint, out);
         }
     }

@@ -5,7 +5,7 @@ use std::ops::Range;
 use std::time::Duration;
 
 use super::order::{self, Entry, HANDLE_BITS};
-use crate::event::{Batch, Event, reserve};
+use crate::event::{Batch, BlockPool, Event};
 use crate::key::Column;
 use crate::now::Nanos;
 use crate::prefetch::{EVENTS_AHEAD, prefetch};
@@ -37,7 +37,7 @@ pub(super) struct Stretch {
     indexes: Range<u32>,
 }
 
-/// One window's events, sorted. It must be given back with [`Pile::release`].
+/// One window's events, sorted. It must be given back with [`SortBuffer::release`].
 pub(super) struct Sorted {
     pub window: Nanos,
     pub entries: Vec<Entry>,
@@ -46,7 +46,7 @@ pub(super) struct Sorted {
 
 /// A handle is a block's place in the queue and an event's index in it. It holds until a block is released.
 #[derive(Default)]
-pub(super) struct Pile {
+pub(super) struct SortBuffer {
     blocks: VecDeque<Block>,
     first_serial: u64,
     windows: BTreeMap<Nanos, Vec<Stretch>>,
@@ -54,15 +54,23 @@ pub(super) struct Pile {
     events: usize,
     /// The entries of the last spill, emptied. A new array for each would leave holes that the process keeps.
     pub spare_entries: Vec<Entry>,
+    /// Emptied blocks wait in it, since a sort that spills is about to fill as many again.
+    pool: Option<BlockPool>,
 }
 
-impl Pile {
-    /// Takes in a batch, whose events are then assigned to windows, and then [`Pile::seal`] is called.
+impl SortBuffer {
+    /// Takes in a batch, whose events are then assigned to windows, and then [`SortBuffer::seal`] is called.
     pub fn admit(&mut self, mut batch: Batch, keys: Column, arrived: Duration) {
         batch.tighten();
+        self.pool = self.pool.take().or_else(|| batch.pool.clone());
         let block = Block { batch, keys, arrived, uses: 1 };
         self.bytes += block.footprint();
         self.blocks.push_back(block);
+    }
+
+    /// Frees emptied blocks until they fit in `bytes`.
+    pub fn shed_spare(&self, bytes: usize) {
+        self.pool.iter().for_each(|pool| pool.shed(bytes));
     }
 
     /// The batch that is being fed.
@@ -91,7 +99,10 @@ impl Pile {
         block.uses -= 1;
         if block.uses == 0 {
             self.bytes -= block.footprint();
-            reserve(std::mem::take(&mut std::mem::take(block).batch.data));
+            let data = std::mem::take(&mut std::mem::take(block).batch.data);
+            if let Some(pool) = &self.pool {
+                pool.reserve(data);
+            }
             while self.blocks.pop_front_if(|block| block.uses == 0).is_some() {
                 self.first_serial += 1;
             }

@@ -1,4 +1,4 @@
-//! State for each name, such as a group's, reached by the name or by a small id.
+//! A hash table from a group's name to its state, which can also be reached by a small id.
 
 use std::hash::BuildHasher;
 use std::ops::{Index, IndexMut};
@@ -41,7 +41,7 @@ struct Slot<T> {
 }
 
 /// Ids depend only on the order of the calls, never on the hash, so results are repeatable. A removed id is reused.
-pub(crate) struct Named<T> {
+pub(crate) struct GroupTable<T> {
     /// Boxed, so that forgetting a name gives its memory back.
     slots: Vec<Option<Box<Slot<T>>>>,
     free: Vec<u32>,
@@ -51,9 +51,9 @@ pub(crate) struct Named<T> {
     slot_bytes: usize,
 }
 
-impl<T> Default for Named<T> {
-    fn default() -> Named<T> {
-        Named {
+impl<T> Default for GroupTable<T> {
+    fn default() -> GroupTable<T> {
+        GroupTable {
             slots: Vec::new(),
             free: Vec::new(),
             table: HashTable::new(),
@@ -69,7 +69,7 @@ fn widen(hash: u32) -> u64 {
     u64::from(hash) << 32 | u64::from(hash)
 }
 
-impl<T> Named<T> {
+impl<T> GroupTable<T> {
     #[inline(always)]
     pub fn find(&self, name: &[u8]) -> Option<u32> {
         // With no `group_by` there is one name, and it is empty.
@@ -154,7 +154,7 @@ impl<T> Named<T> {
     }
 }
 
-impl<T> Index<u32> for Named<T> {
+impl<T> Index<u32> for GroupTable<T> {
     type Output = T;
 
     #[inline]
@@ -163,7 +163,7 @@ impl<T> Index<u32> for Named<T> {
     }
 }
 
-impl<T> IndexMut<u32> for Named<T> {
+impl<T> IndexMut<u32> for GroupTable<T> {
     #[inline]
     fn index_mut(&mut self, id: u32) -> &mut T {
         &mut self.slots[id as usize].as_mut().expect("an id is not used after its removal").state

@@ -1,24 +1,24 @@
-//! What a group remembers only for `max_jump`, `on_late = "clamp"`, or while it has [`Waits`].
+//! The state that few groups have: for `max_jump`, for `on_late = "clamp"`, and [`Waits`]. It is boxed, to keep groups small.
 
 use super::store::Handle;
 use super::waits::Waits;
 use crate::event::{Event, Field, Origin, Path, Placement};
 
 #[derive(Debug, Default)]
-pub(super) struct Extras {
+pub(super) struct OptionalState {
     /// The position of the furthest first key, even if it is ahead of the machine's clock.
     pub furthest: u128,
     /// An event that jumped. It is the group's latest, and is in the store but in no queue.
     pub aside: Option<Handle>,
     /// Its values of `watermark_by`.
     pub aside_label: Vec<u8>,
-    /// A copy of the event that drew the line for lateness. Copying each is cheaper than finding its key's spelling.
+    /// A copy of the event that was released last. Copying each is cheaper than finding its key's spelling.
     pub released: Vec<u8>,
     pub released_origin: Origin,
     pub waits: Option<Box<Waits>>,
 }
 
-impl Extras {
+impl OptionalState {
     pub fn remember(&mut self, event: Event<'_>) {
         if self.released.capacity() > 4 * event.bytes.len() {
             self.released = Vec::new();
@@ -43,6 +43,6 @@ impl Extras {
 
     pub fn footprint(&self) -> usize {
         let waits = self.waits.as_ref().map_or(0, |waits| waits.footprint());
-        size_of::<Extras>() + self.aside_label.capacity() + self.released.capacity() + waits
+        size_of::<OptionalState>() + self.aside_label.capacity() + self.released.capacity() + waits
     }
 }

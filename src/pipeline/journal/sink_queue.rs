@@ -1,4 +1,4 @@
-//! One sink's view of the outbox.
+//! One sink's view of the pending output.
 
 use std::collections::VecDeque;
 use std::sync::Arc;
@@ -6,14 +6,14 @@ use std::sync::Arc;
 use tokio::sync::watch;
 
 use super::cursor::Cursor;
-use super::outbox::{Outbox, Parcel};
-use super::undeliverable::Keeper;
+use super::pending::{Parcel, PendingOutput};
+use super::undeliverable::DeadLetterWriter;
 use crate::error::Result;
 use crate::event::{Batch, Event};
 use crate::operator::Port;
 
-pub(crate) struct Feed {
-    outbox: Arc<Outbox>,
+pub(crate) struct SinkQueue {
+    pending: Arc<PendingOutput>,
     pub(super) port: Port,
     /// This sink's index among those of its output.
     index: usize,
@@ -22,9 +22,9 @@ pub(crate) struct Feed {
     bell: watch::Receiver<()>,
 }
 
-impl Feed {
-    pub(super) fn new(outbox: Arc<Outbox>, port: Port, index: usize, cursor: Cursor) -> Feed {
-        Feed { bell: outbox.listen(port), outbox, port, index, cursor, loaded: VecDeque::new() }
+impl SinkQueue {
+    pub(super) fn new(pending: Arc<PendingOutput>, port: Port, index: usize, cursor: Cursor) -> SinkQueue {
+        SinkQueue { bell: pending.listen(port), pending, port, index, cursor, loaded: VecDeque::new() }
     }
 
     /// Brings about `bytes` of waiting events into memory, and says whether there are any.
@@ -32,13 +32,13 @@ impl Feed {
         self.bell.mark_unchanged();
         let loaded: u64 = self.loaded.iter().map(|parcel| parcel.bytes).sum();
         let from = self.loaded.back().map_or(self.cursor.count(), |last| last.end);
-        self.loaded.extend(self.outbox.take(self.port, from, (bytes as u64).saturating_sub(loaded))?);
+        self.loaded.extend(self.pending.take(self.port, from, (bytes as u64).saturating_sub(loaded))?);
         Ok(!self.loaded.is_empty())
     }
 
-    /// Completes when more may be waiting than at the last [`Feed::load`].
+    /// Completes when more may be waiting than at the last [`SinkQueue::load`].
     pub async fn more(&mut self) {
-        // The outbox, which holds the sender, lives as long as this feed.
+        // The pending output, which holds the sender, lives as long as this queue.
         self.bell.changed().await.ok();
     }
 
@@ -59,7 +59,7 @@ impl Feed {
         })
     }
 
-    /// Durably notes that the sink has the first `count` of [`Feed::events`].
+    /// Durably notes that the sink has the first `count` of [`SinkQueue::events`].
     pub fn confirm(&mut self, count: usize) -> Result<()> {
         let (mut left, mut until) = (count as u64, self.cursor.count());
         for (parcel, from) in self.runs() {
@@ -71,24 +71,24 @@ impl Feed {
         }
         self.cursor.set(until)?;
         while self.loaded.pop_front_if(|parcel| parcel.end <= until).is_some() {}
-        self.outbox.confirm(self.port, self.index, until)
+        self.pending.confirm(self.port, self.index, until)
     }
 
     /// Keeps all that waits as undeliverable. Gives how many events that was.
-    pub(super) fn set_aside(&mut self, keeper: &mut Keeper) -> Result<usize> {
+    pub(super) fn set_aside(&mut self, dead_letters: &mut DeadLetterWriter) -> Result<usize> {
         const AT_ONCE: usize = 4 << 20;
         let mut total = 0;
         while self.load(AT_ONCE)? {
             let events: Batch = self.events().collect();
-            keeper.keep(&events)?;
+            dead_letters.keep(&events)?;
             self.confirm(events.len())?;
             total += events.len();
         }
         Ok(total)
     }
 
-    /// Takes this sink out of the outbox. It must be the last of its output.
+    /// Takes this sink out of the pending output. It must be the last of its output.
     pub(super) fn retire(self) -> Result<()> {
-        self.outbox.retire(self.port, self.index)
+        self.pending.retire(self.port, self.index)
     }
 }

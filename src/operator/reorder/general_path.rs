@@ -1,9 +1,9 @@
-//! The longer path of an event, for `range = "auto"`, `watermark_by`, `sequence`, `max_jump` and `on_late = "clamp"`.
+//! The general path of an event, for `range = "auto"`, `watermark_by`, `sequence`, `max_jump` and `on_late = "clamp"`.
 
 use std::mem::take;
 use std::time::Duration;
 
-use super::extras::Extras;
+use super::optional::OptionalState;
 use super::queue::Entry;
 use super::sequence::Gap;
 use super::store::Handle;
@@ -16,7 +16,7 @@ use crate::operator::Outbox;
 
 /// What is left to do for an event that has shown that its group really moved. Each waits for the group to settle.
 #[derive(Clone, Copy)]
-pub(super) enum Step {
+pub(super) enum Deferred {
     StartAfresh { group: u32, index: usize },
     Place { index: usize },
 }
@@ -29,23 +29,23 @@ impl Range {
 
 impl Reorder {
     #[inline(never)]
-    pub(super) fn place_carefully(&mut self, index: usize, out: &mut Outbox) -> Result<()> {
+    pub(super) fn place_generally(&mut self, index: usize, out: &mut Outbox) -> Result<()> {
         let (handle, id) = (self.feeding.0.plus(index), self.group_of(index));
         if let Some(jump) = self.settings.max_jump {
             let position = jump.axis.position(self.store.prefix(handle).0);
-            let (furthest, aside) = self.edit_extras(id, |extras| (extras.furthest, extras.aside));
+            let (furthest, aside) = self.edit_optional(id, |optional| (optional.furthest, optional.aside));
             match (furthest != 0 && jump.is_exceeded_between(position, furthest), aside) {
                 (false, None) => {}
                 (false, Some(aside)) => self.reject_outlier(id, aside, jump, out)?,
                 (true, None) => {
                     let label = self.feeding.1.labels.get(index).to_vec();
-                    self.edit_extras(id, |extras| (extras.aside, extras.aside_label) = (Some(handle), label));
+                    self.edit_optional(id, |optional| (optional.aside, optional.aside_label) = (Some(handle), label));
                     self.store.assign(handle, id);
                     return Ok(());
                 }
                 (true, Some(_)) => {
-                    self.groups[id].floor = u128::MAX;
-                    (self.unsettled, self.step) = (Some(id), Some(Step::StartAfresh { group: id, index }));
+                    self.groups[id].release_bound = u128::MAX;
+                    (self.unsettled, self.deferred) = (Some(id), Some(Deferred::StartAfresh { group: id, index }));
                     return Ok(());
                 }
             }
@@ -57,14 +57,14 @@ impl Reorder {
     }
 
     #[cold]
-    pub(super) fn take_step(&mut self, step: Step, out: &mut Outbox) -> Result<()> {
+    pub(super) fn resume(&mut self, step: Deferred, out: &mut Outbox) -> Result<()> {
         match step {
-            Step::StartAfresh { group, index } => {
+            Deferred::StartAfresh { group, index } => {
                 self.start_afresh(group, out);
-                self.step = Some(Step::Place { index });
+                self.deferred = Some(Deferred::Place { index });
                 Ok(())
             }
-            Step::Place { index } => self.place_carefully(index, out),
+            Deferred::Place { index } => self.place_generally(index, out),
         }
     }
 
@@ -74,7 +74,9 @@ impl Reorder {
         let entry = Entry::new(handle, &self.store);
         let is_late = self.groups[id].is_late(&entry, &self.store);
         if let Some(jump) = self.settings.max_jump {
-            self.edit_extras(id, |extras| extras.furthest = extras.furthest.max(jump.axis.position(entry.prefix())));
+            self.edit_optional(id, |optional| {
+                optional.furthest = optional.furthest.max(jump.axis.position(entry.prefix()))
+            });
         }
         if let Some(Range { axis, .. }) = self.settings.range {
             let reached = axis.position(entry.prefix()).min(self.store.clock_at_arrival(handle));
@@ -87,9 +89,9 @@ impl Reorder {
                     self.groups[id].furthest = self.groups[id].furthest.max(reached);
                 }
             }
-            let pace = self.auto.as_ref().map(|_| self.pace(id).max(reached));
-            if let Some((auto, pace)) = self.auto.as_mut().zip(pace) {
-                auto.observe(axis.distance(pace, reached).as_f64(), is_late);
+            let watermark = self.auto.as_ref().map(|_| self.watermark(id).max(reached));
+            if let Some((auto, watermark)) = self.auto.as_mut().zip(watermark) {
+                auto.observe(axis.distance(watermark, reached).as_f64(), is_late);
             }
         }
         if is_late {
@@ -97,25 +99,26 @@ impl Reorder {
         } else {
             self.hold(id, entry, self.came_ahead(handle));
         }
-        self.set_floor(id, entry.prefix());
+        self.set_release_bound(id, entry.prefix());
     }
 
-    /// The position that a group's range is measured from.
-    fn pace(&self, id: u32) -> u128 {
+    /// The watermark: the position that a group's range is measured from.
+    fn watermark(&self, id: u32) -> u128 {
         let furthest = self.groups[id].furthest;
-        self.sources.pace(id).map_or(furthest, |slowest| slowest.min(furthest))
+        self.sources.watermark(id).map_or(furthest, |slowest| slowest.min(furthest))
     }
 
     /// Works out anew the position below which a group's events leave, which a slow source or a wait can also lower.
     /// `arrived` is the key that has just come, or 0.
-    pub(super) fn set_floor(&mut self, id: u32, arrived: u128) {
-        let by_range = match (self.range_in_force(), self.pace(id)) {
-            (Some(Range { axis, distance }), pace @ 1..) => axis.behind(pace, distance),
+    pub(super) fn set_release_bound(&mut self, id: u32, arrived: u128) {
+        let by_range = match (self.range_in_force(), self.watermark(id)) {
+            (Some(Range { axis, distance }), watermark @ 1..) => axis.behind(watermark, distance),
             _ => 0,
         };
-        let by_range = self.floor_with_waits(id, by_range);
+        let by_range = self.bound_with_waits(id, by_range);
         let group = &mut self.groups[id];
-        group.floor = by_range.max(self.settings.sequence.map_or(0, |sequence| sequence.floor(group.line, arrived)));
+        group.release_bound =
+            by_range.max(self.settings.sequence.map_or(0, |sequence| sequence.release_bound(group.last_key, arrived)));
         self.unsettled = Some(id);
     }
 
@@ -128,19 +131,19 @@ impl Reorder {
     pub(super) fn send_late(&mut self, id: u32, entry: Entry, label: &[u8], out: &mut Outbox) {
         self.emit_released(out);
         let (settings, group, name) = (&self.settings, &self.groups[id], self.groups.name(id));
-        let cause = || lateness(settings, entry.prefix(), group.line);
+        let cause = || lateness(settings, entry.prefix(), group.last_key);
         let time = settings.range.map(|range| range.axis).filter(|axis| axis.is_time);
         let by = time.map(|axis| {
-            duration(axis.distance(axis.position(entry.prefix()), axis.position(group.line)).as_f64() as Nanos)
+            duration(axis.distance(axis.position(entry.prefix()), axis.position(group.last_key)).as_f64() as Nanos)
         });
         // A group from before `clamp` was set has no copy of its last event.
-        let extras = group.extras.as_ref().filter(|extras| !extras.released.is_empty());
+        let optional = group.optional.as_ref().filter(|optional| !optional.released.is_empty());
         let owner = || match label {
             [] => group::of_group(name),
             _ => format!("{} from {}", group::of_group(name), group::describe(label)),
         };
-        self.store.remove(entry.handle(), |event, _| match settings.clamp.as_ref().zip(extras) {
-            Some((key, extras)) => extras.clamp(event, key, |clamped| out.late(clamped, by, owner, cause)),
+        self.store.remove(entry.handle(), |event, _| match settings.clamp.as_ref().zip(optional) {
+            Some((key, optional)) => optional.clamp(event, key, |clamped| out.late(clamped, by, owner, cause)),
             None => out.late(event, by, owner, cause),
         });
     }
@@ -160,26 +163,26 @@ impl Reorder {
         });
     }
 
-    /// To be called just before `entry` draws the line for lateness.
+    /// To be called just before `entry` becomes the last key released.
     #[inline(never)]
     pub(super) fn note_release(&mut self, id: u32, entry: &Entry, out: &mut Outbox) {
         if let Some(sequence) = self.settings.sequence {
-            if let Some(gap) = sequence.gap(self.groups[id].line, entry.prefix()) {
+            if let Some(gap) = sequence.gap(self.groups[id].last_key, entry.prefix()) {
                 self.report_gap(id, &gap, entry.handle(), out);
             }
             let group = &mut self.groups[id];
-            group.floor = group.floor.max(sequence.floor_after(entry.prefix()));
+            group.release_bound = group.release_bound.max(sequence.bound_after(entry.prefix()));
         }
         if self.settings.clamp.is_some() {
             let event = self.store.event(entry.handle());
-            self.groups[id].edit_extras(&mut self.group_bytes, |extras| extras.remember(event));
+            self.groups[id].edit_optional(&mut self.group_bytes, |optional| optional.remember(event));
         }
     }
 
     fn report_gap(&self, id: u32, gap: &Gap, next: Handle, out: &mut Outbox) {
         // A group that begins further than `max_jump` from `sequence_start` has not come from there.
         let is_a_jump = |jump: Range| gap.len() as f64 > jump.distance.as_f64();
-        if self.groups[id].line == 0 && self.settings.max_jump.is_some_and(is_a_jump) {
+        if self.groups[id].last_key == 0 && self.settings.max_jump.is_some_and(is_a_jump) {
             return;
         }
         out.counts.gaps = out.counts.gaps.saturating_add(gap.len());
@@ -196,7 +199,7 @@ impl Reorder {
     fn reject_outlier(&mut self, id: u32, aside: Handle, jump: Range, out: &mut Outbox) -> Result<()> {
         let (leap, key) = (self.describe_jump(id, aside, jump), &self.settings.key_label);
         let problem = Problem::at(Code::Outlier, key, format!("{leap}, and the next event did not follow it"));
-        self.edit_extras(id, |extras| (extras.aside, extras.aside_label) = (None, Vec::new()));
+        self.edit_optional(id, |optional| (optional.aside, optional.aside_label) = (None, Vec::new()));
         if self.groups[id].len() == 0 {
             self.list_as_idle(id);
         }
@@ -213,16 +216,16 @@ impl Reorder {
             format!("{place}: {leap}, and no event came back, so the order starts afresh here")
         });
         self.cancel_alarm(id);
-        let label = self.edit_extras(id, take).aside_label;
+        let label = self.edit_optional(id, take).aside_label;
         self.sources.remove_group(id);
         let group = &mut self.groups[id];
-        group.line_rest.clear();
-        (group.line, group.floor, group.furthest) = (0, 0, 0);
+        group.last_key_rest.clear();
+        (group.last_key, group.release_bound, group.furthest) = (0, 0, 0);
         self.take_in(id, aside, &label, out);
     }
 
     fn describe_jump(&self, id: u32, aside: Handle, Range { axis, distance }: Range) -> String {
-        let furthest = self.groups[id].extras.as_ref().map_or(0, |extras| extras.furthest);
+        let furthest = self.groups[id].optional.as_ref().map_or(0, |optional| optional.furthest);
         format!(
             "{} is {}, more than max_jump ({}) from the furthest{} ({})",
             self.settings.key_label,
@@ -237,8 +240,8 @@ impl Reorder {
         group::of_group(self.groups.name(id))
     }
 
-    pub(super) fn edit_extras<T>(&mut self, id: u32, edit: impl FnOnce(&mut Extras) -> T) -> T {
-        self.groups[id].edit_extras(&mut self.group_bytes, edit)
+    pub(super) fn edit_optional<T>(&mut self, id: u32, edit: impl FnOnce(&mut OptionalState) -> T) -> T {
+        self.groups[id].edit_optional(&mut self.group_bytes, edit)
     }
 
     pub(super) fn source_deadline(&self) -> Option<Duration> {
@@ -258,7 +261,7 @@ impl Reorder {
             format!("the source {}{} is no longer waited for: {cause}", group::describe(label), self.of_group(id))
         });
         self.sources.remove_quietest();
-        self.set_floor(id, 0);
+        self.set_release_bound(id, 0);
         true
     }
 }

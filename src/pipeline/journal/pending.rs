@@ -74,7 +74,7 @@ impl Parcel {
 
 /// One output as a checkpoint holds it.
 #[derive(Default)]
-pub(super) struct Stored {
+pub(super) struct StoredOutput {
     /// The number of the next event.
     pub next: u64,
     pub parcels: Vec<Parcel>,
@@ -135,7 +135,7 @@ pub(crate) struct Backlog {
     pub spans: [(u64, u64); PORTS.len()],
 }
 
-pub(super) struct Outbox {
+pub(super) struct PendingOutput {
     disk: Arc<dyn Disk>,
     memory_limit: usize,
     queues: Mutex<[Queue; PORTS.len()]>,
@@ -143,16 +143,16 @@ pub(super) struct Outbox {
     bells: [watch::Sender<()>; PORTS.len()],
 }
 
-impl Outbox {
+impl PendingOutput {
     /// Takes up a checkpoint's outputs, given each sink's count. Checks the files that are still needed, and removes the others.
     pub fn open(
         disk: Arc<dyn Disk>,
         memory_limit: usize,
-        stored: [Stored; PORTS.len()],
+        stored: [StoredOutput; PORTS.len()],
         confirmed: &[(Port, u64)],
-    ) -> Result<Outbox> {
-        let outbox = Outbox { disk, memory_limit, queues: Mutex::default(), bells: Default::default() };
-        let mut needless = disk::list(&*outbox.disk)?;
+    ) -> Result<PendingOutput> {
+        let pending = PendingOutput { disk, memory_limit, queues: Mutex::default(), bells: Default::default() };
+        let mut needless = disk::list(&*pending.disk)?;
         needless.retain(|name| name.starts_with(PREFIX));
         for (port, stored) in PORTS.into_iter().zip(stored) {
             let confirmed = confirmed.iter().filter(|(of, _)| *of == port).map(|(_, count)| *count).collect();
@@ -160,15 +160,15 @@ impl Outbox {
             let confirmed = queue.confirmed_by_all();
             for parcel in stored.parcels.into_iter().filter(|parcel| parcel.end > confirmed) {
                 if parcel.batch.is_none() {
-                    outbox.load(port, &parcel)?;
+                    pending.load(port, &parcel)?;
                     needless.retain(|name| *name != parcel.file_name(port));
                 }
                 queue.add(parcel);
             }
-            outbox.lock()[port as usize] = queue;
+            pending.lock()[port as usize] = queue;
         }
-        needless.iter().try_for_each(|name| disk::remove(&*outbox.disk, name))?;
-        Ok(outbox)
+        needless.iter().try_for_each(|name| disk::remove(&*pending.disk, name))?;
+        Ok(pending)
     }
 
     fn lock(&self) -> MutexGuard<'_, [Queue; PORTS.len()]> {
@@ -316,10 +316,10 @@ impl Outbox {
         })
     }
 
-    pub fn stored(&self) -> [Stored; PORTS.len()] {
+    pub fn stored(&self) -> [StoredOutput; PORTS.len()] {
         self.lock()
             .each_ref()
-            .map(|queue| Stored { next: queue.next, parcels: queue.parcels.iter().cloned().collect() })
+            .map(|queue| StoredOutput { next: queue.next, parcels: queue.parcels.iter().cloned().collect() })
     }
 
     pub fn backlog(&self) -> Backlog {

@@ -1,4 +1,4 @@
-//! One valid event, taken apart into fixed text and the gaps that its values leave.
+//! A template: one valid event, taken apart into fixed text and the gaps that its values leave.
 
 use std::ops::Range;
 
@@ -29,7 +29,7 @@ pub(super) struct Gap<'s> {
 }
 
 #[derive(Default)]
-pub(super) struct Outline<'s> {
+pub(super) struct Template<'s> {
     event: Vec<u8>,
     parts: Vec<Part<'s>>,
 }
@@ -41,7 +41,7 @@ struct Part<'s> {
     gap_end: usize,
 }
 
-impl<'s> Outline<'s> {
+impl<'s> Template<'s> {
     pub fn parts(&self) -> impl Iterator<Item = (&[u8], Gap<'s>)> {
         self.parts.iter().map(|part| (&self.event[part.fixed.clone()], part.gap))
     }

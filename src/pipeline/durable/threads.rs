@@ -34,16 +34,16 @@ impl Failure {
 }
 
 /// They are not joined, so one that is stuck in a write to a pipe cannot keep the process alive.
-pub(super) struct Crew {
+pub(super) struct ThreadGroup {
     failure: Failure,
     running: mpsc::Sender<()>,
     all_ended: mpsc::Receiver<()>,
 }
 
-impl Crew {
-    pub fn new(failure: Failure) -> Crew {
+impl ThreadGroup {
+    pub fn new(failure: Failure) -> ThreadGroup {
         let (running, all_ended) = mpsc::channel(1);
-        Crew { failure, running, all_ended }
+        ThreadGroup { failure, running, all_ended }
     }
 
     pub fn spawn(&self, name: &'static str, work: impl Future<Output = Result<()>> + Send + 'static) {

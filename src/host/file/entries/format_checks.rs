@@ -65,7 +65,7 @@ fn quote(number: u64, line: &[u8]) -> (u64, String) {
 
 /// Judges a file by its first lines.
 #[derive(Default)]
-pub(super) struct Survey {
+pub(super) struct SampleCheck {
     lines: u64,
     starts: u64,
     /// Lines that are not indented and start no entry, and those of them that look as if they should.
@@ -79,7 +79,7 @@ pub(super) struct Survey {
     is_concluded: bool,
 }
 
-impl Survey {
+impl SampleCheck {
     pub fn observe(&mut self, lines: &[u8], place: &Place) -> Result<()> {
         for (_, line) in each_line(lines).take((SURVEYED_LINES - self.lines) as usize) {
             self.lines += 1;
@@ -110,7 +110,7 @@ impl Survey {
     }
 
     pub fn conclude(&mut self, place: &Place) -> Result<()> {
-        let Survey { lines, starts, .. } = *self;
+        let SampleCheck { lines, starts, .. } = *self;
         let Some((number, line)) = self.first_doubtful.as_ref().or(self.first.as_ref()) else { return Ok(()) };
         let name = &place.file().name;
         if std::mem::replace(&mut self.is_concluded, true) {
@@ -149,13 +149,13 @@ impl Survey {
 
 /// Watches every line of a block, for logs that mix several styles.
 #[derive(Default)]
-pub(super) struct Doubts {
+pub(super) struct LineCheck {
     missed: Option<(u64, String)>,
     first_deep: Option<(u64, String)>,
     lead: i64,
 }
 
-impl Doubts {
+impl LineCheck {
     /// `time` is where the time stands that makes the line start an entry.
     #[inline]
     pub fn observe(&mut self, number: u64, line: &[u8], time: Option<usize>) {
