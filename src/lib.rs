@@ -44,36 +44,39 @@
 //! ```
 
 #![warn(missing_docs)]
-// WebAssembly gets the core alone, parts of which only the hosts use.
-#![cfg_attr(target_family = "wasm", allow(dead_code, unused_imports))]
+// Parts of the core are only used by the program.
+#![cfg_attr(not(feature = "cli"), allow(dead_code, unused_imports))]
 
-#[cfg(not(target_family = "wasm"))]
-#[doc(hidden)]
-pub mod cli;
+#[cfg(feature = "cli")]
+mod cli;
+mod codec;
 mod config;
 mod error;
 mod event;
-#[cfg(any(test, streamsort_fuzzing))]
+#[cfg(all(feature = "cli", any(test, streamsort_fuzzing)))]
 #[doc(hidden)]
 pub mod fuzzing;
-#[cfg(not(target_family = "wasm"))]
+#[cfg(feature = "cli")]
 mod host;
 mod key;
-mod now;
 mod operator;
-#[cfg(not(target_family = "wasm"))]
-mod pipeline;
-mod prefetch;
+mod options;
+mod registry;
+#[cfg(feature = "cli")]
+mod runtime;
 mod spill;
-mod state;
+mod time;
 mod transform;
 
 /// For implementing [`Transform`] and [`Output`].
 pub use async_trait::async_trait;
-pub use config::{ConfigError, Environment};
-pub use error::{Error, Result};
+#[cfg(feature = "cli")]
+pub use cli::main;
+pub use config::{from_toml, from_toml_in};
+pub use error::{ConfigError, Error, Result};
 pub use event::record::Record;
-pub use event::{Batch, Event};
-pub use now::Now;
-pub use operator::{Counts, Port};
-pub use transform::{Chain, Output, Preparer, Transform, from_toml, from_toml_in};
+pub use event::{Batch, Counts, Event, OwnedEvent};
+pub use options::Setting;
+pub use registry::Registry;
+pub use time::Now;
+pub use transform::{Chain, Environment, Output, Port, Preparer, Transform, TransformType};

@@ -1,14 +1,17 @@
 //! The flags of the short commands. They build the same tree that a configuration file gives, and one reader checks both.
 
 use std::path::PathBuf;
+use std::sync::{Arc, LazyLock};
 
 use clap::{Arg, ArgAction, ArgMatches};
 
-use super::{commands, usage};
-use crate::config::node::{Node, Value};
-use crate::config::options::{FILE_SOURCE, INSPECT, KEY, REQUIRED, SOURCE, Setting, Shape, TRANSFORMS, WINDOWS};
-use crate::error::Result;
+use super::commands;
+use crate::error::{Error, Result};
 use crate::event::Path;
+use crate::operator::inspect::INSPECT;
+use crate::operator::{KEY, merge, window};
+use crate::options::{Catalog, Kind, Node, Setting, Shape, Value};
+use crate::registry::Registry;
 
 type Members = Vec<(String, Node)>;
 
@@ -17,45 +20,48 @@ const TIME_OPTIONS: [&str; 3] = ["format", "timezone", "unit"];
 /// A flag that names a file for an output, the output, and the option that routes to it.
 const ROUTES: [(&str, &str, &str); 2] = [("late-to", "late", "on_late"), ("errors-to", "errors", "on_error")];
 
-/// `merge` reads keys as `sort` does, and sorts inputs that are too many to read side by side.
-const MERGE_OPTIONS: [&str; 7] =
-    ["order", "nulls_last", "lenient_paths", "when", "on_error", "memory_limit", "spill_dir"];
 /// Options of a window that have flags of their own.
 const WINDOW_OPTIONS: [&str; 4] = ["time_path", "allowed_lateness", "idle_timeout", "hop"];
 
-fn transform_type(command: &str) -> String {
-    if command == "merge" { "sort".to_owned() } else { command.replace('-', "_") }
+/// The components of the short commands. `merge` is only one of those, since it needs its inputs side by side.
+pub(super) fn registry() -> Registry {
+    Registry::new().with(merge::transform_type())
 }
 
-fn transform_settings(command: &str) -> impl Iterator<Item = &'static Setting> {
-    let kind = TRANSFORMS.iter().find(|kind| kind.name == transform_type(command));
-    let all = kind.into_iter().flat_map(|kind| kind.settings.iter().copied().flatten());
-    let all = all.chain(if command == "inspect" { INSPECT } else { &[] });
+static CATALOG: LazyLock<Arc<Catalog>> = LazyLock::new(|| registry().catalog());
+
+fn transform_type(command: &str) -> String {
+    command.replace('-', "_")
+}
+
+fn settings_of(kinds: &[Kind], name: &str) -> impl Iterator<Item = Setting> + use<> {
+    kinds.iter().find(|kind| kind.name == name).map(|kind| kind.settings.clone()).unwrap_or_default().into_iter()
+}
+
+fn transform_settings(command: &str) -> impl Iterator<Item = Setting> {
+    let all = settings_of(CATALOG.kinds("transforms"), &transform_type(command));
+    let all = all.chain(if command == "inspect" { INSPECT } else { &[] }.iter().copied());
     all.filter(move |setting| match command {
-        "merge" => MERGE_OPTIONS.contains(&setting.name),
+        "merge" => merge::OPTIONS.contains(&setting.name),
         _ => !matches!(setting.name, "type" | "sort_paths"),
     })
 }
 
-fn window_settings(command: &str) -> impl Iterator<Item = &'static Setting> {
+fn window_settings(command: &str) -> impl Iterator<Item = Setting> {
     let kind = match command {
         "sort" => "tumbling",
         "top-k" => "hopping",
         _ => "",
     };
-    let all = WINDOWS
-        .iter()
-        .filter(move |window| window.name == kind)
-        .flat_map(|window| window.settings.iter().copied().flatten());
-    all.filter(|setting| WINDOW_OPTIONS.contains(&setting.name))
+    settings_of(&window::kinds(), kind).filter(|setting| WINDOW_OPTIONS.contains(&setting.name))
 }
 
-fn source_settings() -> impl Iterator<Item = &'static Setting> {
-    FILE_SOURCE.iter().chain(SOURCE).filter(|setting| setting.name != "paths")
+fn source_settings() -> impl Iterator<Item = Setting> {
+    settings_of(CATALOG.kinds("source"), "file").filter(|setting| !matches!(setting.name, "type" | "paths"))
 }
 
-fn time_settings() -> impl Iterator<Item = &'static Setting> {
-    KEY.iter().filter(|setting| TIME_OPTIONS.contains(&setting.name))
+fn time_settings() -> impl Iterator<Item = Setting> {
+    KEY.iter().copied().filter(|setting| TIME_OPTIONS.contains(&setting.name))
 }
 
 pub(super) fn of(command: &str) -> Vec<Arg> {
@@ -81,11 +87,8 @@ pub(super) fn of(command: &str) -> Vec<Arg> {
     flags
 }
 
-fn flag(setting: &Setting) -> Arg {
-    let default = match setting.default {
-        "" | REQUIRED => String::new(),
-        default => format!(" [default: {default}]"),
-    };
+fn flag(setting: Setting) -> Arg {
+    let default = setting.shown_default().map(|default| format!(" [default: {default}]")).unwrap_or_default();
     let flag = Arg::new(setting.name).long(setting.name.replace('_', "-")).help(format!("{}{default}", setting.help));
     let flag = flag.allow_negative_numbers(true);
     match setting.shape {
@@ -101,13 +104,15 @@ fn flag(setting: &Setting) -> Arg {
         Shape::Range => flag.value_name("DURATION|N|auto"),
         Shape::Share => flag.value_name("SHARE"),
         Shape::Vrl => flag.value_name("VRL"),
-        Shape::Path | Shape::Key => flag.value_name("PATH"),
+        Shape::Path | Shape::Key(_) => flag.value_name("PATH"),
         Shape::Aggregates => flag.value_name("NAME=count|NAME=sum:PATH,...").action(ArgAction::Append),
         Shape::Typed(_) => flag
             .value_name("DURATION|N|TABLE")
             .help("Tumbling windows of this length, windows of N events, or an inline TOML table"),
         Shape::File | Shape::Files => flag.value_name("PATH"),
-        _ => flag.value_name("VALUE"),
+        Shape::Text | Shape::Counts | Shape::Keys(_) | Shape::Table(_) | Shape::Section | Shape::Sections => {
+            flag.value_name("VALUE")
+        }
     }
 }
 
@@ -127,14 +132,14 @@ fn set_default(members: &mut Members, name: &str, node: Node) {
 
 /// The members of an inline TOML table.
 fn inline_table(flag: &str, written: &str) -> Result<Members> {
-    match Node::parse_inline(written).map_err(|cause| usage(format!("{flag}: {cause}")))?.value {
+    match Node::parse_inline(written).map_err(|cause| Error::usage(format!("{flag}: {cause}")))?.value {
         Value::Table(members) => Ok(members),
-        _ => Err(usage(format!("{flag}: {written} is not a table"))),
+        _ => Err(Error::usage(format!("{flag}: {written} is not a table"))),
     }
 }
 
 /// The options among `settings` that were given.
-fn given(settings: impl Iterator<Item = &'static Setting>, arguments: &ArgMatches) -> Members {
+fn given(settings: impl Iterator<Item = Setting>, arguments: &ArgMatches) -> Members {
     let members = settings.filter_map(|setting| {
         let mut values = arguments.get_many::<String>(setting.name)?;
         let node = match setting.shape {
@@ -162,7 +167,7 @@ fn key(written: &str) -> Result<Members> {
             "asc" | "ascending" | "desc" | "descending" => "order",
             "auto" | "number" | "timestamp" | "string" => "type",
             _ => {
-                return Err(usage(format!(
+                return Err(Error::usage(format!(
                     "-k: {written}: after a colon comes asc, desc, number, timestamp or string, not {word:?}"
                 )));
             }
@@ -190,7 +195,9 @@ fn describe_times(keys: &mut [Members], times: &mut [Members], arguments: &ArgMa
         let guesses =
             if name == "timezone" || (marked.is_empty() && untyped.len() == 1) { &mut untyped[..] } else { &mut [] };
         if marked.is_empty() && guesses.is_empty() {
-            return Err(usage(format!("--{name} is for a key that is a time; mark it, like -k .time:timestamp")));
+            return Err(Error::usage(format!(
+                "--{name} is for a key that is a time; mark it, like -k .time:timestamp"
+            )));
         }
         marked.iter_mut().chain(guesses).for_each(|key| set_default(key, &name, node.clone()));
     }
@@ -208,7 +215,10 @@ fn window(written: Option<String>, mut others: Members) -> Result<Option<Members
     let mut window = match (written, others.first()) {
         (None, None) => return Ok(None),
         (None, Some((name, _))) => {
-            return Err(usage(format!("--{} needs a window; add one, like --window 1m", name.replace('_', "-"))));
+            return Err(Error::usage(format!(
+                "--{} needs a window; add one, like --window 1m",
+                name.replace('_', "-")
+            )));
         }
         (Some(written), _) if written.trim_start().starts_with('{') => inline_table("--window", &written)?,
         (Some(size), None) if size.parse::<u64>().is_ok() => {

@@ -9,8 +9,8 @@ use clap_mangen::Man;
 use clap_mangen::roff::{Roff, bold, roman};
 
 use super::commands;
-use crate::config::schema::schema;
 use crate::error::{Error, Result};
+use crate::registry::Registry;
 
 pub(super) const EXIT_STATUSES: [(&str, &str); 4] = [
     ("0", "Finished. Also after a signal that let a stream drain, or when the reader of standard output left early"),
@@ -34,11 +34,11 @@ pub(super) fn commands() -> [Command; 3] {
     ]
 }
 
-pub(super) fn print(command: &str, arguments: &ArgMatches) -> Result<()> {
+pub(super) fn print(command: &str, arguments: &ArgMatches, registry: &Registry) -> Result<()> {
     let mut text = Vec::new();
     let made = match command {
         "man" => man_page(&mut text),
-        "schema" => writeln!(text, "{:#}", schema()),
+        "schema" => writeln!(text, "{:#}", registry.catalog().schema()),
         _ => {
             let shell = arguments.get_one("shell").copied().unwrap_or(Shell::Bash);
             let mut all = commands::all().mut_subcommands(|command| command.mut_args(with_choices));

@@ -5,7 +5,7 @@ use std::fmt::{self, Write as _};
 use std::io::{self, IsTerminal, Write as _};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Mutex, PoisonError};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use clap::{Arg, ArgMatches};
 use tracing::callsite::Identifier;
@@ -16,25 +16,11 @@ use tracing_subscriber::filter::Targets;
 use tracing_subscriber::layer::{Context, Layer, SubscriberExt};
 use tracing_subscriber::registry::LookupSpan;
 
-use crate::config::conceal;
-use crate::error::Error;
+use crate::error::LINE_BREAK;
 use crate::event::printable;
 use crate::key::Program;
-
-/// Stands for a line break of our own, since any other is a user's text and gets escaped.
-const BREAK: char = '\u{2028}';
-
-/// An error whose line breaks are ours, if it has any.
-pub(super) struct Lines<'a>(pub &'a Error);
-
-impl fmt::Display for Lines<'_> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self.0 {
-            Error::Config(error) => f.write_str(&error.to_string().replace('\n', &BREAK.to_string())),
-            other => other.fmt(f),
-        }
-    }
-}
+use crate::options::variables::conceal;
+use crate::time::{RateLimit, wall_clock};
 
 static SHOWS_TIMES: AtomicBool = AtomicBool::new(false);
 
@@ -63,7 +49,7 @@ pub(super) fn install(arguments: &ArgMatches) {
     let printer = Printer {
         is_json: chosen("log-format").eq_ignore_ascii_case("json"),
         has_colour: io::stderr().is_terminal() && std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty()),
-        last_logs: Mutex::default(),
+        log_limits: Mutex::default(),
     };
     let level = chosen("log-level").parse().unwrap_or(Level::INFO);
     let ours = Targets::new().with_target(env!("CARGO_CRATE_NAME"), level).with_target("vrl::stdlib::log", level);
@@ -79,23 +65,21 @@ pub(super) fn install(arguments: &ArgMatches) {
 struct Printer {
     is_json: bool,
     has_colour: bool,
-    /// When each `log()` of VRL last printed, by its level and its place in the program.
-    last_logs: Mutex<HashMap<(Identifier, u64), Instant>>,
+    /// The limit of each `log()` of VRL, by its level and its place in the program.
+    log_limits: Mutex<HashMap<(Identifier, u64), RateLimit>>,
 }
 
 impl Printer {
     fn is_due(&self, event: &Event<'_>, message: &Message) -> bool {
         let Some(pause) = message.rate_limit else { return true };
-        let mut last_logs = self.last_logs.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut log_limits = self.log_limits.lock().unwrap_or_else(PoisonError::into_inner);
         let call = (event.metadata().callsite(), message.position);
-        let is_due = last_logs.get(&call).is_none_or(|last| last.elapsed() >= pause);
-        last_logs.extend(is_due.then(|| (call, Instant::now())));
-        is_due
+        log_limits.entry(call).or_insert_with(|| RateLimit::new(1, pause)).admit(wall_clock()).is_some()
     }
 
     fn line(&self, level: Level, message: &str) -> String {
         let time = format!("{:.3}", jiff::Timestamp::now());
-        let lines = message.split(|c| c == BREAK && level == Level::ERROR);
+        let lines = message.split(|c| c == LINE_BREAK && level == Level::ERROR);
         let text = lines.map(printable).collect::<Vec<_>>().join("\n");
         if self.is_json {
             return format!(

@@ -6,12 +6,10 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
-use async_trait::async_trait;
 use indicatif::{ProgressBar, ProgressStyle};
 
-use crate::error::Result;
-use crate::event::Batch;
-use crate::pipeline::Sink;
+use crate::runtime::direct::Watcher;
+use crate::runtime::metrics::Flow;
 
 /// Work that is over sooner shows no bar.
 const DELAY: Duration = Duration::from_secs(1);
@@ -34,9 +32,9 @@ pub(super) struct Progress {
 }
 
 impl Progress {
-    /// `read` gives how many of the `total` bytes have been read. After that the bar shows those written, which a sort
-    /// has as many of.
-    pub fn start(total: u64, read: impl Fn() -> u64 + Send + 'static) -> Option<Progress> {
+    /// Shows how many of the `total` bytes `source` has read. Once that reaches `sorts_at`, it shows those written, which a
+    /// sort has as many of.
+    pub fn start(total: u64, sorts_at: u64, source: Arc<Flow>) -> Option<Progress> {
         let style = ProgressStyle::with_template("{msg:8} {wide_bar} {bytes}/{total_bytes} {elapsed}").ok();
         let style = style.filter(|_| io::stderr().is_terminal())?;
         let bar = BAR.get_or_init(|| ProgressBar::hidden().with_style(style));
@@ -47,8 +45,8 @@ impl Progress {
             bar.set_length(total);
             bar.set_draw_target(indicatif::ProgressDrawTarget::stderr());
             while !bar.is_finished() {
-                let (doing, done) = match (read(), written.load(Relaxed)) {
-                    (read, _) if read < total => ("reading", read),
+                let (doing, done) = match (source.bytes.get(), written.load(Relaxed)) {
+                    (read, _) if read < sorts_at => ("reading", read.min(total)),
                     (_, 0) => ("sorting", total),
                     (_, written) => ("writing", written.min(total)),
                 };
@@ -60,33 +58,18 @@ impl Progress {
         Some(progress)
     }
 
-    /// Counts what goes to `sink`. If that is the terminal, the bar makes way for the events.
-    pub fn watch(&self, sink: Box<dyn Sink>, is_terminal: bool) -> Box<dyn Sink> {
-        Box::new(Watched { sink, written: self.written.clone(), ends: is_terminal.then_some(self.bar) })
+    /// Counts the main output. If that goes to the terminal, the bar makes way for it.
+    pub fn watcher(&self, is_terminal: bool) -> Watcher {
+        let (written, mut in_the_way) = (self.written.clone(), is_terminal.then_some(self.bar));
+        Box::new(move |bytes| {
+            in_the_way.take().inspect(|bar| bar.finish_and_clear());
+            written.fetch_add(bytes as u64, Relaxed);
+        })
     }
 }
 
 impl Drop for Progress {
     fn drop(&mut self) {
         self.bar.finish_and_clear();
-    }
-}
-
-struct Watched {
-    sink: Box<dyn Sink>,
-    written: Arc<AtomicU64>,
-    ends: Option<&'static ProgressBar>,
-}
-
-#[async_trait]
-impl Sink for Watched {
-    async fn write(&mut self, batch: Arc<Batch>) -> Result<()> {
-        self.ends.take().inspect(|bar| bar.finish_and_clear());
-        self.written.fetch_add(batch.data.len() as u64, Relaxed);
-        self.sink.write(batch).await
-    }
-
-    async fn close(&mut self, is_complete: bool) -> Result<()> {
-        self.sink.close(is_complete).await
     }
 }

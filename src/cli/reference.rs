@@ -4,7 +4,9 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::commands;
 use super::manual::EXIT_STATUSES;
-use crate::config::options::{KEY, Kind, SINKS, SOURCES, Setting, Shape, TOP, TRANSFORMS, WINDOWS};
+use crate::operator::KEY;
+use crate::options::{Fallback, Kind, Setting, Shape};
+use crate::registry::Registry;
 
 type Row = Vec<String>;
 
@@ -44,10 +46,10 @@ fn value(shape: Shape) -> String {
         Shape::Files => "file names",
         Shape::Path => "path",
         Shape::Paths => "paths",
-        Shape::Key => "key",
-        Shape::Keys => "keys",
-        Shape::Table(_) | Shape::Aggregates | Shape::Typed(_) => "table",
-        Shape::TypedList(_) => "tables",
+        Shape::Key(_) => "key",
+        Shape::Keys(_) => "keys",
+        Shape::Table(_) | Shape::Aggregates | Shape::Typed(_) | Shape::Section => "table",
+        Shape::Sections => "tables",
     };
     words.to_owned()
 }
@@ -55,7 +57,9 @@ fn value(shape: Shape) -> String {
 /// A row for each option, and for each inside it.
 fn option_rows<'a>(settings: impl IntoIterator<Item = &'a Setting>, prefix: &str) -> Vec<Row> {
     let mut rows = Vec::new();
-    for Setting { name, shape, default, help } in settings {
+    for setting @ Setting { name, shape, help, fallback } in settings {
+        let default =
+            if *fallback == Fallback::Required { "required" } else { setting.shown_default().unwrap_or_default() };
         if !matches!((*name, shape), ("type", Shape::Text)) {
             rows.push(vec![code(format!("{prefix}{name}")), value(*shape), default.to_string(), help.to_string()]);
         }
@@ -70,7 +74,7 @@ fn option_rows<'a>(settings: impl IntoIterator<Item = &'a Setting>, prefix: &str
 fn rows_by_kind(kinds: &[Kind]) -> Vec<(Row, Vec<&'static str>)> {
     let mut rows: Vec<(Row, Vec<&str>)> = Vec::new();
     for kind in kinds {
-        for row in option_rows(kind.settings.iter().copied().flatten(), "") {
+        for row in option_rows(&kind.settings, "") {
             match rows.iter_mut().find(|(known, _)| *known == row) {
                 Some((_, owners)) => owners.push(kind.name),
                 None => rows.push((row, vec![kind.name])),
@@ -112,21 +116,23 @@ fn tables() -> BTreeMap<&'static str, String> {
         .get_subcommands()
         .map(|command| vec![code(command.get_name()), command.get_about().unwrap_or_default().to_string()]);
     let statuses = EXIT_STATUSES.map(|(status, meaning)| vec![status.to_owned(), meaning.to_owned()]);
-    let options = [SOURCES, TRANSFORMS, WINDOWS].into_iter().flatten().flat_map(|kind| kind.settings.iter().copied());
-    let options = options.chain([KEY]).flatten().map(|setting| setting.name).collect();
+    let (catalog, windows) = (Registry::new().catalog(), &crate::operator::window::kinds()[..]);
+    let [sources, transforms, sinks] = ["source", "transforms", "sinks"].map(|section| catalog.kinds(section));
+    let options = [sources, transforms, windows].into_iter().flatten().flat_map(|kind| &kind.settings);
+    let options = options.chain(KEY).map(|setting| setting.name).collect();
     let mut tables = BTreeMap::from([
         ("commands", table(&["Command", "Meaning"], commands)),
         ("flags", other_flags(&options)),
         ("statuses", table(&["Status", "Meaning"], statuses)),
-        ("top", table(&OPTION_COLUMNS, option_rows(TOP, ""))),
+        ("top", table(&OPTION_COLUMNS, option_rows(&catalog.top, ""))),
         ("key", table(&OPTION_COLUMNS, option_rows(KEY, ""))),
-        ("sources", kinds_and_options(SOURCES, 1)),
-        ("sinks", kinds_and_options(SINKS, 1)),
-        ("windows", kinds_and_options(WINDOWS, 1)),
-        ("transforms", kinds_and_options(TRANSFORMS, 2)),
+        ("sources", kinds_and_options(sources, 1)),
+        ("sinks", kinds_and_options(sinks, 1)),
+        ("windows", kinds_and_options(windows, 1)),
+        ("transforms", kinds_and_options(transforms, 2)),
     ]);
-    for kind in TRANSFORMS {
-        let own = rows_by_kind(TRANSFORMS).into_iter().filter(|(_, owners)| *owners == [kind.name]);
+    for kind in transforms {
+        let own = rows_by_kind(transforms).into_iter().filter(|(_, owners)| *owners == [kind.name]);
         tables.insert(kind.name, table(&OPTION_COLUMNS, own.map(|(row, _)| row)));
     }
     tables

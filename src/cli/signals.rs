@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use tokio::signal::unix::{Signal, SignalKind, signal};
 
 use crate::error::{Error, Result};
-use crate::pipeline::Stop;
+use crate::runtime::{Reloads, Stop};
 
 /// How long a run that was abandoned has to count what it loses.
 const TIME_TO_COUNT: Duration = Duration::from_secs(2);
@@ -28,15 +28,17 @@ pub(super) struct Ending {
     pub abandon: Option<Stop>,
 }
 
-/// For a run that has a configuration file, which a hang-up reloads.
-pub(super) fn watch_with_reloads(ending: &Ending) -> Result<Signal> {
-    [SignalKind::terminate(), SignalKind::interrupt()].into_iter().try_for_each(|kind| end_on(kind, ending.clone()))?;
-    listen(SignalKind::hangup())
-}
-
-/// For a run that a hang-up ends too.
-pub(super) fn watch(ending: &Ending) -> Result<()> {
-    let hangup = (!is_under_nohup()).then(SignalKind::hangup);
+/// A hang-up asks for one of `reloads`. A run that has no configuration file to reload is ended by it.
+pub(super) fn watch(ending: &Ending, reloads: Option<&Reloads>) -> Result<()> {
+    if let Some(requested) = reloads.map(|reloads| reloads.requested.clone()) {
+        let mut hangups = listen(SignalKind::hangup())?;
+        tokio::spawn(async move {
+            while hangups.recv().await.is_some() {
+                requested.notify_one();
+            }
+        });
+    }
+    let hangup = (reloads.is_none() && !is_under_nohup()).then(SignalKind::hangup);
     [SignalKind::terminate(), SignalKind::interrupt()]
         .into_iter()
         .chain(hangup)

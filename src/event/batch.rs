@@ -1,11 +1,10 @@
 //! Events side by side in one block of memory.
 
 use std::any::Any;
-use std::sync::Arc;
 
 use super::blocks::BLOCK_SIZE;
 use super::record::Record;
-use super::{BlockPool, Encoding, Event, Inputs, Origin};
+use super::{BlockPool, Contexts, Event, JSON, Origin, RECORD};
 
 /// Where one event lies in its block.
 #[derive(Clone, Copy, Debug)]
@@ -20,7 +19,7 @@ pub(crate) struct Span {
 pub struct Batch {
     pub(crate) data: Vec<u8>,
     pub(crate) spans: Vec<Span>,
-    pub(crate) inputs: Option<Arc<Inputs>>,
+    pub(crate) contexts: Contexts,
     /// False if `data` is exactly the events' text, each with its line end, so that a sink can write it as it is.
     scattered: bool,
     /// What a transform worked out ahead of time, on another thread.
@@ -43,17 +42,12 @@ impl Batch {
 
     pub(crate) fn with_capacity(events: usize, bytes: usize) -> Batch {
         let (data, spans) = (Vec::with_capacity(bytes), Vec::with_capacity(events));
-        Batch { data, spans, inputs: None, scattered: false, prepared: None, pool: None }
+        Batch { data, spans, contexts: Contexts::default(), scattered: false, prepared: None, pool: None }
     }
 
     /// A batch of the events that `spans` mark in `data`, which is not copied.
-    pub(crate) fn from_spans(data: Vec<u8>, spans: Vec<Span>, inputs: Option<Arc<Inputs>>) -> Batch {
-        Batch { data, spans, inputs, scattered: true, prepared: None, pool: None }
-    }
-
-    pub(crate) fn clear(&mut self) {
-        self.data.clear();
-        self.spans.clear();
+    pub(crate) fn from_spans(data: Vec<u8>, spans: Vec<Span>, contexts: Contexts) -> Batch {
+        Batch { data, spans, contexts, scattered: true, prepared: None, pool: None }
     }
 
     /// The number of events.
@@ -73,7 +67,7 @@ impl Batch {
 
     /// Appends an event given as one line of JSON, without its line end. The transform that reads it checks it.
     pub fn push_json(&mut self, json: impl AsRef<[u8]>) {
-        self.push(Event { bytes: json.as_ref(), origin: Origin::default(), inputs: None });
+        self.push(Event::from_json(json.as_ref()));
     }
 
     /// Appends a record. Transforms that change an event change its value, and keep its other parts.
@@ -84,7 +78,7 @@ impl Batch {
         }
         self.prepared = None;
         self.scattered = true;
-        let origin = Origin::new(Encoding::Record, 0, 0);
+        let origin = Origin::new(RECORD, 0);
         self.spans.push(Span { start: self.data.len() as u32, len: size as u32, origin });
         record.write(&mut self.data);
     }
@@ -95,12 +89,10 @@ impl Batch {
         if self.data.capacity() - self.data.len() <= event.bytes.len() {
             self.grow(event.bytes.len() + 1);
         }
-        if self.inputs.is_none() {
-            self.inputs = event.inputs.cloned();
-        }
+        let origin = self.contexts.admit(event);
         self.prepared = None;
-        self.scattered |= event.origin.encoding() != Encoding::Json;
-        self.spans.push(Span { start: self.data.len() as u32, len: event.bytes.len() as u32, origin: event.origin });
+        self.scattered |= event.origin.encoding() != JSON;
+        self.spans.push(Span { start: self.data.len() as u32, len: event.bytes.len() as u32, origin });
         self.data.extend_from_slice(event.bytes);
         self.data.push(b'\n');
     }
@@ -122,7 +114,7 @@ impl Batch {
     pub(crate) fn event(&self, index: usize) -> Event<'_> {
         let span = self.spans[index];
         let bytes = &self.data[span.start as usize..][..span.len as usize];
-        Event { bytes, origin: span.origin, inputs: self.inputs.as_ref() }
+        self.contexts.event(bytes, span.origin)
     }
 
     /// Whether the batch is as large as one should be. It leaves room, so that the last event seldom outgrows the block.
@@ -138,7 +130,7 @@ impl Batch {
 
     /// The memory that the batch keeps alive.
     pub(crate) fn footprint(&self) -> usize {
-        self.data.capacity() + self.spans.capacity() * size_of::<Span>()
+        self.data.capacity() + self.spans.capacity() * size_of::<Span>() + self.contexts.footprint()
     }
 
     /// Gives back memory that is far more than the events need. It copies, since an allocator need not shrink in place.

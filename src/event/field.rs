@@ -2,10 +2,9 @@
 
 use std::borrow::Cow;
 
-use super::cell::{self, DateOrder, Decimal};
-use super::text::stamp;
-use super::{Number, calendar, is_integer, json};
-use crate::now::Nanos;
+use super::cell::{self, Decimal};
+use super::{Number, is_integer, json};
+use crate::time::{DateOrder, Nanos, calendar, stamp};
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub(crate) enum Field<'a> {
@@ -57,7 +56,7 @@ impl<'a> Field<'a> {
         }
     }
 
-    /// A number for VRL or Vector, whose integers are 64-bit and signed. A longer one is text, so that it keeps its digits.
+    /// A number for VRL or a host whose integers are 64-bit and signed. A longer one is text, so that it keeps its digits.
     pub fn narrowed(number: &'a [u8]) -> Field<'a> {
         match Number::parse(number) {
             Some(Number::Int(int)) => i64::try_from(int).map_or(Field::Text(number.into()), Field::Int),

@@ -1,140 +1,116 @@
-//! An event is the bytes it came with. This module reads fields from them, and edits them when asked, for each encoding.
+//! Events: the bytes that they came with, and how to read and change their fields.
+//!
+//! JSON is the form that every event can take, so it lives here. Each other format is an [`Encoding`] in `codec`.
 
 mod batch;
+pub(crate) mod binary;
 mod blocks;
-pub(crate) mod calendar;
 pub(crate) mod cell;
-pub(crate) mod csv;
+mod context;
+mod counts;
+mod encoding;
 mod field;
-mod inputs;
 pub(crate) mod json;
 mod number;
 mod path;
 mod picker;
+pub(crate) mod prefetch;
 mod problem;
 pub(crate) mod record;
 pub(crate) mod search;
-mod selector;
-pub(crate) mod text;
+pub(crate) mod selector;
+mod snapshot;
+mod stored;
 #[cfg(feature = "vrl")]
-pub(crate) mod value;
-pub(crate) mod vector;
+pub(crate) mod tree;
 
 use std::borrow::Cow;
-use std::sync::Arc;
+
+use self::record::Record;
+use crate::time::{Dating, Nanos, Years};
 
 pub use batch::Batch;
 pub(crate) use batch::Span;
 pub(crate) use blocks::{BLOCK_SIZE, BlockPool};
+pub(crate) use context::{Context, Contexts, InputFile, Origin};
+pub use counts::Counts;
+pub(crate) use counts::Histogram;
+pub(crate) use encoding::{Encoding, JSON, LoadEncoding, RECORD};
 pub(crate) use field::{Field, Form};
-pub(crate) use inputs::{InputFile, Inputs, Start, Style};
 pub(crate) use json::Placement;
 pub(crate) use number::{LongInteger, Number, is_integer};
 pub(crate) use path::{Path, Segment};
 pub(crate) use picker::Picker;
 pub(crate) use problem::{Code, Problem, excerpt, is_control, printable};
 pub(crate) use selector::Selector;
-
-use record::Record;
-
-/// How an event's bytes are to be read. The numbers are stored in snapshots.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Encoding {
-    Json = 0,
-    /// A JSON value with a key, a time and an offset beside it.
-    Record = 1,
-    /// A log, metric or trace in Vector's native encoding.
-    Vector = 2,
-    /// An entry of a plain log.
-    Text = 3,
-    Csv = 4,
-}
-
-/// An event's encoding, file and line, in one word that travels with it, also to disk.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub(crate) struct Origin(pub u64);
-
-impl Origin {
-    pub const MAX_FILES: usize = 1 << 20;
-    const LINE: u64 = (1 << 40) - 1;
-
-    /// Lines count from 1; 0 is an event that has none.
-    pub fn new(encoding: Encoding, file: usize, line: u64) -> Origin {
-        Origin((encoding as u64) << 60 | ((file % Self::MAX_FILES) as u64) << 40 | line & Self::LINE)
-    }
-
-    pub fn encoding(self) -> Encoding {
-        match self.0 >> 60 {
-            1 => Encoding::Record,
-            2 => Encoding::Vector,
-            3 => Encoding::Text,
-            4 => Encoding::Csv,
-            _ => Encoding::Json,
-        }
-    }
-
-    pub fn file(self) -> usize {
-        (self.0 >> 40) as usize % Self::MAX_FILES
-    }
-
-    pub fn line(self) -> u64 {
-        self.0 & Self::LINE
-    }
-
-    pub fn encoded_as(self, encoding: Encoding) -> Origin {
-        Origin::new(encoding, self.file(), self.line())
-    }
-}
+pub(crate) use snapshot::{SNAPSHOT_FORMAT, SnapshotReader, SnapshotWriter, loading, saving};
 
 /// One event, borrowed from a [`Batch`].
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Event<'a> {
     pub(crate) bytes: &'a [u8],
     pub(crate) origin: Origin,
-    pub(crate) inputs: Option<&'a Arc<Inputs>>,
+    pub(crate) context: Option<&'a Context>,
 }
 
 impl<'a> Event<'a> {
+    /// An event that is a line of JSON, and comes from no file.
+    pub(crate) fn from_json(bytes: &'a [u8]) -> Event<'a> {
+        Event { bytes, ..Event::default() }
+    }
+
+    /// How its bytes are read, unless they are JSON or a [`Record`].
+    #[inline]
+    pub(crate) fn encoding(&self) -> Option<&'a dyn Encoding> {
+        self.context.filter(|_| self.origin.encoding() > RECORD)?.encoding()
+    }
+
     /// The event as a file sink writes it, without the line end. JSON, text and CSV keep the bytes they came with.
     pub fn text(&self) -> Cow<'a, [u8]> {
-        match self.origin.encoding() {
-            Encoding::Json | Encoding::Record | Encoding::Vector => self.json(),
-            Encoding::Text => text::text(*self),
-            Encoding::Csv => csv::text(*self),
-        }
+        self.encoding().map_or_else(|| self.json(), |encoding| encoding.text(*self))
     }
 
     /// The event's fields as JSON text. For a line that came in as JSON this is that line, whether it is valid or not.
     pub fn json(&self) -> Cow<'a, [u8]> {
-        match self.origin.encoding() {
-            Encoding::Json => Cow::Borrowed(self.bytes),
-            Encoding::Record => Cow::Borrowed(Record::read(self.bytes).value),
-            Encoding::Vector => Cow::Owned(vector::to_json(self.bytes)),
-            Encoding::Text => Cow::Owned(text::to_json(*self)),
-            Encoding::Csv => Cow::Owned(csv::to_json(*self)),
+        match self.encoding() {
+            Some(encoding) => Cow::Owned(encoding.json(*self)),
+            None => Cow::Borrowed(self.record().map_or(self.bytes, |record| record.value)),
         }
     }
 
     /// The event's parts, if it came as a record or is a row of totals.
     #[inline]
     pub fn record(&self) -> Option<Record<'a>> {
-        (self.origin.encoding() == Encoding::Record).then(|| Record::read(self.bytes))
+        (self.origin.encoding() == RECORD).then(|| Record::read(self.bytes))
+    }
+
+    /// A copy that outlives the batch.
+    pub fn to_owned(self) -> OwnedEvent {
+        OwnedEvent { bytes: self.bytes.to_vec(), origin: self.origin, context: self.context.cloned() }
     }
 
     /// Whether its fields are cells: text with no type of its own.
     #[inline]
     pub(crate) fn has_cells(&self) -> bool {
-        matches!(self.origin.encoding(), Encoding::Text | Encoding::Csv)
+        self.encoding().is_some_and(Encoding::has_cells)
     }
 
+    #[inline]
     pub(crate) fn file(&self) -> Option<&'a InputFile> {
-        self.inputs?.files.get(self.origin.file())
+        self.context?.file()
     }
 
     /// The name of its file, if `with_file` asks for it.
     #[inline]
     pub(crate) fn label(&self) -> Option<&'a str> {
-        self.inputs.filter(|inputs| inputs.with_file).and_then(|_| Some(self.file()?.label.as_str()))
+        self.file()?.label.as_deref()
+    }
+
+    /// What gives a year to a time of this event that has none. `wall` is the machine's clock.
+    #[inline]
+    pub(crate) fn dating<'y>(&self, years: &'y mut Years, wall: Nanos) -> Dating<'y> {
+        let file = self.file();
+        years.dating(file.map_or(0, |file| file.number), file.and_then(|file| file.modified).unwrap_or(wall))
     }
 
     /// Where the event came from, for a message: `app.log, line 12`.
@@ -153,12 +129,10 @@ impl<'a> Event<'a> {
     /// Checks the whole event, and sets each of `fields` to what the selector's path of the same index names.
     #[inline]
     pub(crate) fn pick(&self, selector: &Selector, fields: &mut [Field<'a>]) -> Result<(), Problem> {
-        match self.origin.encoding() {
-            Encoding::Json => json::pick(self.bytes, selector, fields)?,
-            Encoding::Record => Record::read(self.bytes).pick(selector, fields)?,
-            Encoding::Vector => vector::pick(self.bytes, selector, fields)?,
-            Encoding::Text => text::pick(*self, selector, fields),
-            Encoding::Csv => csv::pick(*self, selector, fields)?,
+        match (self.encoding(), self.record()) {
+            (Some(encoding), _) => encoding.pick(*self, selector, fields)?,
+            (None, Some(record)) => record.pick(selector, fields)?,
+            (None, None) => json::pick(self.bytes, selector, fields)?,
         }
         if let (Some(slot), Some(file)) = (selector.file_slot, self.file()) {
             fields[slot] = Field::Text(file.name.as_bytes().into());
@@ -185,16 +159,13 @@ impl<'a> Event<'a> {
     where
         'a: 'o,
     {
-        if self.origin.encoding() == Encoding::Vector {
-            out.clear();
-            vector::set(self.bytes, path, value, placement, out);
+        out.clear();
+        if self.encoding().is_some_and(|encoding| encoding.set(*self, path, value, placement, out)) {
             return Event { bytes: out, ..*self };
-        }
-        if let (Encoding::Record, Some("timestamp"), Field::Time(time)) =
-            (self.origin.encoding(), path.metadata_name(), value)
+        } else if let (Some(record), Some("timestamp"), Field::Time(time)) =
+            (self.record(), path.metadata_name(), value)
         {
-            out.clear();
-            Record { time: Some(*time), ..Record::read(self.bytes) }.write(out);
+            Record { time: Some(*time), ..record }.write(out);
             return Event { bytes: out, ..*self };
         }
         let mut text = Vec::new();
@@ -207,9 +178,8 @@ impl<'a> Event<'a> {
     where
         'a: 'o,
     {
-        if self.origin.encoding() == Encoding::Vector {
-            out.clear();
-            vector::select(self.bytes, paths, out);
+        out.clear();
+        if self.encoding().is_some_and(|encoding| encoding.select(*self, paths, out)) {
             return Event { bytes: out, ..*self };
         }
         self.with_json(out, |out| json::select(&self.json(), paths, out))
@@ -221,14 +191,24 @@ impl<'a> Event<'a> {
         'a: 'o,
     {
         out.clear();
-        let encoding = match self.origin.encoding() {
-            Encoding::Record => {
-                Record { value: &[], ..Record::read(self.bytes) }.write(out);
-                Encoding::Record
-            }
-            _ => Encoding::Json,
-        };
+        let record = self.record().inspect(|record| Record { value: &[], ..*record }.write(out));
         write(out);
-        Event { bytes: out, origin: self.origin.encoded_as(encoding), inputs: self.inputs }
+        let origin = Origin::new(if record.is_some() { RECORD } else { JSON }, self.origin.line());
+        Event { bytes: out, origin, context: self.context }
+    }
+}
+
+/// An event that owns its bytes.
+#[derive(Clone, Debug, Default)]
+pub struct OwnedEvent {
+    pub(crate) bytes: Vec<u8>,
+    pub(crate) origin: Origin,
+    pub(crate) context: Option<Context>,
+}
+
+impl OwnedEvent {
+    /// The event, to read it or to push it onto a [`Batch`].
+    pub fn as_event(&self) -> Event<'_> {
+        Event { bytes: &self.bytes, origin: self.origin, context: self.context.as_ref() }
     }
 }

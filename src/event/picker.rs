@@ -5,7 +5,7 @@ use std::ops::Range;
 use fearless_simd::Level;
 
 use super::json::Layout;
-use super::{BLOCK_SIZE, Batch, Encoding, Event, Field, Problem, Selector};
+use super::{BLOCK_SIZE, Batch, Event, Field, JSON, Problem, Selector};
 
 /// Fewer events than this are not worth learning a layout from.
 const FEW: usize = 8;
@@ -46,7 +46,7 @@ impl<'a, 's> Picker<'a, 's> {
             let at = left.trailing_zeros() as usize;
             let (event, row) = (self.batch.event(self.stride.start + at), &mut self.fields[at * row_len..][..row_len]);
             match event.pick(self.selector, row) {
-                Ok(()) if event.origin.encoding() == Encoding::Json => example = Some(event.bytes),
+                Ok(()) if event.origin.encoding() == JSON => example = Some(event.bytes),
                 Ok(()) => {}
                 Err(problem) => {
                     row.fill_with(Field::default);

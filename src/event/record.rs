@@ -1,7 +1,7 @@
 //! A JSON value with a key, a time and an offset beside it: a record of a topic, or a row of totals with its window's end.
 
 use super::{Field, Problem, Selector, json};
-use crate::now::Nanos;
+use crate::time::Nanos;
 
 /// An event as a message log holds it.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]

@@ -5,7 +5,8 @@ use serde::de::IgnoredAny;
 use serde_json::Value;
 
 use super::picking::{check_picker, padded_batch};
-use crate::event::{Event, Field, Path, Placement, Selector, json, vector};
+use crate::codec::vector;
+use crate::event::{Event, Field, Path, Placement, Selector, json};
 use crate::key::group;
 
 fn parse_all<const N: usize>(paths: [&str; N]) -> [Path; N] {
@@ -52,7 +53,7 @@ pub fn json(input: &[u8]) {
     }
     let lines = input.split(|byte| *byte == b'\n');
     check_picker(&padded_batch(lines.cycle().take(16)), &Selector::new(parse_all([".a.b", ".b"])));
-    crate::host::file::check_documents(input, tree.as_ref());
+    super::codecs::check_documents(input, tree.as_ref());
 }
 
 /// A request, or JSON to make one of.

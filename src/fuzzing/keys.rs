@@ -1,10 +1,8 @@
 use jiff::tz::TimeZone;
 
-use crate::event::calendar::{self, INSTANTS};
-use crate::event::text::stamp;
-use crate::event::{Event, Path, Placement, json};
-use crate::key::time::{TimeReader, Unit, Years, check_format};
-use crate::now::SECOND;
+use crate::event::{Path, Placement, json};
+use crate::time::calendar::{self, INSTANTS};
+use crate::time::{SECOND, TimeReader, Unit, Years, check_format, stamp};
 
 /// A time, or a format and a time on two lines.
 pub fn times(input: &[u8]) {
@@ -14,7 +12,7 @@ pub fn times(input: &[u8]) {
         }
         None => (None, input),
     };
-    let (mut years, event, plain) = (Years::default(), Event::default(), TimeReader::default());
+    let (mut years, plain) = (Years::default(), TimeReader::default());
     let own = TimeReader {
         unit: Some(Unit::Millis),
         format: format.map(str::to_owned),
@@ -22,8 +20,8 @@ pub fn times(input: &[u8]) {
     };
     for reader in [&plain, &own] {
         let read = [
-            reader.text(text, years.dating(&event, 1_800_000_000 * SECOND)),
-            reader.logged(text, 2024, years.dating(&event, 1_800_000_000 * SECOND)),
+            reader.text(text, years.dating(0, 1_800_000_000 * SECOND)),
+            reader.logged(text, 2024, years.dating(0, 1_800_000_000 * SECOND)),
         ];
         for time in read.into_iter().flatten() {
             assert!(INSTANTS.contains(&time), "{time} is out of range");

@@ -1,5 +1,6 @@
 //! What must hold for any bytes, for each parser. `fuzz/run` hands these checks to libFuzzer; the tests give them a quick shake.
 
+mod codecs;
 mod events;
 mod keys;
 pub(crate) mod picking;
@@ -47,7 +48,7 @@ pub const TARGETS: &[Target] = &[
     },
     Target {
         name: "journal",
-        check: crate::pipeline::check_journal,
+        check: crate::runtime::check_journal,
         seeds: &[
             b"\x00\x02\x20\x00\x01",
             b"\x01\x01\x30\x00\xff\x03\x10\x00\x7f",
@@ -57,7 +58,7 @@ pub const TARGETS: &[Target] = &[
     },
     Target {
         name: "text",
-        check: crate::host::file::check_text,
+        check: codecs::check_text,
         seeds: &[
             b"\x03\nbanner\n2024-05-01 12:00:00,1 a\r\nError\n\tat x\n\nDec 31 23:59:59 h b\nJan  1 00:00:00 h c",
             b"\x47[Feb 29 12:00:00] 1,5 a\nmore\n[17/06/09] 007 b\n",
@@ -66,7 +67,7 @@ pub const TARGETS: &[Target] = &[
     },
     Target {
         name: "csv",
-        check: crate::host::file::check_csv,
+        check: codecs::check_csv,
         seeds: &[
             b"\x03Title,,\n\na,b,c\r\n1,\"x\n\"\"y\"\"\",2024-05-01\n,,\n \"2\",5\" disk\n",
             b"\x07sep=;\na;b\n1.234,5;1,234\n",

@@ -1,12 +1,7 @@
-//! Adapters that bring events in and take them out.
+//! Adapters that bring events in and take them out. Each host has a folder, with its options.
 
 pub(crate) mod descriptors;
-pub(crate) mod durable;
 pub(crate) mod file;
-#[cfg(feature = "fluvio")]
-mod fluvio;
-mod vector;
-
-mod listeners;
-
-pub(crate) use listeners::Listeners;
+pub(crate) mod fluvio;
+mod net;
+pub(crate) mod vector;

@@ -2,8 +2,8 @@
 
 use super::encode;
 use crate::event::Number;
-use crate::event::calendar::rfc3339;
-use crate::now::{Nanos, spell};
+use crate::time::calendar::rfc3339;
+use crate::time::{Nanos, spell};
 
 /// A *position* is the encoded first key alone, in the top bytes of a number. A greater one leaves later, in either
 /// direction, and a key's prefix is below a position exactly if its first key is.

@@ -7,7 +7,7 @@ use std::cmp::Ordering;
 
 use super::Value;
 use crate::event::{LongInteger, Number};
-use crate::now::Nanos;
+use crate::time::Nanos;
 
 /// Nulls are never inverted: their place in the output is absolute.
 pub(crate) const NULL_FIRST: u8 = 0x00;

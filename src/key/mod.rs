@@ -7,7 +7,6 @@ pub(crate) mod group;
 #[cfg_attr(not(feature = "vrl"), path = "no_program.rs")]
 mod program;
 mod spec;
-pub(crate) mod time;
 
 pub(crate) use axis::Axis;
 pub(crate) use column::{Column, PREFIX_LEN, prefix};

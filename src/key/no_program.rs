@@ -1,7 +1,7 @@
 //! Stands in for VRL in a build without it: no program compiles, so none ever runs.
 
 use crate::event::{Batch, Event, Field, Problem, Selector};
-use crate::now::Nanos;
+use crate::time::Nanos;
 
 #[derive(Clone, Debug)]
 pub(crate) enum Program {}

@@ -10,9 +10,9 @@ use vrl::compiler::{SecretTarget, Target, TimeZone};
 use vrl::diagnostic::Formatter;
 use vrl::path::{OwnedSegment, OwnedTargetPath, OwnedValuePath, PathPrefix};
 
-use crate::event::value::{Reach, Tree, from_field, to_field};
+use crate::event::tree::{Reach, Tree, from_field, to_field};
 use crate::event::{Batch, Code, Event, Field, Path, Problem, Segment, Selector, is_integer, json};
-use crate::now::Nanos;
+use crate::time::Nanos;
 
 /// Functions that would make a replay of the journal differ from the first run.
 const RANDOM: [&str; 6] = ["random_bool", "random_bytes", "random_float", "random_int", "uuid_v4", "uuid_v7"];

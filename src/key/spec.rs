@@ -1,11 +1,10 @@
 //! One key: where its value comes from, how it is typed, and where it sorts.
 
-use super::time::{Dating, LastDate, TimeReader};
 use super::{Program, encode};
-use crate::event::calendar::{INSTANTS, rfc3339};
-use crate::event::cell::{self, Content, DateOrder, Decimal, Moment};
+use crate::event::cell::{self, Content, Decimal};
 use crate::event::{Code, Field, Form, LongInteger, Number, Path, Problem};
-use crate::now::{Nanos, spell};
+use crate::time::calendar::{INSTANTS, rfc3339};
+use crate::time::{DateOrder, Dating, LastDate, Moment, Nanos, TimeReader, spell};
 
 #[derive(Clone, Debug)]
 pub(crate) enum KeySource {
@@ -315,7 +314,7 @@ impl Key {
             self.label,
             rfc3339(time),
             spell(self.max_future.unwrap_or(0)),
-            rfc3339(wall - wall.rem_euclid(crate::now::SECOND)),
+            rfc3339(wall - wall.rem_euclid(crate::time::SECOND)),
         );
         Problem::at(Code::FutureTimestamp, &self.label, message)
     }

@@ -2,14 +2,12 @@
 
 use fearless_simd::Level;
 
-use super::extract::{Skip, Unread};
-use super::hints::{self, Watched};
-use super::{Extract, Extracted};
-use crate::event::calendar::rfc3339;
 use crate::event::{Batch, Code, Event, Field, Number, Path, Picker, Problem, Selector};
-use crate::key::time::{Dating, LastDate, Years};
 use crate::key::{Column, Expression, Key, KeySource, KeyType, Program, Value, encode, group};
-use crate::now::Nanos;
+use crate::time::calendar::rfc3339;
+use crate::time::{Dating, LastDate, Nanos, Years};
+use crate::transform::hints::{self, Watched};
+use crate::transform::{Extract, Extracted, Skip, Unread};
 
 /// What to read from each event.
 #[derive(Clone, Debug, Default)]
@@ -31,6 +29,13 @@ pub(crate) struct Fields {
 impl Fields {
     pub fn has_timezone(&self) -> bool {
         self.keys.iter().chain(&self.time).any(|key| key.time.zone.is_some())
+    }
+
+    /// What an operator's state depends on among these.
+    pub fn lineage(&self) -> String {
+        let keys = self.keys.iter().chain(&self.time).chain(&self.end).chain(&self.amounts);
+        let keys: Vec<_> = keys.map(|key| (&key.label, key.kind, key.descending, key.nulls, &key.time)).collect();
+        format!("{keys:?} {:?}", self.group_by)
     }
 }
 
@@ -75,15 +80,16 @@ impl Bound {
         years: &mut Years,
         then: impl FnOnce(Value<'_>) -> T,
     ) -> Result<T, Problem> {
-        let dating = years.dating(&subject.event, subject.wall);
         let field = match &self.place {
             Place::Slot(slot) => &subject.fields[*slot],
-            Place::Computed(expression) => return self.compute(expression, subject, dating, then),
+            Place::Computed(expression) => {
+                return self.compute(expression, subject, subject.event.dating(years, subject.wall), then);
+            }
         };
         if let Some(time) = self.key.plain_time(field, subject.wall, subject.last_date) {
             return Ok(then(Value::Time(time)));
         }
-        Ok(then(self.key.read(field, dating, subject.wall)?))
+        Ok(then(self.key.read(field, subject.event.dating(years, subject.wall), subject.wall)?))
     }
 
     #[inline(never)]

@@ -6,7 +6,7 @@ use std::ops::{Index, IndexMut};
 use foldhash::fast::RandomState;
 use hashbrown::HashTable;
 
-use crate::prefetch::prefetch;
+use crate::event::prefetch::prefetch;
 
 /// Most names fit here, which saves an allocation and a cache miss.
 const INLINE: usize = 22;

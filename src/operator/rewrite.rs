@@ -1,37 +1,50 @@
-//! `select` and `remap`. They keep no state, so all their work is extraction, and runs on all cores.
+//! What transforms that keep no state share. All their work is extraction, so it runs on all cores.
 
-use std::io::{Read, Write};
 use std::mem::take;
 use std::time::Duration;
 
-use super::extract::Skip;
-use super::hints::{PRESENT, Watched};
-use super::{Counts, Extract, Extracted, Input, Machine, Outbox, Progress};
 use crate::error::Result;
-use crate::event::{Batch, Field, Path, Selector};
-use crate::key::time::Years;
-use crate::key::{Program, Remapped};
-use crate::now::{Nanos, Now};
-use crate::state::Stored;
+use crate::event::{Batch, Counts, Event, Field, Path, Problem, Selector, SnapshotReader, SnapshotWriter};
+use crate::key::Remapped;
+use crate::time::{Nanos, Now, Years};
+use crate::transform::hints::{PRESENT, Watched};
+use crate::transform::{
+    Blueprint, Environment, Extract, Extracted, Input, Machine, Outbox, Policy, Progress, Skip, Stage,
+};
 
-#[derive(Clone, Debug)]
-pub(crate) enum Rewrite {
-    Select(Vec<Path>),
-    Remap(Program),
-}
+/// They hold nothing. This only sets how large a batch they take at once.
+const BUDGET: usize = 16 << 20;
 
-impl Rewrite {
+/// A transform that turns each event into any number of others, whatever came before it.
+pub(super) trait Rewrite: Clone + Send + Sync + 'static {
+    /// The paths to warn of if no event has them.
     fn paths(&self) -> &[Path] {
-        match self {
-            Rewrite::Select(paths) => paths,
-            Rewrite::Remap(_) => &[],
-        }
+        &[]
+    }
+
+    /// Pushes onto `out` what becomes of an event that has been checked.
+    fn rewrite(
+        &self,
+        event: Event<'_>,
+        wall: Nanos,
+        scratch: &mut Vec<u8>,
+        out: &mut Batch,
+    ) -> Result<Remapped, Problem>;
+
+    /// Its blueprint, as one that changes fields.
+    fn blueprint(self, policy: Policy) -> Blueprint {
+        let build = move |stage: &Stage, _: &Environment| {
+            Ok(stage.operator(Rewriter(self.clone()), Forwarder::default(), BUDGET))
+        };
+        Blueprint { adds_fields: true, ..Blueprint::new(Policy { forwards_bypassed: false, ..policy }, build) }
     }
 }
 
-impl Extract for Rewrite {
+struct Rewriter<R>(R);
+
+impl<R: Rewrite> Extract for Rewriter<R> {
     fn extract(&self, batch: &Batch, wall: Nanos, _: &mut Years) -> Extracted {
-        let selector = Selector::new(self.paths().iter().cloned());
+        let selector = Selector::new(self.0.paths().iter().cloned());
         let mut fields = vec![Field::Missing; selector.paths.len()];
         let mut out = Extracted {
             seen: vec![0; fields.len()],
@@ -40,14 +53,10 @@ impl Extract for Rewrite {
         };
         let mut scratch = Vec::new();
         for (index, event) in batch.iter().enumerate() {
-            let outcome = event.pick(&selector, &mut fields).and_then(|()| match self {
-                Rewrite::Remap(program) => program.remap(event, wall, &mut out.rewritten),
-                Rewrite::Select(paths) => {
-                    let present = out.seen.iter_mut().zip(&fields).filter(|(_, field)| **field != Field::Missing);
-                    present.for_each(|(seen, _)| *seen = PRESENT);
-                    out.rewritten.push(event.selected(paths, &mut scratch));
-                    Ok(Remapped::Kept)
-                }
+            let outcome = event.pick(&selector, &mut fields).and_then(|()| {
+                let present = out.seen.iter_mut().zip(&fields).filter(|(_, field)| **field != Field::Missing);
+                present.for_each(|(seen, _)| *seen = PRESENT);
+                self.0.rewrite(event, wall, &mut scratch, &mut out.rewritten)
             });
             let skip = match outcome {
                 Ok(Remapped::Kept) => continue,
@@ -61,7 +70,7 @@ impl Extract for Rewrite {
     }
 
     fn watched(&self) -> Vec<Watched> {
-        self.paths().iter().cloned().map(|path| Watched::new(path, false)).collect()
+        self.0.paths().iter().cloned().map(|path| Watched::new(path, false)).collect()
     }
 
     fn rewrites(&self) -> bool {
@@ -71,7 +80,7 @@ impl Extract for Rewrite {
 
 /// Passes on rewritten events, with each bad event in its place among them.
 #[derive(Default)]
-pub(crate) struct Forwarder {
+struct Forwarder {
     pending: Option<(Batch, Extracted)>,
 }
 
@@ -105,11 +114,11 @@ impl Machine for Forwarder {
 
     fn measure(&self, _: &mut Counts) {}
 
-    fn save(&mut self, _: &mut dyn Write) -> Result<()> {
+    fn save(&mut self, _: &mut SnapshotWriter<'_>) -> Result<()> {
         Ok(())
     }
 
-    fn load(&mut self, _: &mut dyn Read, _: Stored) -> Result<()> {
+    fn load(&mut self, _: &mut SnapshotReader<'_>, _: usize) -> Result<()> {
         Ok(())
     }
 }

@@ -1,15 +1,15 @@
 //! A file that runs have extents of. It has no name, so no exit, however sudden, leaves it behind.
 
 use std::fs::File;
-use std::io;
 use std::ops::Range;
-#[cfg(unix)]
-use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::thread;
+use std::{io, thread};
 
 use crate::error::{Error, Result};
+
+#[cfg(unix)]
+use std::os::unix::fs::FileExt;
 
 /// The kernel takes milliseconds to free a file of this size. Waiting for that slowed a merge of gigabytes by a sixth.
 const SLOW_TO_CLOSE: u64 = 16 << 20;

@@ -4,9 +4,9 @@ use std::mem::take;
 
 use super::{HEADER_LEN, Run, Tournament};
 use crate::error::Result;
+use crate::event::prefetch::prefetch;
 use crate::event::{Event, Origin};
 use crate::key::{PREFIX_LEN, prefix};
-use crate::prefetch::prefetch;
 
 /// A window may hold few records of a run, so reads start this small, and double.
 const FIRST_READ: usize = 4 << 10;
@@ -117,7 +117,7 @@ impl Merge {
     pub fn peek(&self) -> Option<(&[u8], Event<'_>)> {
         let cursor = Some(&self.cursors[self.tournament.winner()?]).filter(|cursor| !cursor.has_ended)?;
         let (key, rest) = cursor.buffer[cursor.at + HEADER_LEN..].split_at(cursor.key_len);
-        Some((key, Event { bytes: &rest[..cursor.event_len], origin: cursor.origin, inputs: None }))
+        Some((key, cursor.run.contexts.event(&rest[..cursor.event_len], cursor.origin)))
     }
 
     /// Moves past the record that [`Merge::peek`] gave.

@@ -13,17 +13,15 @@ mod tournament;
 mod writer;
 
 use std::collections::VecDeque;
-use std::io::{Read, Write};
 use std::path::PathBuf;
 
 use self::bands::Bands;
 use self::file::{Extent, RunFile};
 use crate::error::Result;
-use crate::event::{Batch, BlockPool};
+use crate::event::binary::{Get, Put};
+use crate::event::{BlockPool, Contexts, Counts, SnapshotReader, SnapshotWriter, loading, saving};
 use crate::key::{encode, prefix};
-use crate::now::Nanos;
-use crate::operator::Counts;
-use crate::state::{self, Get, Put};
+use crate::time::Nanos;
 
 pub(crate) use merge::Merge;
 pub(crate) use table::DiskTable;
@@ -87,6 +85,8 @@ struct Run {
     first: u128,
     records: u64,
     largest: usize,
+    /// They stay in memory, and the records point to them.
+    contexts: Contexts,
 }
 
 impl Run {
@@ -219,7 +219,9 @@ impl Runs {
     }
 
     pub fn footprint(&self) -> usize {
-        self.runs.capacity() * size_of::<Run>() + self.extents * size_of::<Extent>()
+        self.runs.capacity() * size_of::<Run>()
+            + self.extents * size_of::<Extent>()
+            + self.runs.iter().map(|run| run.contexts.footprint()).sum::<usize>()
     }
 
     /// Adds what is here to the gauges.
@@ -228,29 +230,26 @@ impl Runs {
         counts.spilled_bytes += self.runs.iter().map(Run::bytes_on_disk).sum::<u64>();
     }
 
-    pub fn save(&self, out: &mut dyn Write) -> Result<()> {
-        state::saving(|| out.put_len(self.runs.len()))?;
+    pub fn save(&self, out: &mut SnapshotWriter<'_>) -> Result<()> {
+        saving(|| out.put_len(self.runs.len()))?;
         for run in &self.runs {
-            state::saving(|| out.put_u64(run.records))?;
+            saving(|| out.put_u64(run.records))?;
             let mut merge = Merge::new(vec![run.clone()], u128::MAX, self.disk.io_buffer)?;
             while let Some((key, event)) = merge.peek() {
-                state::saving(|| out.put_bytes(key).and_then(|()| out.put_event(event)))?;
+                saving(|| out.put_bytes(key).and_then(|()| out.put_event(event)))?;
                 merge.advance()?;
             }
         }
         Ok(())
     }
 
-    pub fn load(disk: &SpillSettings, input: &mut dyn Read) -> Result<Runs> {
+    pub fn load(disk: &SpillSettings, input: &mut SnapshotReader<'_>) -> Result<Runs> {
         let mut runs = Runs::new(disk);
-        for _ in 0..state::loading(|| input.get_u64())? {
+        for _ in 0..loading(|| input.get_u64())? {
             runs.add(0, &mut Counts::default(), |writer| {
-                let mut batch = Batch::new();
-                for _ in 0..state::loading(|| input.get_u64())? {
-                    batch.clear();
-                    let key =
-                        state::loading(|| input.get_bytes().and_then(|key| input.get_event(&mut batch).map(|()| key)))?;
-                    writer.push(&[&key], batch.event(0))?;
+                for _ in 0..loading(|| input.get_u64())? {
+                    let (key, event) = loading(|| Ok((input.get_bytes()?, input.get_event()?)))?;
+                    writer.push(&[&key], event.as_event())?;
                 }
                 Ok(())
             })?;

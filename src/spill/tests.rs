@@ -1,7 +1,7 @@
 use std::sync::{Arc, Weak};
 
 use super::*;
-use crate::event::{Event, Origin};
+use crate::event::Event;
 
 const RUN_LEN: usize = 400;
 const RUNS: usize = 20;
@@ -18,9 +18,7 @@ fn runs_of(keys: &[Vec<u8>], dir: &tempfile::TempDir, max_merge: usize) -> Runs 
     for part in numbered(keys).chunks_mut(RUN_LEN) {
         part.sort();
         runs.add(0, &mut Counts::default(), |writer| {
-            part.iter().try_for_each(|(key, bytes)| {
-                writer.push(&[key], Event { bytes, origin: Origin::default(), inputs: None })
-            })
+            part.iter().try_for_each(|(key, bytes)| writer.push(&[key], Event::from_json(bytes)))
         })
         .unwrap();
     }

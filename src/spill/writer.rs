@@ -9,7 +9,7 @@ use super::bands::Bands;
 use super::file::Extent;
 use super::{HEADER_LEN, Run, SpillSettings};
 use crate::error::{Error, Result};
-use crate::event::{BLOCK_SIZE, BlockPool, Event};
+use crate::event::{BLOCK_SIZE, BlockPool, Contexts, Event};
 use crate::key::prefix;
 
 pub(crate) struct RunWriter<'a> {
@@ -67,7 +67,14 @@ impl RunWriter<'_> {
         if self.buffer.is_empty() {
             self.first_key_len = key_len;
         }
-        let header = key_len as u128 | (event.bytes.len() as u128) << 32 | u128::from(event.origin.0) << 64;
+        if self.run.contexts.is_full() {
+            return Err(Error::Failed(format!(
+                "the events of one window come from over {} files or resources; use smaller windows",
+                Contexts::MOST
+            )));
+        }
+        let origin = self.run.contexts.admit(event);
+        let header = key_len as u128 | (event.bytes.len() as u128) << 32 | u128::from(origin.0) << 64;
         self.buffer.extend_from_slice(&header.to_le_bytes());
         key.iter().for_each(|part| self.buffer.extend_from_slice(part));
         if self.run.records == 0 {

@@ -5,17 +5,16 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 
-use super::{Output, Preparer, Transform};
+use super::{Environment, Lookahead, Output, Port, Preparer, Stage, Transform};
 use crate::error::Result;
-use crate::event::Batch;
-use crate::now::Now;
-use crate::operator::{Counts, Lookahead, Port};
+use crate::event::{Batch, Counts};
+use crate::time::Now;
 
 /// A transform made of others. Each one's main output feeds the next; late events and errors go straight out.
 #[derive(Default)]
 pub struct Chain {
     transforms: Vec<Box<dyn Transform>>,
-    /// For each built-in transform, what its state depends on, if it has any.
+    /// For each transform, what its state depends on, if it has any.
     lineages: Vec<Option<String>>,
 }
 
@@ -28,8 +27,16 @@ impl Chain {
         Chain { transforms, lineages: Vec::new() }
     }
 
-    pub(crate) fn with_lineages(self, lineages: Vec<Option<String>>) -> Chain {
-        Chain { lineages, ..self }
+    /// A new, empty chain.
+    pub(crate) fn of(stages: &[Stage], environment: &Environment) -> Result<Chain> {
+        let lineage = |stage: &Stage| Some(format!("{} {}", stage.kind, stage.blueprint.lineage.as_ref()?));
+        Ok(Chain {
+            transforms: stages
+                .iter()
+                .map(|stage| (stage.blueprint.build)(stage, environment))
+                .collect::<Result<_>>()?,
+            lineages: stages.iter().map(lineage).collect(),
+        })
     }
 
     /// Gives way to `next`. Each transform hands its state to the next one there that has the same lineage. One that has no

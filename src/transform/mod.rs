@@ -1,23 +1,38 @@
-//! The plugin interface: an async transform, a batch at a time.
+//! The trait of a transform, how one is made from options, and the harness that makes one of an extractor and a machine.
 
-mod build;
+mod budget;
 mod chain;
+mod environment;
+mod extract;
+pub(crate) mod hints;
+mod machine;
+mod operator;
+mod outbox;
+mod policy;
+mod stage;
 
 use std::io::{Read, Write};
 use std::time::Duration;
 
 use async_trait::async_trait;
 
-pub(crate) use build::{chain_from, chain_of, inspector};
-pub use build::{from_toml, from_toml_in};
-pub use chain::Chain;
-
 use crate::error::{Error, Result};
-use crate::event::Batch;
-use crate::now::Now;
-use crate::operator::{Counts, Lookahead, Port};
+use crate::event::{Batch, Counts};
+use crate::time::Now;
 
-/// One stage of a pipeline. Build ours with [`from_toml`], or implement your own; only `process` is required.
+pub(crate) use budget::{Budget, MEMORY};
+pub use chain::Chain;
+pub use environment::Environment;
+pub(crate) use extract::{BatchCursor, Extract, Extracted, Skip, Unread};
+pub(crate) use machine::{Input, MAX_BATCH_EVENTS, Machine, Progress};
+pub(crate) use operator::{Lookahead, Operator, extracted};
+pub(crate) use outbox::Outbox;
+pub use outbox::Port;
+pub(crate) use policy::{ERROR_FATES, FORWARD_ERRORS, OnError, OnLate, Policy};
+pub use stage::TransformType;
+pub(crate) use stage::{Blueprint, SideBySide, Stage};
+
+/// One stage of a pipeline. Build ours with [`from_toml`](crate::from_toml), or implement your own; only `process` is required.
 ///
 /// The caller gives it batches in order, calls [`wake`](Transform::wake) when the [`deadline`](Transform::deadline) has
 /// come, and ends with [`finish`](Transform::finish). Each call must be awaited to its end.
@@ -90,7 +105,7 @@ impl Output for Vec<(Port, Batch)> {
 
 /// Does a transform's parsing on any thread. It only saves time: the result is the same without it.
 #[derive(Clone)]
-pub struct Preparer(Vec<Lookahead>);
+pub struct Preparer(pub(crate) Vec<Lookahead>);
 
 impl Preparer {
     /// Parses `batch`, and leaves the result in it for [`Transform::process`]. For an exact replay, give both the same `now`.

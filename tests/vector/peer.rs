@@ -17,7 +17,7 @@ use tower::{ServiceExt, service_fn};
 
 use super::proto;
 
-#[path = "../../src/host/vector/codec.rs"]
+#[path = "../../src/host/net/raw.rs"]
 mod codec;
 use codec::Raw;
 

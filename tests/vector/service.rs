@@ -78,7 +78,7 @@ fn settings_that_cannot_work_are_refused() {
         (format!("{source}\n{PASS}"), "data_dir: this source needs a directory"),
         (format!("data_dir = 'd'\n{source}\n{PASS}on_error = 'fail'"), "at every restart"),
         (format!("data_dir = 'd'\nmax_journal = 0\n{source}\n{PASS}"), "line 2: max_journal: it must be above 0"),
-        (format!("on_shutdown = 'drain'\n{PASS}"), "only a vector or fluvio source"),
+        (format!("on_shutdown = 'drain'\n{PASS}"), "a file source does not have"),
         (format!("[metrics]\naddress = 9598\n{PASS}"), "line 2: address: 9598 is not a host and a port"),
     ] {
         let mut process = Process::streamsort(dir.path(), "refused", &config);

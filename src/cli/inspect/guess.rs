@@ -1,15 +1,14 @@
 //! Tells from the first events whether a key with no type is a time or a number.
 
 use std::collections::VecDeque;
-use std::time::SystemTime;
 
-use crate::config::Inspection;
 use crate::error::Result;
 use crate::event::{Batch, Number};
-use crate::key::time::Years;
-use crate::now::since_epoch;
-use crate::operator::{Extract, FieldReader};
-use crate::pipeline::{Piece, Source};
+use crate::operator::FieldReader;
+use crate::operator::inspect::Inspection;
+use crate::runtime::direct::Reading;
+use crate::time::{Years, wall_clock};
+use crate::transform::Extract;
 
 /// If so many events have no readable key, it is taken for a time, and the usual warnings say what is wrong.
 const PATIENCE: usize = 20;
@@ -22,40 +21,26 @@ pub(super) enum Kind {
     Number,
 }
 
-/// A source whose first batches have been looked at.
-pub(super) struct Peeked<S> {
-    first: VecDeque<Batch>,
-    rest: S,
-}
-
-impl<S: Source> Source for Peeked<S> {
-    fn read(&mut self) -> Result<Option<Piece>> {
-        match self.first.pop_front() {
-            Some(batch) => Ok(Some(Piece { bytes: batch.data.len(), cut: Box::new(|| batch) })),
-            None => self.rest.read(),
-        }
-    }
-}
-
-pub(super) fn look_ahead<S: Source>(mut source: S, inspection: &Inspection) -> Result<(Peeked<S>, Kind)> {
+/// Leaves the batches that it has looked at to come again.
+pub(super) async fn look_ahead(reading: &mut Reading, inspection: &Inspection) -> Result<Kind> {
     let mut kind = inspection.is_time().map(|is_time| if is_time { Kind::Time } else { Kind::Number });
     let mut first = VecDeque::new();
     while kind.is_none()
         && first.iter().map(Batch::len).sum::<usize>() < PATIENCE
-        && let Some(piece) = source.read()?
+        && let Some(batch) = reading.next(0).await?
     {
-        let batch = (piece.cut)();
         kind = judge(&batch, inspection);
         first.extend((!batch.is_empty()).then_some(batch));
     }
-    Ok((Peeked { first, rest: source }, kind.unwrap_or(Kind::Time)))
+    reading.put_back = first;
+    Ok(kind.unwrap_or(Kind::Time))
 }
 
 /// What most of the readable keys are.
 fn judge(batch: &Batch, inspection: &Inspection) -> Option<Kind> {
     let [numbers, times] = [false, true].map(|is_time| {
         let (fields, axis) = inspection.fields(is_time);
-        let keys = FieldReader::new(&fields).extract(batch, since_epoch(SystemTime::now()), &mut Years::default()).keys;
+        let keys = FieldReader::new(&fields).extract(batch, wall_clock(), &mut Years::default()).keys;
         let value = |index| {
             Some(keys.prefix(index, 0)).filter(|(_, len)| *len > 0).map(|(key, _)| axis.value(axis.position(key)))
         };

@@ -4,8 +4,8 @@ use serde_json::{Value, json};
 
 use super::Answer;
 use crate::event::is_control;
-use crate::now::SECOND;
 use crate::operator::inspect::{Findings, Outcome};
+use crate::time::SECOND;
 
 pub(super) fn write(Answer { findings, report, late_target, .. }: &Answer) -> String {
     let outcome = |outcome: &Outcome| {

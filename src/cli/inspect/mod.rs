@@ -10,19 +10,20 @@ use std::fs::File;
 use std::io::{self, IsTerminal, Write};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::sync::atomic::Ordering::Relaxed;
 
 use clap::{Arg, ArgAction, ArgMatches, Command};
 
 use super::progress::Progress;
-use super::{commands, flags, signals, usage};
-use crate::config::node::Node;
-use crate::config::{Environment, Inspection};
+use super::{commands, flags, run, signals};
 use crate::error::{Error, Result};
-use crate::host::file::{Files, Identity, InputPath};
-use crate::operator::inspect::Findings;
-use crate::pipeline::{self, Pipeline, Report, Stop};
-use crate::transform::inspector;
+use crate::host::file::{Identity, InputPath};
+use crate::operator::inspect::{Findings, Inspection};
+use crate::options::{Faults, Node};
+use crate::registry::{Registry, load_encoding};
+use crate::runtime::direct::{self, Reading};
+use crate::runtime::metrics::Metrics;
+use crate::runtime::{Listeners, Needs, Report, Stop};
+use crate::transform::{Chain, Environment};
 
 const EXAMPLES: [&str; 2] =
     ["inspect -k .timestamp app.jsonl", "inspect -k .timestamp --group-by .host --svg disorder.svg app.jsonl"];
@@ -52,43 +53,28 @@ struct Answer {
 
 pub(super) async fn run(arguments: &ArgMatches, mut environment: Environment) -> Result<()> {
     let (source, options) = flags::inspection(arguments)?;
-    let inspection = Inspection::read(&source, &options, &environment)?;
-    let paths: Vec<PathBuf> = arguments.get_many("inputs").into_iter().flatten().cloned().collect();
-    let inputs = InputPath::find_all(&paths)?;
-    environment.live = inputs.iter().any(InputPath::is_live);
+    let (registry, faults) = (Registry::new(), Faults::new(&Registry::new().catalog()));
+    let read = (registry.source(&source, &faults), Inspection::read(&options, &environment, &faults));
+    let (Some(mut files), inspection) = faults.verdict("", read)? else { return Ok(()) };
+    let inputs = run::name_inputs(&mut files, arguments, false)?.unwrap_or_default();
     let chart = arguments.get_one::<PathBuf>("svg");
     chart.map_or(Ok(()), |path| check_chart_path(path, &inputs))?;
 
-    let total_bytes = (!environment.live).then(|| inputs.iter().map(|input| input.metadata.len()).sum::<u64>());
-    let (mut files, stop) = (Files::new(inputs, &inspection.source)?, Stop::default());
-    if environment.live {
-        files.end_on(stop.clone())?;
-        if io::stderr().is_terminal() {
-            tracing::info!("reading until the input ends; press Ctrl-C to get the answer sooner");
-        }
+    let needs = Needs { has_timezone: inspection.has_timezone(), ..Needs::default() };
+    let (meters, stop) = (Metrics::default().add_partition(None, files.kind), Stop::default());
+    let files = files.settings.open(needs, &mut Listeners::default()).await?;
+    let size = files.inputs().size;
+    environment.live = size.is_none();
+    if environment.live && io::stderr().is_terminal() {
+        tracing::info!("reading until the input ends; press Ctrl-C to get the answer sooner");
     }
-    signals::watch(&signals::Ending { stop: environment.live.then(|| stop.clone()), abandon: None })?;
-    let tally = files.tally.clone();
-    let (events, guess) = guess::look_ahead(files, &inspection)?;
-    let ((fields, axis), findings) = (inspection.fields(guess != guess::Kind::Number), Arc::default());
-    let transform = inspector(&fields, axis, inspection.budget, Arc::clone(&findings));
-    let (mut report, read) = (Report::default(), tally.clone());
-    let progress = total_bytes
-        .and_then(|total| Progress::start(total, move || read.bytes.load(Relaxed).min(total.saturating_sub(1))));
-    pipeline::run(
-        Pipeline {
-            source: Box::new(events),
-            transform,
-            sinks: Vec::new(),
-            drains: false,
-            patience: Default::default(),
-        },
-        &environment,
-        &mut report,
-    )
-    .await?;
+    signals::watch(&signals::Ending { stop: environment.live.then(|| stop.clone()), abandon: None }, None)?;
+    let progress = size.and_then(|size| Progress::start(size, u64::MAX, meters.source.clone()));
+    let mut reading = Reading::start(files, None, meters.source.clone(), stop, &environment);
+    let (guess, findings) = (guess::look_ahead(&mut reading, &inspection).await?, Arc::default());
+    let transform = inspection.transform(guess != guess::Kind::Number, Arc::clone(&findings), load_encoding);
+    let report = direct::consume(reading, Chain::new(vec![Box::new(transform)]), meters, environment.live).await?;
     drop(progress);
-    report.add_oversized(tally.oversized.load(Relaxed));
 
     let findings = findings.get().filter(|findings| findings.disorder.events > 0).cloned();
     let findings = findings.ok_or_else(|| {
@@ -114,7 +100,7 @@ pub(super) async fn run(arguments: &ArgMatches, mut environment: Environment) ->
 fn check_chart_path(path: &Path, inputs: &[InputPath]) -> Result<()> {
     let identity = Identity::at(path);
     if identity.is_some() && inputs.iter().any(|input| Identity::of(&input.metadata) == identity) {
-        return Err(usage(format!("{} is an input too, and the chart would destroy it", path.display())));
+        return Err(Error::usage(format!("{} is an input too, and the chart would destroy it", path.display())));
     }
     let tried = match path.symlink_metadata() {
         Ok(_) => File::options().append(true).create(true).open(path).map(drop),

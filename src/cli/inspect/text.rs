@@ -2,9 +2,9 @@
 
 use super::Answer;
 use super::words::{count, distance, mean, percent, size};
-use crate::config::node::{Node, Value};
 use crate::event::printable;
 use crate::operator::inspect::{Findings, Outcome};
+use crate::options::{Node, Value};
 
 const BAR_WIDTH: f64 = 30.0;
 

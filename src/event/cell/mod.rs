@@ -1,13 +1,11 @@
 //! Cells: text with no type of its own, from a CSV column or a pattern's group.
 
 pub(crate) mod amount;
-mod moment;
 
 use std::borrow::Cow;
 
-pub(crate) use moment::{DateOrder, Moment, outer_parts, time_of_day};
-
 use super::{Field, Form, Number, json};
+use crate::time::DateOrder;
 
 /// What the first rows of a column show it to hold.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -6,18 +6,18 @@ use std::os::fd::AsFd;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use rustix::event::{PollFd, PollFlags, poll};
 use rustix::fs::{Mode, OFlags};
 use rustix::io::{Errno, retry_on_intr};
 
-use super::source::Tally;
-use crate::config::{Codec, FileSource};
+use super::compression::Compression;
+use crate::codec::Input;
 use crate::error::{Error, Result};
 use crate::event::{InputFile, printable};
-use crate::now::since_epoch;
+use crate::runtime::metrics::Flow;
+use crate::time::since_epoch;
 
 /// Tells whether two names are of one regular file.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -40,12 +40,6 @@ pub(crate) struct InputPath {
     path: Option<PathBuf>,
     pub name: String,
     pub metadata: Metadata,
-}
-
-#[derive(Clone, Copy, Debug)]
-pub(super) enum Compression {
-    Gzip,
-    Zstd,
 }
 
 fn stdin() -> io::Result<File> {
@@ -90,25 +84,24 @@ impl InputPath {
         }
     }
 
-    pub(super) fn codec(&self, settings: &FileSource) -> Codec {
-        let extension = self.extensions().nth(self.compression().is_some().into());
-        let by_name = if matches!(extension.as_deref(), Some("csv" | "tsv")) { Codec::Csv } else { Codec::Json };
-        settings.decoding.codec.unwrap_or(by_name)
+    /// The ending of its name, before that of any compression.
+    pub(super) fn extension(&self) -> Option<String> {
+        self.extensions().nth(self.compression().is_some().into())
     }
 
-    pub fn describe(&self) -> InputFile {
+    pub(super) fn describe(&self, number: usize, with_file: bool) -> InputFile {
         // A spreadsheet takes a cell that starts with one of these for a formula.
         let folder = if self.name.starts_with(['=', '+', '-', '@']) { "./" } else { "" };
         InputFile {
-            label: format!("{folder}{}", printable(&self.name)),
+            number,
+            label: with_file.then(|| format!("{folder}{}", printable(&self.name))),
             name: self.name.clone(),
             modified: self.metadata.modified().ok().filter(|_| !self.is_live()).map(since_epoch),
-            ..InputFile::default()
         }
     }
 
     /// The input ends early once `stop` can be read.
-    pub(super) fn open(&self, stop: Option<Arc<PipeReader>>, tally: Arc<Tally>) -> io::Result<Input> {
+    pub(super) fn open(&self, stop: Option<Arc<PipeReader>>, flow: Arc<Flow>) -> io::Result<OpenFile> {
         let file = match &self.path {
             // Opening a named pipe would otherwise wait for its writer, deaf to signals.
             Some(path) => {
@@ -119,31 +112,31 @@ impl InputPath {
         if self.is_live() {
             super::sink::widen_pipe(&file);
         }
-        Ok(Input { file, is_live: self.is_live(), stop, left_at_stop: None, tally })
+        Ok(OpenFile { file, is_live: self.is_live(), stop, left_at_stop: None, flow })
     }
 }
 
-pub(super) struct Input {
+pub(super) struct OpenFile {
     file: File,
     is_live: bool,
     stop: Option<Arc<PipeReader>>,
     /// What a writer had already put in the pipe when the stop came. It is still read, so that it is not lost.
     left_at_stop: Option<u64>,
-    tally: Arc<Tally>,
+    flow: Arc<Flow>,
 }
 
-impl Input {
-    /// Appends what there is, as far as `block` has room. It waits only if there is nothing. 0 is the end.
-    pub fn fill(&mut self, block: &mut Vec<u8>) -> io::Result<usize> {
+impl Input for OpenFile {
+    fn fill(&mut self, block: &mut Vec<u8>) -> io::Result<usize> {
         self.read_with(|file| rustix::io::read(file, rustix::buffer::spare_capacity(block)))
     }
 
-    /// Whether nothing comes for this long.
-    pub fn stays_quiet(&self, wait: Duration) -> bool {
+    fn stays_quiet(&self, wait: Duration) -> bool {
         let timeout = wait.try_into().unwrap_or_default();
         self.left_at_stop.is_none() && poll(&mut [PollFd::new(&self.file, PollFlags::IN)], Some(&timeout)) == Ok(0)
     }
+}
 
+impl OpenFile {
     fn read_with(&mut self, mut read: impl FnMut(&File) -> rustix::io::Result<usize>) -> io::Result<usize> {
         loop {
             self.wait()?;
@@ -155,7 +148,7 @@ impl Input {
                 Err(error) => return Err(error.into()),
                 Ok(read) => {
                     self.left_at_stop = self.left_at_stop.map(|left| left.saturating_sub(read as u64));
-                    self.tally.bytes.fetch_add(read as u64, Relaxed);
+                    self.flow.bytes.add(read as u64);
                     return Ok(read);
                 }
             }
@@ -176,7 +169,7 @@ impl Input {
     }
 }
 
-impl Read for Input {
+impl Read for OpenFile {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         self.read_with(|file| rustix::io::read(file, &mut *buffer))
     }

@@ -1,24 +1,16 @@
 //! Files and pipes.
 
-#[cfg(any(test, streamsort_fuzzing))]
-mod checks;
-mod confirming;
-mod documents;
-mod entries;
-mod framer;
+mod compression;
 mod input;
-mod line_ends;
-mod lines;
+mod options;
+mod overlap;
 mod replace;
-mod rows;
 mod sink;
 mod source;
-mod stream;
+mod synced;
 
-#[cfg(any(test, streamsort_fuzzing))]
-pub(crate) use checks::{check_csv, check_documents, check_text};
-pub(crate) use confirming::ConfirmingFile;
 pub(crate) use input::{Identity, InputPath};
+pub(crate) use options::{FileSettings, Target, sink_type, source_type, stdout_type};
+pub(crate) use overlap::check_overlap;
 pub(crate) use replace::Replacement;
 pub(crate) use sink::{FileSink, is_closed_stdout, open_output};
-pub(crate) use source::Files;

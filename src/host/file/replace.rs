@@ -21,6 +21,7 @@ use crate::spill::usual_dir;
 /// As many as the system follows.
 const MOST_LINKS: usize = 40;
 
+#[derive(Debug)]
 pub(crate) struct Replacement {
     draft: File,
     /// Where any symbolic links lead, whether or not a file is there.

@@ -11,10 +11,11 @@ use async_trait::async_trait;
 use rustix::event::{PollFd, PollFlags, poll};
 
 use super::Identity;
-use super::stream::BYTE_ORDER_MARK;
+use crate::codec::{BYTE_ORDER_MARK, Inputs, Style};
 use crate::error::{Error, Result};
-use crate::event::{Batch, Encoding, Inputs, Style};
-use crate::pipeline::Sink;
+use crate::event::Encoding;
+use crate::runtime::{Delivery, Feed, Request, Sink};
+use crate::transform::Port;
 
 const STDOUT: &str = "standard output";
 
@@ -65,8 +66,9 @@ pub(crate) struct FileSink {
     as_json: bool,
     /// Whether a CSV header is still to be written.
     lacks_header: bool,
-    /// Their header is written even if no row comes.
-    inputs: Option<Arc<Inputs>>,
+    /// Whether it is written even if no row comes.
+    always_has_header: bool,
+    inputs: Arc<Inputs>,
     /// Whether the [`Style`] of the first input, and what stood above its header, are still to be taken over.
     takes_style: bool,
     line_end: &'static [u8],
@@ -83,7 +85,8 @@ impl FileSink {
             lines: Vec::new(),
             as_json: false,
             lacks_header: true,
-            inputs: None,
+            always_has_header: false,
+            inputs: Arc::default(),
             takes_style: false,
             line_end: b"\n",
         }
@@ -118,9 +121,15 @@ impl FileSink {
         self.home.is_some() && self.file.metadata().is_ok_and(|file| file.nlink() == 0)
     }
 
-    /// Makes it the main output of `inputs`, which has one format throughout.
-    pub fn for_main(self, inputs: &Arc<Inputs>, as_json: bool) -> FileSink {
-        FileSink { as_json, inputs: (!as_json).then(|| inputs.clone()), ..self }
+    /// The main output has one format throughout. The others write each event as it came.
+    pub fn fed_by(self, feed: &Feed) -> FileSink {
+        let is_main = feed.port == Port::Main;
+        FileSink {
+            as_json: is_main && feed.adds_fields,
+            always_has_header: is_main,
+            inputs: feed.inputs.clone(),
+            ..self
+        }
     }
 
     /// Makes it write the events as their file was saved.
@@ -129,21 +138,18 @@ impl FileSink {
     }
 
     fn add_style(&mut self) {
-        let Some(inputs) = self.inputs.as_ref().filter(|_| std::mem::take(&mut self.takes_style)) else { return };
-        let Some(&Style { has_byte_order_mark, line_end }) = inputs.files.iter().find_map(|file| file.style.get())
-        else {
-            return;
-        };
+        let style = self.inputs.style.get().filter(|_| std::mem::take(&mut self.takes_style));
+        let Some(&Style { has_byte_order_mark, line_end }) = style else { return };
         self.lines.extend(if has_byte_order_mark { BYTE_ORDER_MARK } else { b"" });
         // Lone returns were read as line feeds.
         let restored = |byte: &u8| if (*byte, line_end) == (b'\n', b"\r") { b'\r' } else { *byte };
-        self.lines.extend(inputs.header().iter().flat_map(|header| &header.preamble).map(restored));
+        self.lines.extend(self.inputs.heading.get().iter().flat_map(|heading| &heading.preamble).map(restored));
         self.line_end = line_end;
     }
 
-    fn add_header(&mut self, inputs: &Inputs) {
-        let header = inputs.header().filter(|_| std::mem::take(&mut self.lacks_header));
-        if let Some(text) = header.and_then(|header| header.text(inputs.with_file)) {
+    fn add_header(&mut self) {
+        let heading = self.inputs.heading.get().filter(|_| !self.as_json && std::mem::take(&mut self.lacks_header));
+        if let Some(text) = heading.and_then(|heading| heading.header.as_ref()) {
             self.lines.extend(text);
             self.lines.extend_from_slice(self.line_end);
         }
@@ -153,20 +159,21 @@ impl FileSink {
         Identity::of(&self.file.metadata().ok()?)
     }
 
-    pub(super) fn write_lines(&mut self, batch: &Batch) -> io::Result<()> {
+    pub(super) fn write_lines(&mut self, request: &Request<'_>) -> io::Result<()> {
         self.lines.clear();
         self.add_style();
-        if let Some(lines) = batch.as_lines().filter(|_| self.lines.is_empty() && self.line_end == b"\n") {
+        if let Some(lines) = request.as_lines().filter(|_| self.lines.is_empty() && self.line_end == b"\n") {
             return self.write_all(lines);
         }
-        for event in batch.iter() {
-            if self.lacks_header && !self.as_json && event.origin.encoding() == Encoding::Csv {
-                event.inputs.into_iter().for_each(|inputs| self.add_header(inputs));
+        for event in request.events() {
+            if self.lacks_header && event.encoding().is_some_and(Encoding::has_header) {
+                self.add_header();
             }
             self.lines.extend_from_slice(&if self.as_json { event.json() } else { event.text() });
             // An entry of a plain log has kept its own return.
-            let has_return =
-                self.line_end.len() > 1 && self.lines.ends_with(b"\r") && event.origin.encoding() == Encoding::Text;
+            let has_return = self.line_end.len() > 1
+                && self.lines.ends_with(b"\r")
+                && event.encoding().is_some_and(|own| !own.has_header());
             self.lines.extend_from_slice(&self.line_end[usize::from(has_return)..]);
         }
         self.write_own_lines()
@@ -199,7 +206,16 @@ impl FileSink {
 
 #[async_trait]
 impl Sink for FileSink {
-    async fn write(&mut self, batch: Arc<Batch>) -> Result<()> {
+    /// One batch at a time, so that its block is written as it lies.
+    fn capacity(&self) -> usize {
+        0
+    }
+
+    fn takes_all(&self) -> bool {
+        true
+    }
+
+    async fn deliver(&mut self, request: &Request<'_>) -> Delivery {
         // A file that was only moved can still be written, which is better than to fail.
         let followed = self.follow_rotation().or_else(|error| if self.is_deleted() { Err(error) } else { Ok(false) });
         let write = |has_moved: bool| {
@@ -208,15 +224,20 @@ impl Sink for FileSink {
             if std::mem::take(&mut self.is_mid_line) && !has_moved && !is_empty {
                 self.write_all(b"\n")?;
             }
-            self.write_lines(&batch)
+            self.write_lines(request)
         };
-        followed.and_then(write).map_err(|source| Error::Io { doing: format!("write {}", self.name), source })
+        match followed.and_then(write) {
+            Ok(()) => Delivery::Confirmed,
+            Err(source) => Delivery::Failed(Error::Io { doing: format!("write {}", self.name), source }),
+        }
     }
 
     async fn close(&mut self, is_complete: bool) -> Result<()> {
         self.lines.clear();
         self.add_style();
-        self.inputs.take().filter(|_| is_complete).into_iter().for_each(|inputs| self.add_header(&inputs));
+        if is_complete && self.always_has_header {
+            self.add_header();
+        }
         self.write_own_lines().map_err(Error::io(format!("write {}", self.name)))
     }
 }

@@ -1,148 +1,165 @@
-//! The `file` source: inputs read one after another.
+//! The `file` source: inputs read one after another, or side by side.
 
 use std::io::PipeReader;
 use std::ops::Range;
+use std::pin::pin;
 use std::sync::Arc;
-use std::sync::atomic::AtomicU64;
-use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
 
-use super::InputPath;
-use super::framer::{self, Frame, Framer, Pace, Place};
-use super::stream::Bytes;
-use crate::config::{Codec, ConfigError, FileSource};
+use async_trait::async_trait;
+use tokio::task::JoinSet;
+
+use super::compression::unpacked;
+use super::{FileSettings, InputPath};
+use crate::codec::json::labelled;
+use crate::codec::{Frame, Framer, Inputs, Opened, Pace, Piece, Place, Terms};
 use crate::error::{Error, Result};
-use crate::event::{Batch, Encoding, Field, Inputs, Path, Placement, Span, json};
-use crate::pipeline::{Piece, Source, Stop};
+use crate::event::Span;
+use crate::host::descriptors;
+use crate::runtime::metrics::Flow;
+use crate::runtime::{Intake, Needs, PartitionId, Source, Stop};
+use crate::time::RateLimit;
 
-/// What the source has done so far, for other threads to see.
-#[derive(Debug, Default)]
-pub(crate) struct Tally {
-    /// As stored: before decompression.
-    pub bytes: AtomicU64,
-    pub oversized: AtomicU64,
-}
-
-pub(crate) struct Files {
-    paths: Arc<[InputPath]>,
-    pub inputs: Arc<Inputs>,
-    settings: FileSource,
-    /// The first is being read.
-    left: Range<usize>,
-    framer: Option<Box<dyn Framer>>,
-    stop: Option<Arc<PipeReader>>,
-    pub tally: Arc<Tally>,
+pub(super) struct Files {
+    paths: Vec<InputPath>,
+    inputs: Arc<Inputs>,
+    settings: FileSettings,
+    is_side_by_side: bool,
+    /// Whether events are wanted without delay, and a stop ends the input.
+    is_prompt: bool,
 }
 
 impl Files {
-    pub fn new(paths: Vec<InputPath>, settings: &FileSource) -> Result<Files> {
-        let is_csv = |path: &&InputPath| path.codec(settings) == Codec::Csv;
-        if let (Some(csv), Some(other)) = (paths.iter().find(is_csv), paths.iter().find(|path| !is_csv(path))) {
-            let (csv, other) = (&csv.name, &other.name);
-            let message = format!("{csv} is CSV by its name and {other} is not; if both are, set codec to csv");
-            return Err(ConfigError::new(message).into());
+    pub fn new(settings: &FileSettings, needs: Needs) -> Result<Files> {
+        let paths = InputPath::find_all(&settings.paths)?;
+        if let Some(alone) = paths.iter().find(|path| settings.codec(path).decoder.stands_alone())
+            && let codec = settings.codec(alone).name
+            && let Some(other) = paths.iter().find(|path| settings.codec(path).name != codec)
+        {
+            let (alone, other, format) = (&alone.name, &other.name, codec.to_uppercase());
+            return Err(Error::usage(format!(
+                "{alone} is {format} by its name and {other} is not; if both are, set codec to {codec}"
+            )));
         }
         let inputs = Inputs {
-            files: paths.iter().map(InputPath::describe).collect(),
-            pattern: settings.decoding.pattern.clone(),
-            with_file: settings.decoding.with_file,
-            has_timezone: settings.decoding.has_timezone,
+            count: paths.len(),
+            size: paths.iter().map(|path| (!path.is_live()).then(|| path.metadata.len())).sum(),
+            max_event_size: settings.max_event_size,
+            has_timezone: needs.has_timezone,
+            keeps_style: settings.keeps_style,
             ..Inputs::default()
         };
+        let is_live = inputs.size.is_none();
+        let are_few = paths.len() <= needs.side_by_side.min(descriptors::for_inputs());
         Ok(Files {
+            is_side_by_side: needs.side_by_side > 0 && (is_live || are_few),
+            is_prompt: is_live && !needs.is_blocking,
+            paths,
             inputs: Arc::new(inputs),
-            left: 0..paths.len(),
-            paths: paths.into(),
             settings: settings.clone(),
-            framer: None,
-            stop: None,
-            tally: Arc::default(),
         })
     }
+}
 
-    /// One source for each input.
-    pub fn split(self) -> Vec<Files> {
-        let single = |index| Files {
-            paths: self.paths.clone(),
-            inputs: self.inputs.clone(),
-            settings: self.settings.clone(),
-            left: index..index + 1,
-            framer: None,
-            stop: self.stop.clone(),
-            tally: self.tally.clone(),
-        };
-        self.left.clone().map(single).collect()
+#[async_trait]
+impl Source for Files {
+    fn partitions(&self) -> Vec<PartitionId> {
+        if self.is_side_by_side { (0..self.paths.len() as u32).map(Some).collect() } else { vec![None] }
     }
 
-    /// Makes `stop` end the input, even in the middle of a wait. It also says that events are wanted without delay.
-    pub fn end_on(&mut self, stop: Stop) -> Result<()> {
-        let (reader, writer) = std::io::pipe().map_err(Error::io("make a pipe"))?;
-        self.stop = Some(Arc::new(reader));
-        tokio::spawn(async move {
-            stop.requested().await;
-            drop(writer);
-        });
+    fn inputs(&self) -> Arc<Inputs> {
+        self.inputs.clone()
+    }
+
+    async fn run(self: Box<Self>, intakes: Vec<Intake>, stop: Stop) -> Result<()> {
+        // A read that waits is ended through a pipe, which it polls beside its input.
+        let (stopped, stopper) = std::io::pipe().map_err(Error::io("make a pipe"))?;
+        let (stopped, files) = (self.is_prompt.then(|| Arc::new(stopped)), Arc::<Files>::from(self));
+        let mut readers = JoinSet::new();
+        for (index, intake) in intakes.into_iter().enumerate() {
+            let pieces = Pieces {
+                left: if files.is_side_by_side { index..index + 1 } else { 0..files.paths.len() },
+                files: files.clone(),
+                framer: None,
+                stopped: stopped.clone(),
+                flow: intake.flow.clone(),
+                oversized: RateLimit::new(3, Duration::from_secs(10)),
+            };
+            readers.spawn(intake.read(pieces));
+        }
+        let mut all_read = pin!(readers.join_all());
+        if stop.unless(&mut all_read).await.is_none() {
+            drop(stopper);
+            all_read.await;
+        }
         Ok(())
     }
+}
 
+/// Some of the inputs, as pieces.
+struct Pieces {
+    files: Arc<Files>,
+    /// The first is being read.
+    left: Range<usize>,
+    framer: Option<Box<dyn Framer>>,
+    stopped: Option<Arc<PipeReader>>,
+    flow: Arc<Flow>,
+    oversized: RateLimit,
+}
+
+impl Pieces {
     fn open(&self, index: usize) -> Result<Box<dyn Framer>> {
-        let path = &self.paths[index];
-        let input = path.open(self.stop.clone(), self.tally.clone());
-        let bytes = input.and_then(|input| Bytes::unpacked(input, path.compression()));
-        let pace = match (path.is_live(), &self.stop) {
+        let (Files { settings, inputs, is_prompt, .. }, path) = (&*self.files, &self.files.paths[index]);
+        let bytes =
+            path.open(self.stopped.clone(), self.flow.clone()).and_then(|file| unpacked(file, path.compression()));
+        let pace = match (path.is_live(), is_prompt) {
             (false, _) => Pace::Regular,
-            (true, None) => Pace::Piped,
-            (true, Some(_)) => Pace::Prompt,
+            (true, false) => Pace::Piped,
+            (true, true) => Pace::Prompt,
         };
-        let (bytes, place) =
-            (bytes.map_err(Error::io(format!("read {}", path.name)))?, Place { inputs: self.inputs.clone(), index });
-        framer::open(bytes, pace, path.codec(&self.settings), &self.settings, place)
+        let place = Place::new(inputs.clone(), path.describe(index, settings.with_file));
+        let opened = Opened::new(bytes.map_err(Error::io(format!("read {}", path.name)))?, pace, place)?;
+        settings.codec(path).decoder.clone().open(opened)
     }
 
-    fn refuse(&self, line: u64, (event, check): (&str, &str)) -> Result<()> {
-        let (path, limit) = (&self.paths[self.left.start], self.settings.max_event_size);
+    /// An event over `max_event_size` fails a regular file, which can be read again, and is skipped in a stream.
+    fn refuse(&mut self, line: u64, Terms { event, check, .. }: Terms) -> Result<()> {
+        let (path, limit) = (&self.files.paths[self.left.start], self.files.inputs.max_event_size);
         let cause = format!("{}, line {line}: the {event} is over max_event_size ({limit} bytes)", path.name);
         let fix = format!("raise max_event_size, or {check}");
         if !path.is_live() {
             return Err(Error::Failed(format!("{cause}; {fix}")));
         }
-        let skipped = self.tally.oversized.fetch_add(1, Relaxed) + 1;
-        if skipped.is_power_of_two() {
-            tracing::warn!("{cause}, and was skipped ({skipped} so far); {fix}");
-        }
+        self.flow.discarded.add(1);
+        self.oversized.warn(|| format!("{cause}, and was skipped ({} so far); {fix}", self.flow.discarded.get()));
         Ok(())
     }
 
     /// Only a piece that is over the limit can hold an event that is. That is rare, so it is cut here and now.
-    fn check_sizes(&self, piece: Piece, words: (&str, &str)) -> Result<Piece> {
-        let limit = self.settings.max_event_size;
+    fn check_sizes(&mut self, piece: Piece, terms: Terms) -> Result<Piece> {
+        let limit = self.files.inputs.max_event_size;
         if piece.bytes <= limit {
             return Ok(piece);
         }
         let mut batch = (piece.cut)();
-        let is_over =
-            |span: &mut Span| span.len as usize > limit + usize::from(span.origin.encoding() == Encoding::Text);
-        batch.spans.extract_if(.., is_over).try_for_each(|span| self.refuse(span.origin.line(), words))?;
-        Ok(Piece { bytes: piece.bytes, cut: Box::new(|| batch) })
+        let is_over = |span: &mut Span| span.len as usize > limit + terms.trailer;
+        batch.spans.extract_if(.., is_over).try_for_each(|span| self.refuse(span.origin.line(), terms))?;
+        Ok(batch.into())
     }
-}
 
-impl Source for Files {
     fn read(&mut self) -> Result<Option<Piece>> {
         while let Some(index) = self.left.clone().next() {
             let framer = match &mut self.framer {
                 Some(framer) => framer,
                 None => self.framer.insert(self.open(index)?),
             };
-            match (framer.read()?, framer.oversized()) {
-                (Some(Frame::Events(piece)), words) => {
-                    let Piece { bytes, cut } = self.check_sizes(piece, words)?;
-                    let needs_label = self.inputs.with_file && self.paths[index].codec(&self.settings) == Codec::Json;
-                    return Ok(Some(Piece {
-                        bytes,
-                        cut: if needs_label { Box::new(|| labelled(&cut())) } else { cut },
-                    }));
+            match (framer.read()?, framer.terms()) {
+                (Some(Frame::Events(piece)), terms) => {
+                    let Piece { bytes, cut } = self.check_sizes(piece, terms)?;
+                    let cut = if self.files.settings.with_file { Box::new(|| labelled(cut())) } else { cut };
+                    return Ok(Some(Piece { bytes, cut }));
                 }
-                (Some(Frame::Oversized(line)), words) => self.refuse(line, words)?,
+                (Some(Frame::Oversized(line)), terms) => self.refuse(line, terms)?,
                 (None, _) => (self.framer, self.left.start) = (None, index + 1),
             }
         }
@@ -150,22 +167,10 @@ impl Source for Files {
     }
 }
 
-/// Gives each JSON event its file's name as a last field. Text and CSV get theirs as they are read or written.
-fn labelled(batch: &Batch) -> Batch {
-    let (mut out, mut scratch) = (Batch::new(), Vec::new());
-    for event in batch.iter() {
-        out.push(match event.label().filter(|_| json::is_valid(event.bytes)) {
-            Some(label) => {
-                let name = Inputs::label_name(json::members(event.bytes).map(|member| member.name));
-                event.with_field(
-                    &Path::field(&name),
-                    &Field::Text(label.as_bytes().into()),
-                    Placement::Last,
-                    &mut scratch,
-                )
-            }
-            None => event,
-        });
+impl Iterator for Pieces {
+    type Item = Result<Piece>;
+
+    fn next(&mut self) -> Option<Result<Piece>> {
+        self.read().transpose()
     }
-    out
 }

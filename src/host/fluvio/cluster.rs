@@ -13,7 +13,7 @@ use fluvio::{FluvioAdmin, FluvioClusterConfig};
 use fluvio_socket::ClientConfig;
 use tokio::sync::Mutex;
 
-use crate::config::fluvio::Topic;
+use super::options::Topic;
 
 const PATIENCE: Duration = Duration::from_secs(10);
 

@@ -14,7 +14,7 @@ use fluvio_spu_schema::produce::{DefaultPartitionRequest, DefaultProduceRequest,
 use fluvio_spu_schema::server::fetch_offset::FetchOffsetsRequest;
 
 use super::cluster;
-use crate::config::fluvio::Topic;
+use super::options::Topic;
 
 /// A batch as the broker stores it.
 pub(super) type Stored = Batch<RawRecords>;

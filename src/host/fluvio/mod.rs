@@ -4,13 +4,20 @@
 //! through its consumer and producer: the consumer skips the rest of a batch that a fetch cuts short, and the producer
 //! restamps each record.
 
+#[cfg(feature = "fluvio")]
 mod checkpoint;
+#[cfg(feature = "fluvio")]
 mod cluster;
+#[cfg(feature = "fluvio")]
 mod leader;
+mod options;
+#[cfg(feature = "fluvio")]
 mod reader;
+#[cfg(feature = "fluvio")]
 mod sink;
+#[cfg(feature = "fluvio")]
 mod source;
+#[cfg(feature = "fluvio")]
 mod wire;
 
-pub(crate) use sink::Sink;
-pub(crate) use source::Source;
+pub(crate) use options::{sink_type, source_type};

@@ -10,11 +10,11 @@ use fluvio_spu_schema::Isolation;
 
 use super::checkpoint::{Checkpoint, Mark};
 use super::leader::{Leader, Stored};
+use super::options::Topic;
 use super::wire;
-use crate::config::fluvio::Topic;
 use crate::event::Batch;
 use crate::event::record::Record;
-use crate::pipeline::Intake;
+use crate::runtime::Intake;
 
 const FETCH_SIZE: i32 = 1 << 20;
 /// Enough for a batch's header.
@@ -100,7 +100,7 @@ impl Reader {
         match reached {
             Some(reached) if reached < next => self.report_gone(reached..next),
             Some(reached) if reached > next => {
-                self.intake.count_error();
+                self.intake.flow.errors.add(1);
                 tracing::error!(
                     "{}: the records before offset {reached} are not the ones that were read; the topic was made anew, \
                      or the broker lost its last writes. Reading on from offset {next}, so some records may come twice",
@@ -159,8 +159,8 @@ impl Reader {
 
     fn report_lost(&self, offsets: Range<i64>, fate: &str, why: &str) {
         let count = offsets.end - offsets.start;
-        self.intake.count_error();
-        self.intake.count_discarded(count as u64);
+        self.intake.flow.errors.add(1);
+        self.intake.flow.discarded.add(count as u64);
         tracing::error!(
             "{}: offsets {} to {} ({count} records) {fate}: {why}",
             self.name(),

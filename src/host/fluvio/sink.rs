@@ -11,18 +11,18 @@ use fluvio::metadata::topic::CompressionAlgorithm;
 
 use super::cluster::{self, Unusable};
 use super::leader::{Leader, Stored};
+use super::options::Topic;
 use super::wire::{COUNT_SIZE, Entry, MILLISECOND};
-use crate::config::fluvio::Topic;
 use crate::error::{Error, Result};
 use crate::event::Event;
-use crate::now::since_epoch;
-use crate::pipeline::{ConfirmingSink, Delivery};
+use crate::runtime::{Delivery, Sink};
+use crate::time::since_epoch;
 
 const REQUEST_SIZE: usize = 1 << 20;
 /// Well below the 1 MiB that a consumer fetches, and that a SmartModule may return, at a time.
 const BATCH_SIZE: usize = 128 << 10;
 
-pub(crate) struct Sink {
+pub(super) struct FluvioSink {
     topic: Topic,
     partition: u32,
     leader: Option<Leader>,
@@ -30,9 +30,9 @@ pub(crate) struct Sink {
     uncommitted: Option<i64>,
 }
 
-impl Sink {
+impl FluvioSink {
     /// Refuses a topic or partition that the cluster does not have. A cluster that is down is waited for later.
-    pub async fn open(topic: &Topic, partition: Option<u32>) -> Result<Sink> {
+    pub async fn open(topic: &Topic, partition: Option<u32>) -> Result<FluvioSink> {
         let partition = partition.unwrap_or(0);
         match cluster::partition_count(topic).await {
             Err(Unusable::Missing(message)) => Err(Error::Failed(message)),
@@ -42,12 +42,12 @@ impl Sink {
                 name = topic.name
             ))),
             Ok(_) | Err(Unusable::Unreachable(_)) => {
-                Ok(Sink { topic: topic.clone(), partition, leader: None, uncommitted: None })
+                Ok(FluvioSink { topic: topic.clone(), partition, leader: None, uncommitted: None })
             }
         }
     }
 
-    async fn attempt(&mut self, events: &[Event<'_>]) -> Result<Delivery, String> {
+    async fn attempt(&mut self, events: &Request<'_>) -> Result<Delivery, String> {
         let mut leader = match self.leader.take() {
             Some(leader) => leader,
             None => Leader::connect(&self.topic, self.partition).await?,
@@ -61,7 +61,7 @@ impl Sink {
             self.leader = Some(leader);
             return Ok(self.uncommitted.map_or(Delivery::Confirmed, |_| waiting()));
         }
-        let batches = pack(events, &leader.spec, since_epoch(SystemTime::now()))?;
+        let batches = pack(events, &leader.spec, wall_clock())?;
         let (code, first) = leader.produce(batches).await?;
         let delivery = match code {
             ErrorCode::None => Delivery::Confirmed,
@@ -81,28 +81,24 @@ impl Sink {
 }
 
 #[async_trait]
-impl ConfirmingSink for Sink {
+impl Sink for FluvioSink {
     fn capacity(&self) -> usize {
         REQUEST_SIZE
     }
 
-    fn weigh(&mut self, event: Event<'_>) -> Result<usize, String> {
-        Ok(event.bytes.len())
-    }
-
-    async fn deliver(&mut self, events: &[Event<'_>]) -> Delivery {
+    async fn deliver(&mut self, events: &Request<'_>) -> Delivery {
         self.attempt(events).await.unwrap_or_else(Delivery::Retry)
     }
 }
 
 /// The events as batches that the partition takes. A record keeps its key and time; any other event is stamped `now`.
-fn pack(events: &[Event<'_>], partition: &PartitionSpec, now: i128) -> Result<Vec<Stored>, String> {
+fn pack(events: &Request<'_>, partition: &PartitionSpec, now: i128) -> Result<Vec<Stored>, String> {
     let segment_size = partition.storage.as_ref().and_then(|storage| storage.segment_size);
     let limit = segment_size.map_or(BATCH_SIZE, |size| BATCH_SIZE.min(size as usize / 2));
     let compression = compression(&partition.compression_type);
     let mut batches = Vec::new();
     let mut open: Option<OpenBatch> = None;
-    for event in events {
+    for event in events.events() {
         let text = event.text();
         let (key, time, value) = event.record().map_or((None, Some(now), &*text), |it| (it.key, it.time, it.value));
         let time = time.and_then(|time| i64::try_from(time.div_euclid(MILLISECOND)).ok()).unwrap_or(NO_TIMESTAMP);
@@ -201,7 +197,7 @@ mod tests {
                 events.push_record(Record { time, offset: None, key: key.as_deref(), value });
             }
             let mut read_back: Vec<Owned> = Vec::new();
-            for stored in pack(&events.iter().collect::<Vec<_>>(), &PartitionSpec::default(), 0).unwrap() {
+            for stored in pack(&Request::of([&events], 0), &PartitionSpec::default(), 0).unwrap() {
                 let theirs = Decoded::<MemoryRecords>::try_from(stored.clone()).unwrap();
                 let rewritten = Stored::try_from(theirs.clone()).unwrap();
                 prop_assert_eq!(&rewritten.records().0, &stored.records().0);

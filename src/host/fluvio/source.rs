@@ -8,10 +8,10 @@ use tokio::time::sleep;
 
 use super::checkpoint::Checkpoint;
 use super::cluster;
+use super::options::{Consumer, Topic};
 use super::reader::Reader;
-use crate::config::fluvio::{Consumer, Topic};
 use crate::error::{Error, Result};
-use crate::pipeline::{DurableSource, Intake, Stop};
+use crate::runtime::{Intake, Source, Stop};
 
 /// A broker answers a fetch at once, so a quiet partition is asked ever less often.
 const SHORTEST_PAUSE: Duration = Duration::from_millis(2);
@@ -19,14 +19,14 @@ const LONGEST_PAUSE: Duration = Duration::from_millis(200);
 const RETRY_AFTER: Duration = Duration::from_millis(500);
 const WARN_EVERY: Duration = Duration::from_secs(30);
 
-pub(crate) struct Source {
+pub(super) struct FluvioSource {
     topic: Topic,
     partitions: Vec<u32>,
     takes_all: bool,
 }
 
-impl Source {
-    pub async fn connect(settings: &Consumer) -> Result<Source> {
+impl FluvioSource {
+    pub async fn connect(settings: &Consumer) -> Result<FluvioSource> {
         let topic = settings.topic.clone();
         let count = cluster::partition_count(&topic).await.map_err(|error| Error::Failed(error.to_string()))?;
         let partitions = settings.partitions.clone().unwrap_or_else(|| (0..count).collect());
@@ -36,7 +36,7 @@ impl Source {
                 topic.name
             )));
         }
-        Ok(Source { topic, partitions, takes_all: settings.partitions.is_none() })
+        Ok(FluvioSource { topic, partitions, takes_all: settings.partitions.is_none() })
     }
 
     /// Each partition has a journal, opened at the start, so a partition that is added later can only be pointed out.
@@ -58,7 +58,7 @@ impl Source {
 }
 
 #[async_trait]
-impl DurableSource for Source {
+impl Source for FluvioSource {
     fn partitions(&self) -> Vec<Option<u32>> {
         self.partitions.iter().copied().map(Some).collect()
     }
@@ -87,23 +87,18 @@ impl DurableSource for Source {
 async fn follow(mut reader: Reader, intake: Intake) {
     let mut journaled = reader.position();
     let mut pause = SHORTEST_PAUSE;
-    let mut warned: Option<Instant> = None;
+    let mut outage = RateLimit::new(1, WARN_EVERY);
     loop {
         let events = match reader.read().await {
             Ok(events) => events,
             Err(cause) => {
-                intake.count_error();
-                if warned.is_none_or(|since| since.elapsed() >= WARN_EVERY) {
-                    tracing::warn!("{}: {cause}; trying again", reader.name());
-                    warned = Some(Instant::now());
-                }
+                intake.flow.errors.add(1);
+                outage.warn(|| format!("{}: {cause}; trying again", reader.name()));
                 sleep(RETRY_AFTER).await;
                 continue;
             }
         };
-        if warned.take().is_some() {
-            tracing::info!("{}: reading again", reader.name());
-        }
+        outage.end(|| format!("{}: reading again", reader.name()));
         let position = reader.position();
         if position == journaled {
             sleep(pause).await;

@@ -6,7 +6,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use tonic::Status;
 
-use crate::event::vector::MAX_REQUEST;
+use crate::codec::vector::MAX_REQUEST;
 
 /// Room for a request of the largest size, with plenty beside it.
 const LIMIT: usize = 2 * MAX_REQUEST;

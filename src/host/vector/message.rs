@@ -16,8 +16,8 @@ use tonic::codegen::http::header::CONTENT_TYPE;
 use tonic::codegen::http::{HeaderMap, HeaderValue, Request, Response};
 
 use super::budget::{Budget, Share};
+use crate::codec::vector::MAX_REQUEST;
 use crate::event::excerpt;
-use crate::event::vector::MAX_REQUEST;
 
 /// Whether the message is compressed, and its length.
 const PREFIX: usize = 5;

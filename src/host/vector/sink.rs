@@ -8,14 +8,17 @@ use async_trait::async_trait;
 use tonic::client::Grpc;
 use tonic::codegen::http::uri::PathAndQuery;
 use tonic::transport::{Channel, Endpoint};
-use tonic::{Code, Request, Status};
+use tonic::{Code, Status};
 
-use super::codec::Raw;
-use super::{PING, PUSH_EVENTS, causes, root_cause, tls};
-use crate::config::vector::SinkSettings;
+use super::PUSH_EVENTS;
+use crate::codec::vector;
 use crate::error::{Error, Result};
-use crate::event::{Event, excerpt, vector};
-use crate::pipeline::{ConfirmingSink, Delivery, Paced};
+use crate::event::{Event, excerpt};
+use crate::host::net::peer::Client;
+use crate::host::net::raw::Raw;
+use crate::host::net::{PING, causes, root_cause, tls};
+use crate::runtime::{Delivery, Request, Sink};
+use crate::time::RateLimit;
 
 /// With acknowledgements on, an answer can take a second, so the size of a request sets the highest rate. It also
 /// sets the memory that both ends need after an outage.
@@ -26,14 +29,14 @@ const SLOW_ANSWER: Duration = Duration::from_secs(20);
 /// What a gRPC receiver takes unless it is told otherwise.
 const USUAL_LIMIT: usize = 4 << 20;
 
-pub(crate) struct Sink {
-    settings: SinkSettings,
+pub(super) struct VectorSink {
+    settings: Client,
     connection: Option<Grpc<Channel>>,
-    slowness: Paced,
+    slowness: RateLimit,
 }
 
 /// It reads the certificates, so each connection has the latest.
-fn endpoint(SinkSettings { address, tls }: &SinkSettings) -> Result<Endpoint> {
+fn endpoint(Client { address, tls }: &Client) -> Result<Endpoint> {
     let refused = |error: tonic::transport::Error| {
         Error::Failed(format!("cannot send to Vector at {address}: {}", root_cause(&error)))
     };
@@ -51,12 +54,12 @@ fn endpoint(SinkSettings { address, tls }: &SinkSettings) -> Result<Endpoint> {
         .keep_alive_timeout(PING))
 }
 
-impl Sink {
-    pub fn new(settings: &SinkSettings) -> Result<Sink> {
-        endpoint(settings).map(|_| Sink {
+impl VectorSink {
+    pub fn new(settings: &Client) -> Result<VectorSink> {
+        endpoint(settings).map(|_| VectorSink {
             settings: settings.clone(),
             connection: None,
-            slowness: Paced::every(10 * PING),
+            slowness: RateLimit::new(1, 10 * PING),
         })
     }
 
@@ -82,7 +85,8 @@ impl Sink {
     /// blocked, and to send it again meanwhile would repeat its events.
     async fn push(&mut self, connection: &mut Grpc<Channel>, request: Vec<u8>) -> Result<(), Status> {
         connection.ready().await.map_err(|error| Status::from_error(error.into()))?;
-        let mut answer = pin!(connection.unary(Request::new(request), PathAndQuery::from_static(PUSH_EVENTS), Raw));
+        let mut answer =
+            pin!(connection.unary(tonic::Request::new(request), PathAndQuery::from_static(PUSH_EVENTS), Raw));
         let mut waited = Duration::ZERO;
         loop {
             if let Ok(answer) = tokio::time::timeout(SLOW_ANSWER, &mut answer).await {
@@ -102,7 +106,7 @@ impl Sink {
 }
 
 #[async_trait]
-impl ConfirmingSink for Sink {
+impl Sink for VectorSink {
     fn capacity(&self) -> usize {
         CAPACITY
     }
@@ -111,7 +115,7 @@ impl ConfirmingSink for Sink {
         vector::weigh(event).map_err(|flaw| flaw.to_string())
     }
 
-    async fn deliver(&mut self, events: &[Event<'_>]) -> Delivery {
+    async fn deliver(&mut self, events: &Request<'_>) -> Delivery {
         // Connecting comes first, so that an outage costs no copies of the events.
         let mut connection = match self.connection.take() {
             Some(connection) => connection,
@@ -120,8 +124,8 @@ impl ConfirmingSink for Sink {
                 Err(cause) => return Delivery::Retry(cause),
             },
         };
-        let mut request = Vec::with_capacity(events.iter().map(|event| event.bytes.len() + 4).sum());
-        events.iter().for_each(|event| vector::append_to_request(*event, &mut request));
+        let mut request = Vec::with_capacity(events.events().map(|event| event.bytes.len() + 4).sum());
+        events.events().for_each(|event| vector::append_to_request(event, &mut request));
         let size = request.len();
         match self.push(&mut connection, request).await {
             Ok(()) => {

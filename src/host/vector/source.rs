@@ -4,9 +4,10 @@ use std::convert::Infallible;
 use std::future::ready;
 use std::net::SocketAddr;
 use std::sync::{Arc, Mutex, PoisonError};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use async_trait::async_trait;
+use foldhash::HashMap;
 use futures_util::StreamExt;
 use futures_util::stream::BoxStream;
 use http_body_util::{BodyExt, Limited};
@@ -23,39 +24,36 @@ use tonic::{Code, Status};
 use tower::service_fn;
 
 use super::budget::Budget;
-use super::seats::{Seat, Seats};
-use super::socket::Socket;
-use super::{HEALTH_CHECK, PING, PUSH_EVENTS, STANDARD_HEALTH_CHECK, message, root_cause, tls};
-use crate::config::vector::SourceSettings;
+use super::{HEALTH_CHECK, PUSH_EVENTS, STANDARD_HEALTH_CHECK, message};
+use crate::codec::vector::{self, MAX_REQUEST};
 use crate::error::{Error, Result};
-use crate::event::vector::{self, MAX_REQUEST};
-use crate::host::{Listeners, descriptors};
-use crate::pipeline::{DurableSource, Intake, Retry, Stop};
+use crate::host::descriptors;
+use crate::host::net::seats::{Seat, Seats};
+use crate::host::net::socket::Socket;
+use crate::host::net::{PING, peer, root_cause, tls};
+use crate::runtime::{Intake, Listeners, Retry, Source, Stop};
+use crate::time::RateLimit;
 
 /// Vector gives up on a request after this long, too.
 const READ_TIMEOUT: Duration = Duration::from_secs(60);
 const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
 /// How long a stop waits for the requests in flight. One that is cut off is sent again, and recognised.
 const GRACE: Duration = Duration::from_secs(2);
-const WARNING_INTERVAL: Duration = Duration::from_secs(10);
 
 /// Lets a usual request come in few frames, with no pause for flow control.
 const WINDOW: u32 = 4 << 20;
 const FRAME: u32 = 256 << 10;
 
-pub(crate) struct Source {
+pub(super) struct VectorSource {
     listener: TcpListener,
     address: SocketAddr,
     tls: Option<TlsAcceptor>,
 }
 
-impl Source {
-    pub async fn bind(settings: &SourceSettings, listeners: &mut Listeners, earlier: &Listeners) -> Result<Source> {
+impl VectorSource {
+    pub async fn bind(settings: &peer::Server, listeners: &mut Listeners) -> Result<VectorSource> {
         let tls = settings.tls.as_ref().map(tls::acceptor).transpose()?;
-        let bound = listeners
-            .bind(&settings.address, earlier)
-            .await
-            .and_then(|listener| Ok((listener.local_addr()?, listener)));
+        let bound = listeners.bind(&settings.address).await.and_then(|listener| Ok((listener.local_addr()?, listener)));
         let (address, listener) = bound.map_err(|error| {
             Error::Failed(format!(
                 "cannot listen on {}: {error}; give the source a free port on an address of this machine",
@@ -65,7 +63,7 @@ impl Source {
         if let Some(warning) = exposure(address, tls.is_some()) {
             tracing::warn!("{warning}");
         }
-        Ok(Source { listener, address, tls })
+        Ok(VectorSource { listener, address, tls })
     }
 }
 
@@ -79,13 +77,9 @@ fn exposure(address: SocketAddr, has_tls: bool) -> Option<String> {
 }
 
 #[async_trait]
-impl DurableSource for Source {
-    fn partitions(&self) -> Vec<Option<u32>> {
-        vec![None]
-    }
-
+impl Source for VectorSource {
     async fn run(self: Box<Self>, mut intakes: Vec<Intake>, stop: Stop) -> Result<()> {
-        let Source { listener, address, tls } = *self;
+        let VectorSource { listener, address, tls } = *self;
         let receiver = Arc::new(Receiver {
             intake: intakes.remove(0),
             budget: Budget::default(),
@@ -132,8 +126,7 @@ struct Receiver {
     intake: Intake,
     budget: Budget,
     seats: Seats,
-    /// When each kind of trouble was last warned of.
-    warned: Mutex<Vec<(Code, Instant)>>,
+    warned: Mutex<HashMap<Code, RateLimit>>,
 }
 
 impl Receiver {
@@ -212,17 +205,13 @@ impl Receiver {
     }
 
     fn complain(&self, kind: Code, message: std::fmt::Arguments<'_>) {
-        self.intake.count_error();
+        self.intake.flow.errors.add(1);
         self.warn(kind, message);
     }
 
     fn warn(&self, kind: Code, message: std::fmt::Arguments<'_>) {
         let mut warned = self.warned.lock().unwrap_or_else(PoisonError::into_inner);
-        warned.retain(|(_, when)| when.elapsed() < WARNING_INTERVAL);
-        if warned.iter().all(|(known, _)| *known != kind) {
-            warned.push((kind, Instant::now()));
-            tracing::warn!("source: {message}");
-        }
+        warned.entry(kind).or_default().warn(|| format!("source: {message}"));
     }
 }
 

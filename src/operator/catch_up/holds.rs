@@ -3,8 +3,8 @@
 use std::io::{self, Read, Write};
 use std::time::Duration;
 
-use crate::now::Nanos;
-use crate::state::{Get, Put};
+use crate::event::binary::{Get, Put};
+use crate::time::Nanos;
 
 /// Beyond this many, a hold is left to an earlier one that lasts nearly as long. That bounds the memory of a group.
 const MOST_HOLDS: usize = 64;

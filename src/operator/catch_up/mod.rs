@@ -9,9 +9,10 @@ mod holds;
 use std::io::{self, Read, Write};
 use std::time::Duration;
 
+use crate::event::binary::{Get, Put};
+use crate::time::{Nanos, nanos};
+
 pub(crate) use self::holds::Holds;
-use crate::now::{Nanos, nanos};
-use crate::state::{Get, Put};
 
 /// How many parts are followed. Those furthest behind have the places, since they set the pace.
 const MOST_PARTS: usize = 16;

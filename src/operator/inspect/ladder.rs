@@ -2,7 +2,7 @@
 
 use crate::event::Number;
 use crate::key::Axis;
-use crate::now::{Nanos, SECOND};
+use crate::time::{Nanos, SECOND};
 
 #[derive(Clone, Debug)]
 pub(crate) struct Rung {

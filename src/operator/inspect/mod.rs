@@ -2,22 +2,25 @@
 
 mod findings;
 mod ladder;
+mod options;
+
+pub(crate) use options::{INSPECT, Inspection};
 
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, VecDeque};
-use std::io::{Read, Write};
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
-pub(crate) use self::findings::{Disorder, Findings, GroupDisorder, Outcome};
 use self::ladder::Ladder;
+use super::GroupTable;
 use super::reorder::Sources;
-use super::{BatchCursor, Counts, Extracted, GroupTable, Input, Machine, Outbox, Progress};
 use crate::error::{Error, Result};
-use crate::event::{Batch, Event, Number};
+use crate::event::{Batch, Counts, Event, Number, SnapshotReader, SnapshotWriter};
 use crate::key::{Axis, group};
-use crate::now::{Now, SECOND};
-use crate::state::Stored;
+use crate::time::{Now, SECOND};
+use crate::transform::{BatchCursor, Extracted, Input, Machine, Outbox, Progress};
+
+pub(crate) use self::findings::{Disorder, Findings, GroupDisorder, Outcome};
 
 const WORST_GROUPS: usize = 5;
 /// A key in a tree whose nodes are half full, and its turn in `arrivals`.
@@ -333,11 +336,11 @@ impl Machine for Inspect {
         counts.held_bytes = self.footprint() as u64;
     }
 
-    fn save(&mut self, _: &mut dyn Write) -> Result<()> {
+    fn save(&mut self, _: &mut SnapshotWriter<'_>) -> Result<()> {
         Err(Error::Failed("inspect has no snapshots".to_owned()))
     }
 
-    fn load(&mut self, _: &mut dyn Read, _: Stored) -> Result<()> {
+    fn load(&mut self, _: &mut SnapshotReader<'_>, _: usize) -> Result<()> {
         Err(Error::Failed("inspect has no snapshots".to_owned()))
     }
 }

@@ -3,7 +3,7 @@
 use std::io::{self, Read, Write};
 
 use crate::event::Number;
-use crate::state::{Get, Put};
+use crate::event::binary::{Get, Put};
 
 /// Disorder is counted in levels, 16 to each halving of `max_range`. The level is read from a double's top bits,
 /// so no logarithm can make two machines disagree.

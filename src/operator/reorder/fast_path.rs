@@ -2,7 +2,7 @@
 
 use super::queue::Entry;
 use super::{Range, Reorder, STRIDE};
-use crate::operator::Outbox;
+use crate::transform::Outbox;
 
 impl Reorder {
     #[inline(always)]

@@ -11,8 +11,8 @@ use super::{Range, Reorder, lateness};
 use crate::error::Result;
 use crate::event::{Code, Number, Problem};
 use crate::key::group;
-use crate::now::{Nanos, duration, nanos, spell};
-use crate::operator::Outbox;
+use crate::time::{Nanos, duration, nanos, spell};
+use crate::transform::Outbox;
 
 /// What is left to do for an event that has shown that its group really moved. Each waits for the group to settle.
 #[derive(Clone, Copy)]
@@ -33,13 +33,15 @@ impl Reorder {
         let (handle, id) = (self.feeding.0.plus(index), self.group_of(index));
         if let Some(jump) = self.settings.max_jump {
             let position = jump.axis.position(self.store.prefix(handle).0);
-            let (furthest, aside) = self.edit_optional(id, |optional| (optional.furthest, optional.aside));
+            let (furthest, aside) = self.edit_optional(id, |optional| (optional.jump.furthest, optional.jump.aside));
             match (furthest != 0 && jump.is_exceeded_between(position, furthest), aside) {
                 (false, None) => {}
                 (false, Some(aside)) => self.reject_outlier(id, aside, jump, out)?,
                 (true, None) => {
                     let label = self.feeding.1.labels.get(index).to_vec();
-                    self.edit_optional(id, |optional| (optional.aside, optional.aside_label) = (Some(handle), label));
+                    self.edit_optional(id, |optional| {
+                        (optional.jump.aside, optional.jump.aside_label) = (Some(handle), label)
+                    });
                     self.store.assign(handle, id);
                     return Ok(());
                 }
@@ -75,7 +77,7 @@ impl Reorder {
         let is_late = self.groups[id].is_late(&entry, &self.store);
         if let Some(jump) = self.settings.max_jump {
             self.edit_optional(id, |optional| {
-                optional.furthest = optional.furthest.max(jump.axis.position(entry.prefix()))
+                optional.jump.furthest = optional.jump.furthest.max(jump.axis.position(entry.prefix()))
             });
         }
         if let Some(Range { axis, .. }) = self.settings.range {
@@ -137,7 +139,7 @@ impl Reorder {
             duration(axis.distance(axis.position(entry.prefix()), axis.position(group.last_key)).as_f64() as Nanos)
         });
         // A group from before `clamp` was set has no copy of its last event.
-        let optional = group.optional.as_ref().filter(|optional| !optional.released.is_empty());
+        let optional = group.optional.as_ref().filter(|optional| !optional.last_released.bytes.is_empty());
         let owner = || match label {
             [] => group::of_group(name),
             _ => format!("{} from {}", group::of_group(name), group::describe(label)),
@@ -199,7 +201,7 @@ impl Reorder {
     fn reject_outlier(&mut self, id: u32, aside: Handle, jump: Range, out: &mut Outbox) -> Result<()> {
         let (leap, key) = (self.describe_jump(id, aside, jump), &self.settings.key_label);
         let problem = Problem::at(Code::Outlier, key, format!("{leap}, and the next event did not follow it"));
-        self.edit_optional(id, |optional| (optional.aside, optional.aside_label) = (None, Vec::new()));
+        self.edit_optional(id, |optional| (optional.jump.aside, optional.jump.aside_label) = (None, Vec::new()));
         if self.groups[id].len() == 0 {
             self.list_as_idle(id);
         }
@@ -216,7 +218,7 @@ impl Reorder {
             format!("{place}: {leap}, and no event came back, so the order starts afresh here")
         });
         self.cancel_alarm(id);
-        let label = self.edit_optional(id, take).aside_label;
+        let label = self.edit_optional(id, take).jump.aside_label;
         self.sources.remove_group(id);
         let group = &mut self.groups[id];
         group.last_key_rest.clear();
@@ -225,7 +227,7 @@ impl Reorder {
     }
 
     fn describe_jump(&self, id: u32, aside: Handle, Range { axis, distance }: Range) -> String {
-        let furthest = self.groups[id].optional.as_ref().map_or(0, |optional| optional.furthest);
+        let furthest = self.groups[id].optional.as_ref().map_or(0, |optional| optional.jump.furthest);
         format!(
             "{} is {}, more than max_jump ({}) from the furthest{} ({})",
             self.settings.key_label,

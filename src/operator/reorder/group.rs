@@ -79,7 +79,7 @@ impl Group {
     }
 
     pub fn aside(&self) -> Option<Handle> {
-        self.optional.as_ref()?.aside
+        self.optional.as_ref()?.jump.aside
     }
 
     #[inline]

@@ -5,6 +5,7 @@ mod fast_path;
 mod general_path;
 mod group;
 mod optional;
+mod options;
 mod queue;
 mod sequence;
 mod settings;
@@ -16,7 +17,6 @@ mod waits;
 
 use std::cmp::Reverse;
 use std::collections::{BTreeSet, BinaryHeap};
-use std::io::{Read, Write};
 use std::mem::take;
 use std::time::Duration;
 
@@ -24,16 +24,18 @@ use self::auto::Auto;
 use self::general_path::Deferred;
 use self::group::Group;
 use self::queue::Entry;
+use self::store::{Handle, Store};
+use super::GroupTable;
+use crate::error::Result;
+use crate::event::prefetch::prefetch;
+use crate::event::{Counts, Number, SnapshotReader, SnapshotWriter, loading, saving};
+use crate::time::{Nanos, Now, SECOND, nanos};
+use crate::transform::{BatchCursor, Extracted, Input, Machine, Outbox, Progress};
+
+pub(crate) use self::options::transform_type;
 pub(crate) use self::sequence::Sequence;
 pub(crate) use self::settings::{Range, Settings};
 pub(crate) use self::sources::Sources;
-use self::store::{Handle, Store};
-use super::{BatchCursor, Counts, Extracted, GroupTable, Input, Machine, Outbox, Progress};
-use crate::error::Result;
-use crate::event::Number;
-use crate::now::{Nanos, Now, SECOND, nanos};
-use crate::prefetch::prefetch;
-use crate::state::{self, Stored};
 
 /// How many events are looked up, or copied out, together.
 const STRIDE: usize = 64;
@@ -388,16 +390,11 @@ impl Reorder {
             self.forget_source(self.settings.source_timeout, out)
         } else if is_due(self.idle_deadline()) {
             self.forget_next(false, out)
-        } else if self.footprint() > self.room() {
+        } else if self.footprint() > self.budget {
             self.relieve(out)
         } else {
             self.store.is_wasteful() && self.store.compact_one()
         }
-    }
-
-    /// The budget, less what the allocator keeps beside very many small groups. Under 32 MiB that is too little to matter.
-    fn room(&self) -> usize {
-        self.budget - self.budget.saturating_sub(32 << 20) / 4
     }
 
     fn footprint(&self) -> usize {
@@ -503,12 +500,12 @@ impl Machine for Reorder {
         });
     }
 
-    fn save(&mut self, out: &mut dyn Write) -> Result<()> {
-        state::saving(|| self.write_snapshot(out))
+    fn save(&mut self, out: &mut SnapshotWriter<'_>) -> Result<()> {
+        saving(|| self.write_snapshot(out))
     }
 
-    fn load(&mut self, input: &mut dyn Read, stored: Stored) -> Result<()> {
-        *self = Reorder { last_key: self.last_key, ..Reorder::new(self.settings.clone(), stored.budget) };
-        state::loading(|| self.read_snapshot(input, stored))
+    fn load(&mut self, input: &mut SnapshotReader<'_>, budget: usize) -> Result<()> {
+        *self = Reorder { last_key: self.last_key, ..Reorder::new(self.settings.clone(), budget) };
+        loading(|| self.read_snapshot(input))
     }
 }

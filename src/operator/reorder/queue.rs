@@ -4,8 +4,8 @@ use std::collections::VecDeque;
 
 use super::store::{Handle, Store};
 use super::stragglers::Stragglers;
+use crate::event::prefetch::prefetch;
 use crate::key::PREFIX_LEN;
-use crate::prefetch::prefetch;
 
 /// A held event: the first bytes of its key, and its handle.
 #[derive(Clone, Copy, Debug)]

@@ -1,21 +1,21 @@
 //! What `reorder` holds, as bytes: the groups and their sources, then the events in order of arrival. The queues are built anew.
 
 use std::cmp::Reverse;
-use std::io::{self, Read, Write};
+use std::io;
 
 use super::Reorder;
 use super::auto::Auto;
 use super::group::Group;
-use super::optional::OptionalState;
+use super::optional::{JumpState, OptionalState};
 use super::queue::Entry;
 use super::waits::Waits;
-use crate::event::{Batch, Number, Origin};
+use crate::event::binary::{Get, Put};
+use crate::event::{Batch, Number, Origin, SnapshotReader, SnapshotWriter};
 use crate::key::Column;
-use crate::operator::MAX_BATCH_EVENTS;
-use crate::state::{Get, Put, Stored};
+use crate::transform::MAX_BATCH_EVENTS;
 
 impl Reorder {
-    pub(super) fn write_snapshot(&self, out: &mut dyn Write) -> io::Result<()> {
+    pub(super) fn write_snapshot(&self, out: &mut SnapshotWriter<'_>) -> io::Result<()> {
         let ids: Vec<u32> = self.groups.ids().collect();
         let renumbered = |id: u32| ids.partition_point(|known| *known < id);
         out.put_u64(self.batches)?;
@@ -50,16 +50,16 @@ impl Reorder {
         out.put_len(0)
     }
 
-    pub(super) fn read_snapshot(&mut self, input: &mut dyn Read, stored: Stored) -> io::Result<()> {
+    pub(super) fn read_snapshot(&mut self, input: &mut SnapshotReader<'_>) -> io::Result<()> {
         self.batches = input.get_u64()?;
-        self.first_input = input.get_newer_flag(stored)?.then(|| input.get_duration()).transpose()?;
+        self.first_input = input.get_newer_flag()?.then(|| input.get_duration()).transpose()?;
         // The settings may have changed since, except in format 1.
-        let keeps_sources = stored.format == 1 || input.get_bytes()? == self.settings.source_paths.as_bytes();
-        if input.get_newer_flag(stored)? || (stored.format == 1 && self.auto.is_some()) {
+        let keeps_sources = input.format == 1 || input.get_bytes()? == self.settings.source_paths.as_bytes();
+        if input.get_newer_flag()? || (input.format == 1 && self.auto.is_some()) {
             self.auto.as_mut().unwrap_or(&mut Auto::new(Number::Int(1), 1.0)).load(input)?;
         }
         for _ in 0..input.get_u64()? {
-            let (name, group) = (input.get_bytes()?, read_group(input, stored)?);
+            let (name, group) = (input.get_bytes()?, read_group(input)?);
             self.group_bytes += group.footprint() + group.optional_footprint();
             self.empty_groups += 1;
             let alarm = group.waits().and_then(|waits| waits.alarm);
@@ -80,14 +80,14 @@ impl Reorder {
                 owners.push((input.get_index(self.groups.len())? as u32, input.get_flag()?));
                 input.get_bytes_onto(&mut keys.bytes)?;
                 keys.seal();
-                input.get_event(&mut batch)?;
+                batch.push(input.get_event()?.as_event());
             }
             keys.tighten();
             let first = self.store.admit(batch, keys, arrived, clock);
             for (index, (id, is_aside)) in owners.into_iter().enumerate() {
                 let handle = first.plus(index);
                 if is_aside && self.settings.max_jump.is_some() {
-                    self.groups[id].edit_optional(&mut self.group_bytes, |optional| optional.aside = Some(handle));
+                    self.groups[id].edit_optional(&mut self.group_bytes, |optional| optional.jump.aside = Some(handle));
                     self.store.assign(handle, id);
                 } else {
                     self.hold(id, Entry::new(handle, &self.store), self.came_ahead(handle));
@@ -107,7 +107,7 @@ impl Reorder {
     }
 }
 
-fn write_group(group: &Group, out: &mut dyn Write) -> io::Result<()> {
+fn write_group(group: &Group, out: &mut SnapshotWriter<'_>) -> io::Result<()> {
     [group.last_key, group.release_bound, group.furthest]
         .into_iter()
         .try_for_each(|position| out.put_u128(position))?;
@@ -116,33 +116,35 @@ fn write_group(group: &Group, out: &mut dyn Write) -> io::Result<()> {
     out.put_u64(group.emptied.1)?;
     out.put_flag(group.optional.is_some())?;
     let Some(optional) = &group.optional else { return Ok(()) };
-    out.put_u128(optional.furthest)?;
-    out.put_bytes(&optional.aside_label)?;
-    out.put_bytes(&optional.released)?;
-    out.put_u64(optional.released_origin.0)?;
+    out.put_u128(optional.jump.furthest)?;
+    out.put_bytes(&optional.jump.aside_label)?;
+    out.put_event(optional.last_released.as_event())?;
     out.put_flag(optional.waits.is_some())?;
     optional.waits.iter().try_for_each(|waits| waits.save(out))
 }
 
-fn read_group(input: &mut dyn Read, stored: Stored) -> io::Result<Group> {
+fn read_group(input: &mut SnapshotReader<'_>) -> io::Result<Group> {
     Ok(Group {
         last_key: input.get_u128()?,
         release_bound: input.get_u128()?,
         furthest: input.get_u128()?,
         last_key_rest: input.get_bytes()?,
         emptied: (input.get_duration()?, input.get_u64()?),
-        optional: input.get_flag()?.then(|| read_optional(input, stored)).transpose()?,
+        optional: input.get_flag()?.then(|| read_optional(input)).transpose()?,
         ..Group::default()
     })
 }
 
-fn read_optional(input: &mut dyn Read, stored: Stored) -> io::Result<Box<OptionalState>> {
+fn read_optional(input: &mut SnapshotReader<'_>) -> io::Result<Box<OptionalState>> {
     Ok(Box::new(OptionalState {
-        furthest: input.get_u128()?,
-        aside: None,
-        aside_label: input.get_bytes()?,
-        released: input.get_bytes()?,
-        released_origin: Origin(input.get_u64()?),
-        waits: input.get_newer_flag(stored)?.then(|| Waits::load(input).map(Box::new)).transpose()?,
+        jump: JumpState { furthest: input.get_u128()?, aside: None, aside_label: input.get_bytes()? },
+        last_released: match input.format {
+            1 => {
+                let (bytes, origin) = (input.get_bytes()?, Origin(input.get_u64()?));
+                input.with_context(bytes, origin)?
+            }
+            _ => input.get_event()?,
+        },
+        waits: input.get_newer_flag()?.then(|| Waits::load(input).map(Box::new)).transpose()?,
     }))
 }

@@ -5,9 +5,9 @@ use std::ops::Range;
 use std::time::Duration;
 
 use super::queue::Entry;
+use crate::event::prefetch::{EVENTS_AHEAD, prefetch};
 use crate::event::{Batch, Event, Span};
 use crate::key::Column;
-use crate::prefetch::{EVENTS_AHEAD, prefetch};
 
 /// Names a held event by its block's serial number and its index in the batch. A later arrival has a greater handle.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]

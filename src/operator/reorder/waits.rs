@@ -9,10 +9,10 @@ use std::time::Duration;
 use super::store::Handle;
 use super::{Range, Reorder};
 use crate::event::Number;
+use crate::event::binary::{Get, Put};
 use crate::key::Axis;
-use crate::now::Nanos;
 use crate::operator::catch_up::{Arrival, CatchUp, Holds, Patience};
-use crate::state::{Get, Put};
+use crate::time::Nanos;
 
 #[derive(Debug, Default)]
 pub(super) struct Waits {

@@ -5,10 +5,10 @@ use std::ops::Range;
 use std::time::Duration;
 
 use super::order::{self, Entry, HANDLE_BITS};
+use crate::event::prefetch::{EVENTS_AHEAD, prefetch};
 use crate::event::{Batch, BlockPool, Event};
 use crate::key::Column;
-use crate::now::Nanos;
-use crate::prefetch::{EVENTS_AHEAD, prefetch};
+use crate::time::Nanos;
 
 const INDEX_BITS: u32 = 20;
 /// The most entries that are added so that the next spill, if a little larger, fits too.

@@ -1,27 +1,27 @@
 //! `sort`: a stable sort of the whole input, or of each window, that spills past its budget.
 
 mod buffer;
+mod options;
 mod order;
 mod snapshot;
 
-use std::io::{Read, Write};
 use std::mem::take;
 use std::ops::Range;
-use std::sync::Arc;
 use std::time::Duration;
 
 use self::buffer::{SortBuffer, Sorted};
 use super::merge::OrderCheck;
 use super::window::{Grid, Timing, Watermark};
-use super::{BatchCursor, Counts, Input, Machine, Outbox, Progress};
 use crate::error::{Error, Result};
-use crate::event::{Event, Inputs};
-use crate::now::{Nanos, Now};
+use crate::event::{Counts, SnapshotReader, SnapshotWriter, loading, saving};
 use crate::spill::{Merge, Runs, SpillSettings, window_key, window_of};
-use crate::state::Stored;
+use crate::time::{Nanos, Now};
+use crate::transform::{BatchCursor, Input, Machine, Outbox, Progress};
 
-/// About what the allocator and the buffers of a spill take beside the buffer, whose size it hardly depends on.
-const ALLOCATOR_KEEPS: usize = 40 << 20;
+pub(crate) use self::options::{OPTIONS, blueprint, read, transform_type};
+
+/// The most that is left beside the buffer for the blocks of a spill and the batches on their way.
+const WORKING_MEMORY: usize = 24 << 20;
 
 #[derive(Clone, Debug)]
 pub(crate) enum Windows {
@@ -61,7 +61,6 @@ pub(crate) struct Sort {
     /// Events placed in the open count window.
     counted: usize,
     now: Now,
-    inputs: Option<Arc<Inputs>>,
     /// The batch that is being fed, which is the buffer's newest, and its times.
     feeding: Option<(BatchCursor, Vec<Nanos>)>,
     leaving: Option<Leaving>,
@@ -83,7 +82,6 @@ impl Sort {
             watermark,
             counted: 0,
             now: Now::default(),
-            inputs: None,
             feeding: None,
             leaving: None,
             order: OrderCheck::default(),
@@ -207,7 +205,7 @@ impl Sort {
                     if is_timed {
                         self.watermark.note_left(window_of(key));
                     }
-                    out.emit(Event { inputs: self.inputs.as_ref(), ..event });
+                    out.emit(event);
                     merge.advance()?;
                     if out.is_full() {
                         return Ok(Some(Leaving::Disk(merge)));
@@ -229,7 +227,6 @@ impl Machine for Sort {
                 if self.settings.checks_order {
                     self.failure = self.order.check(&batch, &extracted).err();
                 }
-                self.inputs.clone_from(&batch.inputs);
                 self.feeding = Some((BatchCursor::new(batch.len(), &mut extracted), take(&mut extracted.times)));
                 self.buffer.admit(batch, extracted.keys, now.waited);
             }
@@ -248,7 +245,7 @@ impl Machine for Sort {
             } else if self.feeding.is_some() {
                 self.feed(out)?;
             } else {
-                let margin = (self.budget / 8).max(ALLOCATOR_KEEPS.min(self.budget / 5 * 2));
+                let margin = WORKING_MEMORY.min(self.budget / 4);
                 let room = self.budget - margin - self.runs.footprint().min(self.budget / 2);
                 if self.buffer.footprint() > room || self.buffer.is_full() {
                     self.spill(Nanos::MAX, &mut out.counts)?;
@@ -279,14 +276,14 @@ impl Machine for Sort {
         self.runs.measure(counts);
     }
 
-    fn save(&mut self, out: &mut dyn Write) -> Result<()> {
-        crate::state::saving(|| self.write_snapshot(out))?;
+    fn save(&mut self, out: &mut SnapshotWriter<'_>) -> Result<()> {
+        saving(|| self.write_snapshot(out))?;
         self.runs.save(out)
     }
 
-    fn load(&mut self, input: &mut dyn Read, stored: Stored) -> Result<()> {
-        *self = Sort { inputs: self.inputs.take(), ..Sort::new(self.settings.clone(), stored.budget) };
-        crate::state::loading(|| self.read_snapshot(input, stored))?;
+    fn load(&mut self, input: &mut SnapshotReader<'_>, budget: usize) -> Result<()> {
+        *self = Sort::new(self.settings.clone(), budget);
+        loading(|| self.read_snapshot(input))?;
         self.runs = Runs::load(&self.settings.disk, input)?;
         Ok(())
     }

@@ -1,15 +1,15 @@
 //! What `sort` has in memory, as bytes: window after window, and in each the events in order of arrival.
 
-use std::io::{self, Read, Write};
+use std::io;
 use std::mem::take;
 use std::ops::Range;
 use std::time::Duration;
 
 use super::Sort;
-use crate::event::Batch;
+use crate::event::binary::{Get, Put};
+use crate::event::{Batch, SnapshotReader, SnapshotWriter};
 use crate::key::Column;
-use crate::now::Nanos;
-use crate::state::{Get, Put, Stored};
+use crate::time::Nanos;
 
 /// Events that have been read back, to become one block.
 #[derive(Default)]
@@ -21,7 +21,7 @@ struct Refill {
 }
 
 impl Sort {
-    pub(super) fn write_snapshot(&self, out: &mut dyn Write) -> io::Result<()> {
+    pub(super) fn write_snapshot(&self, out: &mut SnapshotWriter<'_>) -> io::Result<()> {
         self.watermark.save(out)?;
         out.put_len(self.counted)?;
         for (window, arrived, events) in self.buffer.contents() {
@@ -37,8 +37,8 @@ impl Sort {
         out.put_option(None)
     }
 
-    pub(super) fn read_snapshot(&mut self, input: &mut dyn Read, stored: Stored) -> io::Result<()> {
-        self.watermark.load(input, stored)?;
+    pub(super) fn read_snapshot(&mut self, input: &mut SnapshotReader<'_>) -> io::Result<()> {
+        self.watermark.load(input)?;
         self.counted = input.get_index(usize::MAX)?;
         let mut refill = Refill::default();
         while input.get_flag()? {
@@ -47,7 +47,7 @@ impl Sort {
             while input.get_flag()? {
                 input.get_bytes_onto(&mut refill.keys.bytes)?;
                 refill.keys.seal();
-                input.get_event(&mut refill.batch)?;
+                refill.batch.push(input.get_event()?.as_event());
                 match refill.windows.last_mut() {
                     Some((last, stretch)) if *last == window => stretch.end += 1,
                     _ => refill.windows.push((window, refill.batch.len() - 1..refill.batch.len())),

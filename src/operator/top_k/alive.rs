@@ -2,13 +2,14 @@
 
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BinaryHeap};
-use std::io::{self, Read, Write};
+use std::io;
 
 use super::best::Candidate;
 use super::panes::{Entry, get_entries, put_entry};
 use super::ranker::{Cut, Ranks, Ties};
-use crate::now::Nanos;
-use crate::state::{Get, Put};
+use crate::event::binary::{Get, Put};
+use crate::event::{SnapshotReader, SnapshotWriter};
+use crate::time::Nanos;
 
 /// A key and an arrival.
 type Order = (Box<[u8]>, u64);
@@ -82,17 +83,17 @@ impl Alive {
     }
 
     /// With their ends.
-    fn entries(&self) -> impl Iterator<Item = (Nanos, Entry<'_>)> {
+    pub fn entries(&self) -> impl Iterator<Item = (Nanos, Entry<'_>)> {
         self.events.values().map(|(end, candidate)| (*end, candidate.entry()))
     }
 
-    pub fn save(&self, out: &mut dyn Write) -> io::Result<()> {
+    pub fn save(&self, out: &mut SnapshotWriter<'_>) -> io::Result<()> {
         out.put_i128(self.since)?;
         self.entries().try_for_each(|(end, entry)| put_entry(end, &[], entry, out))?;
         out.put_option(None)
     }
 
-    pub fn load(input: &mut dyn Read, cut: Cut) -> io::Result<Alive> {
+    pub fn load(input: &mut SnapshotReader<'_>, cut: Cut) -> io::Result<Alive> {
         let mut alive = Alive::new(input.get_time()?);
         get_entries(input, |end, _, entry| alive.insert(entry, end, cut)).map(|()| alive)
     }

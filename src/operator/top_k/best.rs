@@ -3,20 +3,27 @@
 use super::panes::{Entry, Summary};
 use super::ranker::{Cut, Ranks, Ties};
 use crate::error::Result;
-use crate::event::{Event, Origin};
+use crate::event::{Context, Encoding, Event, Origin};
 
 /// An event with its key, in one allocation.
 pub(super) struct Candidate {
     bytes: Box<[u8]>,
     key_len: usize,
     origin: Origin,
+    context: Option<Context>,
     arrival: u64,
 }
 
 impl Candidate {
     pub fn new(entry: Entry<'_>) -> Candidate {
         let bytes = [entry.key, entry.event.bytes].concat().into();
-        Candidate { bytes, key_len: entry.key.len(), origin: entry.event.origin, arrival: entry.arrival }
+        Candidate {
+            bytes,
+            key_len: entry.key.len(),
+            origin: entry.event.origin,
+            context: entry.event.context.cloned(),
+            arrival: entry.arrival,
+        }
     }
 
     #[inline]
@@ -26,12 +33,17 @@ impl Candidate {
 
     pub fn entry(&self) -> Entry<'_> {
         let (key, bytes) = self.bytes.split_at(self.key_len);
-        Entry { key, arrival: self.arrival, event: Event { bytes, origin: self.origin, inputs: None } }
+        Entry {
+            key,
+            arrival: self.arrival,
+            event: Event { bytes, origin: self.origin, context: self.context.as_ref() },
+        }
     }
 
     /// What it owns on the heap, with the allocator's rounding.
     pub fn footprint(&self) -> usize {
         (self.bytes.len() + self.bytes.len() / 8).next_multiple_of(16)
+            + self.context.as_ref().and_then(Context::encoding).map_or(0, Encoding::footprint)
     }
 }
 

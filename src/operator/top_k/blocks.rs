@@ -5,7 +5,7 @@
 
 use std::ops::Range;
 
-use crate::now::Nanos;
+use crate::time::Nanos;
 
 const FAN_OUT: Nanos = 4;
 /// A window of fewer hops gains nothing from blocks.

@@ -4,6 +4,7 @@ mod alive;
 mod best;
 mod blocks;
 mod living;
+mod options;
 mod panes;
 mod ranker;
 mod ranking;
@@ -13,6 +14,7 @@ mod sum;
 mod timed;
 mod totals;
 
+pub(crate) use options::transform_type;
 pub(crate) use ranker::{Cut, Ties};
 pub(crate) use snapshot_windows::SnapshotTopK;
 pub(crate) use timed::TopK;
@@ -21,8 +23,8 @@ pub(crate) use totals::{Aggregate, Function};
 use super::Fields;
 use super::window::{Grid, Timing};
 use crate::event::Path;
-use crate::now::Nanos;
 use crate::spill::SpillSettings;
+use crate::time::Nanos;
 
 #[derive(Clone, Debug)]
 pub(crate) enum Windows {

@@ -1,19 +1,18 @@
 //! Summaries of each group in the open windows, in memory and spilled.
 
 use std::collections::BTreeMap;
-use std::io::{Read, Write};
 use std::ops::Range;
 
 use super::blocks::{self, Stretch};
 use crate::error::Result;
-use crate::event::{Batch, Event};
+use crate::event::binary::{Get, Put};
+use crate::event::{Counts, Event, SnapshotReader, SnapshotWriter, loading, saving};
 use crate::key::encode::TIME_LEN;
 use crate::key::prefix;
-use crate::now::Nanos;
+use crate::operator::GroupTable;
 use crate::operator::window::{DAWN, Grid};
-use crate::operator::{Counts, GroupTable};
 use crate::spill::{Merge, Runs, SpillSettings, window_key, window_of};
-use crate::state::{self, Get, Put};
+use crate::time::Nanos;
 
 /// What goes into a summary, and comes out of one.
 #[derive(Clone, Copy)]
@@ -243,23 +242,23 @@ impl<S: Summary> Panes<S> {
         self.runs.measure(counts);
     }
 
-    pub fn save(&self, out: &mut dyn Write) -> Result<()> {
-        state::saving(|| out.put_i128(self.closed))?;
+    pub fn save(&self, out: &mut SnapshotWriter<'_>) -> Result<()> {
+        saving(|| out.put_i128(self.closed))?;
         for (start, pane) in &self.panes {
             for id in pane.summaries.ids() {
                 let name = pane.summaries.name(id);
                 S::combine(&[&pane.summaries[id]], &self.rules, |entry| {
-                    state::saving(|| put_entry(*start, name, entry, out))
+                    saving(|| put_entry(*start, name, entry, out))
                 })?;
             }
         }
-        state::saving(|| out.put_option(None))?;
+        saving(|| out.put_option(None))?;
         self.runs.save(out)
     }
 
     /// Fills empty panes from what `save` wrote.
-    pub fn load(&mut self, disk: &SpillSettings, input: &mut dyn Read) -> Result<()> {
-        state::loading(|| {
+    pub fn load(&mut self, disk: &SpillSettings, input: &mut SnapshotReader<'_>) -> Result<()> {
+        loading(|| {
             self.closed = input.get_time()?;
             get_entries(input, |start, name, entry| {
                 self.update(start, name, |summary, rules| summary.add(entry, rules))
@@ -316,7 +315,12 @@ fn combine<'p, S: Summary + 'p>(
 }
 
 /// Writes one of a list of entries, each with a time and a name. `put_option(None)` ends the list.
-pub(super) fn put_entry(time: Nanos, name: &[u8], entry: Entry<'_>, out: &mut dyn Write) -> std::io::Result<()> {
+pub(super) fn put_entry(
+    time: Nanos,
+    name: &[u8],
+    entry: Entry<'_>,
+    out: &mut SnapshotWriter<'_>,
+) -> std::io::Result<()> {
     out.put_option(Some(time))?;
     out.put_bytes(name)?;
     out.put_bytes(entry.key)?;
@@ -324,13 +328,13 @@ pub(super) fn put_entry(time: Nanos, name: &[u8], entry: Entry<'_>, out: &mut dy
     out.put_event(entry.event)
 }
 
-pub(super) fn get_entries(input: &mut dyn Read, mut each: impl FnMut(Nanos, &[u8], Entry<'_>)) -> std::io::Result<()> {
-    let mut batch = Batch::new();
+pub(super) fn get_entries(
+    input: &mut SnapshotReader<'_>,
+    mut each: impl FnMut(Nanos, &[u8], Entry<'_>),
+) -> std::io::Result<()> {
     while input.get_flag()? {
         let (time, name, key, arrival) = (input.get_time()?, input.get_bytes()?, input.get_bytes()?, input.get_u64()?);
-        batch.clear();
-        input.get_event(&mut batch)?;
-        each(time, &name, Entry { key: &key, arrival, event: batch.event(0) });
+        each(time, &name, Entry { key: &key, arrival, event: input.get_event()?.as_event() });
     }
     Ok(())
 }

@@ -3,10 +3,10 @@
 use std::io::Write;
 
 use super::Settings;
-use crate::event::calendar::rfc3339;
 use crate::event::{Event, Field, Path, Placement};
-use crate::now::Nanos;
-use crate::operator::Outbox;
+use crate::time::Nanos;
+use crate::time::calendar::rfc3339;
+use crate::transform::Outbox;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Ties {

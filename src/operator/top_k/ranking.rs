@@ -1,8 +1,5 @@
 //! The candidates and totals of the open windows, and their way out.
 
-use std::io::{Read, Write};
-use std::sync::Arc;
-
 use super::Settings;
 use super::best::Best;
 use super::panes::{Entry, Panes, RunRecord, Summary};
@@ -10,11 +7,11 @@ use super::ranker::{Ranks, ResultWriter};
 use super::rows::Rows;
 use super::totals::Totals;
 use crate::error::Result;
-use crate::event::{Event, Inputs};
-use crate::now::Nanos;
+use crate::event::{Batch, Counts, Event, SnapshotReader, SnapshotWriter};
 use crate::operator::window::{DAWN, Grid};
-use crate::operator::{Counts, Extracted, Outbox};
 use crate::spill::{Merge, SpillSettings};
+use crate::time::Nanos;
+use crate::transform::{Extracted, Outbox};
 
 /// An event on its way into a [`Ranking`].
 pub(super) struct Placed<'a> {
@@ -101,21 +98,15 @@ impl Ranking {
     }
 
     /// Does one piece of the work of closing the windows that end by `mark`. False if there is none.
-    pub fn close_some(
-        &mut self,
-        mark: Nanos,
-        wall: Nanos,
-        inputs: Option<&Arc<Inputs>>,
-        out: &mut Outbox,
-    ) -> Result<bool> {
+    pub fn close_some(&mut self, mark: Nanos, wall: Nanos, last_batch: &Batch, out: &mut Outbox) -> Result<bool> {
         let is_due = |due: Option<Nanos>| due.is_some_and(|due| due <= mark);
         if let Some(((totals, rows), mut merge)) = self.totals.as_mut().zip(self.totalling.take()) {
-            match rows.rank_some(&mut merge, &mut self.best, inputs.map(Arc::as_ref), wall, out)? {
+            match rows.rank_some(&mut merge, &mut self.best, last_batch, wall, out)? {
                 true => self.totalling = Some(merge),
                 false => totals.finish(merge),
             }
         } else if let Some(leaving) = self.leaving.take() {
-            self.leaving = self.emit(leaving, inputs.filter(|_| self.totals.is_none()), out)?;
+            self.leaving = self.emit(leaving, out)?;
         } else if is_due(self.best.due) {
             let merge = self.best.close(mark, &mut out.counts)?;
             self.leaving =
@@ -133,12 +124,7 @@ impl Ranking {
     }
 
     /// Emits winners until the outbox is full. Returns what has still to leave.
-    fn emit(
-        &mut self,
-        mut leaving: Leaving,
-        inputs: Option<&Arc<Inputs>>,
-        out: &mut Outbox,
-    ) -> Result<Option<Leaving>> {
+    fn emit(&mut self, mut leaving: Leaving, out: &mut Outbox) -> Result<Option<Leaving>> {
         while let Some(record) = RunRecord::peek(&leaving.merge) {
             if record.ranking != leaving.ranking {
                 if let Some(grid) = &self.grid {
@@ -149,7 +135,7 @@ impl Ranking {
                 leaving.ranks = Ranks::default();
             }
             if leaving.ranks.step(self.best.rules, record.entry.key == leaving.previous_key) {
-                self.results.emit(Event { inputs, ..record.entry.event }, leaving.ranks.rank, out);
+                self.results.emit(record.entry.event, leaving.ranks.rank, out);
                 record.entry.key.clone_into(&mut leaving.previous_key);
             }
             leaving.merge.advance()?;
@@ -167,13 +153,13 @@ impl Ranking {
         self.totals.iter().for_each(|(totals, _)| totals.measure(counts));
     }
 
-    pub fn save(&self, out: &mut dyn Write) -> Result<()> {
+    pub fn save(&self, out: &mut SnapshotWriter<'_>) -> Result<()> {
         self.totals.iter().try_for_each(|(totals, _)| totals.save(out))?;
         self.best.save(out)
     }
 
     /// Fills a new ranking from what `save` wrote.
-    pub fn load(&mut self, disk: &SpillSettings, input: &mut dyn Read) -> Result<()> {
+    pub fn load(&mut self, disk: &SpillSettings, input: &mut SnapshotReader<'_>) -> Result<()> {
         self.totals.iter_mut().try_for_each(|(totals, _)| totals.load(disk, input))?;
         self.best.load(disk, input)
     }

@@ -8,12 +8,12 @@ use super::panes::{Entry, Panes, RunRecord, Summary};
 use super::totals::{Function, Totals};
 use crate::error::Result;
 use crate::event::cell::Decimal;
-use crate::event::{Batch, Encoding, Event, Inputs, Origin, Path, Placement, json, record};
+use crate::event::{Batch, Context, Event, Origin, Placement, RECORD, json, record};
 use crate::key::group;
-use crate::key::time::Years;
-use crate::now::Nanos;
-use crate::operator::{BatchCursor, Extract, FieldReader, Outbox};
+use crate::operator::FieldReader;
 use crate::spill::{Merge, window_of};
+use crate::time::{Nanos, Years};
+use crate::transform::{BatchCursor, Extract, Outbox};
 
 /// Rows are made this many at a time, at most.
 const BATCH_ROWS: usize = 256;
@@ -36,17 +36,17 @@ impl Rows {
         }
     }
 
-    fn reader(&self, inputs: Option<&Inputs>) -> &FieldReader {
-        let Some(inputs) = inputs.filter(|inputs| inputs.header().is_some() || inputs.pattern.is_some()) else {
-            return &self.reader;
+    fn reader(&self, last_batch: &Batch) -> &FieldReader {
+        let mut encodings = last_batch.contexts.all().iter().filter_map(Context::encoding);
+        let Some(encoding) = encodings.find(|encoding| encoding.has_cells()) else {
+            return self.reader_of_cells.get().unwrap_or(&self.reader);
         };
         self.reader_of_cells.get_or_init(|| {
             let mut fields = self.settings.row_fields.clone();
             for key in &mut fields.keys {
                 let Some(path) = key.path().filter(|path| self.settings.paths.contains(path)) else { continue };
-                let mut columns = inputs.header().into_iter().flat_map(|header| &header.columns);
-                let column = columns.find(|column| Path::field(&column.name) == *path);
-                key.cell = Some(column.map_or((Decimal::Point, None), |column| (column.decimal, Some(column.content))));
+                key.cell =
+                    Some(encoding.column(path).map_or((Decimal::Point, None), |(mark, content)| (mark, Some(content))));
             }
             FieldReader::new(&fields)
         })
@@ -66,7 +66,7 @@ impl Rows {
         &self,
         merge: &mut Merge,
         ranking: &mut Panes<Best>,
-        inputs: Option<&Inputs>,
+        last_batch: &Batch,
         wall: Nanos,
         out: &mut Outbox,
     ) -> Result<bool> {
@@ -84,7 +84,7 @@ impl Rows {
             batch.push(self.row(&row_id[row_id.len() - name_len..], &totals, end, &mut scratch));
             places.push((end - 1, totals.first));
         }
-        let mut extracted = self.reader(inputs).extract(&batch, wall, &mut Years::default());
+        let mut extracted = self.reader(last_batch).extract(&batch, wall, &mut Years::default());
         let mut cursor = BatchCursor::new(batch.len(), &mut extracted);
         while let Some((index, skip)) = cursor.next() {
             let ((pane, arrival), event) = (places[index], batch.event(index));
@@ -120,6 +120,6 @@ impl Rows {
         row.push(b'}');
         next.clear();
         record::Record { time: self.is_windowed.then_some(end), value: row, ..Default::default() }.write(next);
-        Event { bytes: next, origin: Origin::new(Encoding::Record, 0, 0), inputs: None }
+        Event { bytes: next, origin: Origin::new(RECORD, 0), context: None }
     }
 }

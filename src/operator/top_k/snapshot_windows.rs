@@ -2,7 +2,6 @@
 
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
-use std::io::{Read, Write};
 use std::time::Duration;
 
 use super::Settings;
@@ -10,30 +9,45 @@ use super::living::Living;
 use super::panes::{Entry, RunRecord, get_entries, put_entry};
 use super::ranker::ResultWriter;
 use crate::error::{Error, Result};
-use crate::event::{Batch, Event, Origin};
+use crate::event::binary::{Get, Put};
+use crate::event::{Batch, Counts, Event, OwnedEvent, SnapshotReader, SnapshotWriter, loading, saving};
 use crate::key::encode::TIME_LEN;
 use crate::key::group;
-use crate::now::{Nanos, Now};
 use crate::operator::window::Watermark;
-use crate::operator::{BatchCursor, Counts, Extracted, Input, Machine, Outbox, Progress};
 use crate::spill::{Merge, Runs, window_key, window_of};
-use crate::state::{self, Get, Put, Stored};
+use crate::time::{Nanos, Now};
+use crate::transform::{BatchCursor, Extracted, Input, Machine, Outbox, Progress};
 
 /// A start or an end, as a record: its key, and for a start the event followed by its end.
-#[derive(PartialEq, Eq, PartialOrd, Ord)]
 struct Edge {
+    /// No two are equal, so it alone orders them.
     key: Box<[u8]>,
-    body: Box<[u8]>,
-    origin: u64,
+    event: OwnedEvent,
 }
 
-impl Edge {
-    fn event(&self) -> Event<'_> {
-        Event { bytes: &self.body, origin: Origin(self.origin), inputs: None }
+impl Ord for Edge {
+    fn cmp(&self, other: &Edge) -> std::cmp::Ordering {
+        self.key.cmp(&other.key)
     }
+}
 
+impl PartialOrd for Edge {
+    fn partial_cmp(&self, other: &Edge) -> Option<std::cmp::Ordering> {
+        Some(self.cmp(other))
+    }
+}
+
+impl PartialEq for Edge {
+    fn eq(&self, other: &Edge) -> bool {
+        self.key == other.key
+    }
+}
+
+impl Eq for Edge {}
+
+impl Edge {
     fn footprint(&self) -> usize {
-        2 * size_of::<Edge>() + (self.key.len() + self.body.len()) * 9 / 8 + 16
+        2 * size_of::<Edge>() + (self.key.len() + self.event.bytes.len()) * 9 / 8 + 16
     }
 }
 
@@ -98,8 +112,7 @@ impl SnapshotTopK {
         let entry = Entry { key: self.extracted.keys.get(index), arrival: self.arrivals, event };
         let edges = [(start, [event.bytes, &window_key(end)].concat()), (end, Vec::new())].map(|(time, body)| Edge {
             key: RunRecord::key_parts(time, self.extracted.groups.get(index), entry, |parts| parts.concat().into()),
-            body: body.into(),
-            origin: event.origin.0,
+            event: OwnedEvent { bytes: body, origin: event.origin, context: event.context.cloned() },
         });
         edges.into_iter().for_each(|edge| self.queue(edge));
         if self.edge_bytes > self.budget / 4 { self.write_run(Nanos::MAX, 0, &mut out.counts) } else { Ok(()) }
@@ -110,7 +123,7 @@ impl SnapshotTopK {
             while self.edges.peek().is_some_and(|Reverse(edge)| window_of(&edge.key) <= through) {
                 let Some(Reverse(edge)) = self.edges.pop() else { break };
                 self.edge_bytes -= edge.footprint();
-                writer.push(&[&edge.key], edge.event())?;
+                writer.push(&[&edge.key], edge.event.as_event())?;
             }
             Ok(())
         })
@@ -124,7 +137,7 @@ impl SnapshotTopK {
             if alive.since < time {
                 self.results.set_window(std::mem::replace(&mut alive.since, time), time);
                 for (winner, rank) in alive.winners(cut) {
-                    self.results.emit(Event { inputs: self.batch.inputs.as_ref(), ..winner.event }, rank, out);
+                    self.results.emit(winner.event, rank, out);
                 }
             }
             match entry.event.bytes.split_last_chunk::<TIME_LEN>() {
@@ -211,12 +224,12 @@ impl Machine for SnapshotTopK {
         counts.output_time = self.watermark.last_left();
     }
 
-    fn save(&mut self, out: &mut dyn Write) -> Result<()> {
-        state::saving(|| {
+    fn save(&mut self, out: &mut SnapshotWriter<'_>) -> Result<()> {
+        saving(|| {
             self.watermark.save(out)?;
             out.put_u64(self.arrivals)?;
             for Reverse(edge) in &self.edges {
-                put_entry(0, &[], Entry { key: &edge.key, arrival: 0, event: edge.event() }, out)?;
+                put_entry(0, &[], Entry { key: &edge.key, arrival: 0, event: edge.event.as_event() }, out)?;
             }
             out.put_option(None)
         })?;
@@ -224,13 +237,13 @@ impl Machine for SnapshotTopK {
         self.runs.save(out)
     }
 
-    fn load(&mut self, input: &mut dyn Read, stored: Stored) -> Result<()> {
-        *self = SnapshotTopK::new(self.settings.clone(), self.lifetime, stored.budget);
-        state::loading(|| {
-            self.watermark.load(input, stored)?;
+    fn load(&mut self, input: &mut SnapshotReader<'_>, budget: usize) -> Result<()> {
+        *self = SnapshotTopK::new(self.settings.clone(), self.lifetime, budget);
+        loading(|| {
+            self.watermark.load(input)?;
             self.arrivals = input.get_u64()?;
             get_entries(input, |_, _, Entry { key, event, .. }| {
-                self.queue(Edge { key: key.into(), body: event.bytes.into(), origin: event.origin.0 });
+                self.queue(Edge { key: key.into(), event: event.to_owned() });
             })
         })?;
         self.living.load(input)?;

@@ -1,17 +1,16 @@
 //! `top_k` over tumbling or hopping windows, or over the whole input.
 
-use std::io::{Read, Write};
 use std::time::Duration;
 
 use super::Settings;
 use super::ranking::{Placed, Ranking};
 use crate::error::Result;
-use crate::event::Batch;
+use crate::event::binary::{Get, Put};
+use crate::event::{Batch, Counts, SnapshotReader, SnapshotWriter, loading, saving};
 use crate::key::group;
-use crate::now::{Nanos, Now};
 use crate::operator::window::{DAWN, PATIENCE, Watermark};
-use crate::operator::{BatchCursor, Counts, Extracted, Input, Machine, Outbox, Progress};
-use crate::state::{self, Get, Put, Stored};
+use crate::time::{Nanos, Now};
+use crate::transform::{BatchCursor, Extracted, Input, Machine, Outbox, Progress};
 
 /// The most of the budget that is set aside for late events. Beyond it they spill.
 const LATE_BUDGET: usize = 16 << 20;
@@ -113,7 +112,7 @@ impl TopK {
         if !reopened.is_closing {
             return Ok(false);
         }
-        if !reopened.ranking.close_some(Nanos::MAX, self.now.wall, self.batch.inputs.as_ref(), out)? {
+        if !reopened.ranking.close_some(Nanos::MAX, self.now.wall, &self.batch, out)? {
             self.reopened = None;
         }
         Ok(true)
@@ -137,9 +136,7 @@ impl Machine for TopK {
     fn advance(&mut self, out: &mut Outbox) -> Result<Progress> {
         while !out.is_full() {
             let mark = self.watermark.mark;
-            if self.close_reopened(out)?
-                || self.ranking.close_some(mark, self.now.wall, self.batch.inputs.as_ref(), out)?
-            {
+            if self.close_reopened(out)? || self.ranking.close_some(mark, self.now.wall, &self.batch, out)? {
                 self.watermark.note_left(self.ranking.left);
             } else if !self.cursor.is_done() {
                 self.feed(out)?;
@@ -169,21 +166,21 @@ impl Machine for TopK {
         self.reopened.iter().for_each(|reopened| reopened.ranking.measure(counts));
     }
 
-    fn save(&mut self, out: &mut dyn Write) -> Result<()> {
-        state::saving(|| self.watermark.save(out).and_then(|()| out.put_u64(self.arrivals)))?;
+    fn save(&mut self, out: &mut SnapshotWriter<'_>) -> Result<()> {
+        saving(|| self.watermark.save(out).and_then(|()| out.put_u64(self.arrivals)))?;
         self.ranking.save(out)?;
-        state::saving(|| out.put_flag(self.reopened.is_some()))?;
+        saving(|| out.put_flag(self.reopened.is_some()))?;
         let Some(reopened) = &self.reopened else { return Ok(()) };
-        state::saving(|| out.put_duration(reopened.first).and_then(|()| out.put_duration(reopened.last)))?;
+        saving(|| out.put_duration(reopened.first).and_then(|()| out.put_duration(reopened.last)))?;
         reopened.ranking.save(out)
     }
 
-    fn load(&mut self, input: &mut dyn Read, stored: Stored) -> Result<()> {
-        *self = TopK::new(self.settings.clone(), stored.budget);
-        self.arrivals = state::loading(|| self.watermark.load(input, stored).and_then(|()| input.get_u64()))?;
+    fn load(&mut self, input: &mut SnapshotReader<'_>, budget: usize) -> Result<()> {
+        *self = TopK::new(self.settings.clone(), budget);
+        self.arrivals = loading(|| self.watermark.load(input).and_then(|()| input.get_u64()))?;
         self.ranking.load(&self.settings.disk, input)?;
-        if state::loading(|| input.get_newer_flag(stored))? {
-            let (first, last) = state::loading(|| Ok((input.get_duration()?, input.get_duration()?)))?;
+        if loading(|| input.get_newer_flag())? {
+            let (first, last) = loading(|| Ok((input.get_duration()?, input.get_duration()?)))?;
             let reopened = self.reopened.insert(Reopened::new(&self.settings, self.budget, first));
             reopened.last = last;
             reopened.ranking.load(&self.settings.disk, input)?;

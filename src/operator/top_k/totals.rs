@@ -5,9 +5,9 @@ use std::io;
 use super::panes::{Entry, Summary};
 use super::sum::Sum;
 use crate::error::Result;
+use crate::event::binary::{Get, Put};
 use crate::event::{Event, Number, json};
 use crate::key::encode;
-use crate::state::{Get, Put};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Function {

@@ -4,8 +4,8 @@ use std::ops::Range;
 
 use jiff::tz::TimeZone;
 
-use crate::event::calendar::{DAY_SECONDS, offset_in};
-use crate::now::{Nanos, SECOND};
+use crate::time::calendar::{DAY_SECONDS, offset_in};
+use crate::time::{Nanos, SECOND};
 
 const DAY: Nanos = DAY_SECONDS as Nanos * SECOND;
 

@@ -1,13 +1,14 @@
 //! When windows close, and which events are late.
 
-use std::io::{self, Read, Write};
+use std::io;
 use std::time::Duration;
 
 use super::grid::{Grid, Slot};
-use crate::event::calendar::rfc3339;
-use crate::now::{Nanos, Now, SECOND, duration, nanos};
+use crate::event::binary::{Get, Put};
+use crate::event::{SnapshotReader, SnapshotWriter};
 use crate::operator::catch_up::{Arrival, CatchUp, Patience};
-use crate::state::{Get, Put, Stored};
+use crate::time::calendar::rfc3339;
+use crate::time::{Nanos, Now, SECOND, duration, nanos};
 
 /// Before any time that an event can have, with room for arithmetic.
 pub(crate) const DAWN: Nanos = Nanos::MIN / 4;
@@ -212,7 +213,7 @@ impl Watermark {
         format!("its time is {time}, and windows have closed up to {closed}; {advice} allowed_lateness")
     }
 
-    pub fn save(&self, out: &mut dyn Write) -> io::Result<()> {
+    pub fn save(&self, out: &mut SnapshotWriter<'_>) -> io::Result<()> {
         [self.mark, self.last_end, self.now.wall].into_iter().try_for_each(|time| out.put_i128(time))?;
         [self.now.waited, self.last_input, self.front_moved].into_iter().try_for_each(|at| out.put_duration(at))?;
         out.put_i128(self.front)?;
@@ -220,11 +221,11 @@ impl Watermark {
         self.catch_up.save(out)
     }
 
-    pub fn load(&mut self, input: &mut dyn Read, stored: Stored) -> io::Result<()> {
+    pub fn load(&mut self, input: &mut SnapshotReader<'_>) -> io::Result<()> {
         (self.mark, self.last_end) = (input.get_time()?, input.get_time()?);
         self.now = Now { wall: input.get_time()?, waited: input.get_duration()? };
         self.last_input = input.get_duration()?;
-        if stored.format == 1 {
+        if input.format == 1 {
             (self.front_moved, self.front, self.left) = (self.last_input, self.mark, self.mark);
         } else {
             (self.front_moved, self.front, self.left) = (input.get_duration()?, input.get_time()?, input.get_time()?);

@@ -13,7 +13,7 @@ use fearless_simd::{Level, dispatch};
 use self::follow::{Cursor, follow};
 use self::simd_template::SimdTemplate;
 use self::template::Template;
-use crate::event::{Encoding, Field, Selector, Span};
+use crate::event::{Field, JSON, Selector, Span};
 
 pub(crate) struct Layout<'s> {
     selector: &'s Selector,
@@ -51,7 +51,7 @@ impl<'s> Layout<'s> {
         let left = dispatch!(self.level, simd => follow(simd, chunks, text, &mut self.cursors, fields, width));
         left.iter().fold(0, |fitting, Cursor { at, row }| {
             let Span { start, len, origin } = spans[*row as usize];
-            fitting | u64::from(*at == start + len && origin.encoding() == Encoding::Json) << row
+            fitting | u64::from(*at == start + len && origin.encoding() == JSON) << row
         })
     }
 

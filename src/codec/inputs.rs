@@ -1,0 +1,50 @@
+//! What the inputs of one run have in common.
+
+use std::sync::OnceLock;
+use std::sync::atomic::AtomicU64;
+
+use crate::event::BlockPool;
+
+#[derive(Debug, Default)]
+pub(crate) struct Inputs {
+    pub count: usize,
+    /// Their bytes, if all are regular files. If not, the input is live.
+    pub size: Option<u64>,
+    pub max_event_size: usize,
+    /// Whether a key says what zone their times are in.
+    pub has_timezone: bool,
+    /// Whether the main output is saved in their [`Style`], with all of their [`Heading`].
+    pub keeps_style: bool,
+    pub blocks: BlockPool,
+    /// Rows of a table that are no events: titles, empty rows and repeated headers.
+    pub rows_left_out: AtomicU64,
+    /// That of the first input that has a line.
+    pub style: OnceLock<Style>,
+    /// That of the first table.
+    pub heading: OnceLock<Heading>,
+}
+
+/// How a file was saved.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Style {
+    pub has_byte_order_mark: bool,
+    pub line_end: &'static [u8],
+}
+
+/// What stands above the rows of a table.
+#[derive(Debug)]
+pub(crate) struct Heading {
+    /// Titles, with their line ends.
+    pub preamble: Vec<u8>,
+    /// The line that names the columns, if one does.
+    pub header: Option<Vec<u8>>,
+}
+
+/// The name of the field that `with_file` adds. It never displaces one that is `taken`.
+pub(crate) fn label_name<N: AsRef<[u8]>>(taken: impl Iterator<Item = N>) -> String {
+    let underscores = |name: N| {
+        let before = name.as_ref().strip_suffix(b"file")?;
+        before.iter().all(|byte| *byte == b'_').then_some(before.len() + 1)
+    };
+    format!("{}file", "_".repeat(taken.filter_map(underscores).max().unwrap_or(0)))
+}

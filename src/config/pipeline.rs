@@ -1,0 +1,142 @@
+//! A whole configuration: its source, its transforms, its sinks, and how they fit together.
+
+use std::sync::Arc;
+
+use super::{syntax, transforms};
+use crate::error::{Error, Result};
+use crate::options::{Catalog, Fallback, Faults, Node, Setting, Shape, Table, Value, option, read, variables};
+use crate::registry::{Registry, load_encoding};
+use crate::runtime::service::{self, Service};
+use crate::runtime::{Pipeline, SinkEntry, SinkType, SourceEntry, SourceType};
+use crate::transform::{Environment, Port, Stage};
+
+const SOURCE: Setting = option("source", Shape::Section, "Where events come from")
+    .unless_set("the files on the command line, else standard input");
+const SINKS: Setting = option("sinks", Shape::Sections, "Where they go").unless_set("standard output");
+
+/// A table with no options, which stands for the default source or sink.
+static EMPTY: Node = Node { line: 0, value: Value::Table(Vec::new()) };
+
+impl Registry {
+    /// Adds the options of all that is not a transform.
+    pub(super) fn with_ends(&self, mut catalog: Catalog) -> Catalog {
+        catalog.top = [&[SOURCE], &catalog.top[..], &[SINKS], service::OPTIONS].concat();
+        catalog.sections.push((SOURCE.name, self.sources.iter().map(|source| source.kind.clone()).collect()));
+        catalog.sections.push((SINKS.name, self.sinks.iter().map(|sink| sink.kind.clone()).collect()));
+        catalog
+    }
+
+    pub(crate) fn load(&self, file: &std::path::Path, environment: &Environment) -> Result<Pipeline> {
+        let name = file.display().to_string();
+        let bytes =
+            std::fs::read(file).map_err(|error| Error::usage(Error::io(format!("read {name}"))(error).to_string()))?;
+        // This follows a byte order mark, so UTF-16 from Windows is read too.
+        self.parse(&encoding_rs::UTF_8.decode(&bytes).0, &name, environment)
+    }
+
+    /// `file` names the text in messages.
+    pub(crate) fn parse(&self, text: &str, file: &str, environment: &Environment) -> Result<Pipeline> {
+        self.pipeline(&syntax(text, file)?, file, environment)
+    }
+
+    pub(crate) fn pipeline(&self, written: &Node, file: &str, environment: &Environment) -> Result<Pipeline> {
+        let faults = Faults::default();
+        let root = &variables::expand(written, &|name| std::env::var(name).ok(), &faults);
+        // What a missing variable leaves behind would be refused a second time.
+        faults.verdict(file, ())?;
+        let faults = Faults::new(&self.catalog());
+        let top = Table::new(root, "the top of the file", faults.catalog.top.clone(), &faults);
+        let source = self.source(root.member(SOURCE.name).unwrap_or(&EMPTY), &faults);
+        let is_journaled = source.as_ref().map(|source| source.is_journaled);
+        let service = Service::read(&top, is_journaled);
+        let environment = Environment { is_journaled: is_journaled == Some(true), ..environment.clone() };
+        let stages = self.stages(transforms(root, &faults), &environment, &faults);
+        let sinks = self.sinks([root, written], source.as_ref(), &stages, &faults);
+        let Some(source) = faults.verdict(file, source)? else { return Err(Error::usage("there is no source")) };
+        let registry = self.clone();
+        Ok(Pipeline {
+            source,
+            stages,
+            sinks,
+            service,
+            ends: ends_as_text(root),
+            parse: Arc::new(move |text, environment| registry.chain(text, environment)),
+            load_encoding,
+            version: env!("STREAMSORT_BUILD").to_owned(),
+        })
+    }
+
+    pub(crate) fn source(&self, node: &Node, faults: &Faults) -> Option<SourceEntry> {
+        let kinds = faults.catalog.kinds(SOURCE.name);
+        let (index, table) = Table::typed(node, "source", kinds, kinds.first().map(|kind| kind.name), faults)?;
+        let SourceType { kind, is_journaled, read } = &self.sources[index];
+        Some(SourceEntry { kind: kind.name, is_journaled: *is_journaled, settings: read(&table) })
+    }
+
+    /// `written` is `node` with its variables still in it. A sink is named by those, since their values may be secrets.
+    fn sink(&self, node: &Node, written: &Node, default: Option<&str>, faults: &Faults) -> Option<SinkEntry> {
+        let (index, table) = Table::typed(node, "sink", faults.catalog.kinds(SINKS.name), default, faults)?;
+        let SinkType { kind, read } = &self.sinks[index];
+        let (input, settings) = (table.choice("input", &Port::ALL.map(|port| (port.name(), port)))?, read(&table));
+        let place_option = kind.settings.iter().find(|setting| setting.fallback == Fallback::Required);
+        let as_written = place_option.and_then(|option| read::text(written.member(option.name)?).ok());
+        let place = as_written.filter(|place| place.contains("${")).or_else(|| settings.place());
+        let name = place.map_or(kind.name.to_owned(), |place| format!("{} {place}", kind.name));
+        Some(SinkEntry { kind: kind.name, name, input, settings })
+    }
+
+    /// `roots` is the file with its variables filled in, and as it was written.
+    fn sinks(
+        &self,
+        roots: [&Node; 2],
+        source: Option<&SourceEntry>,
+        stages: &[Stage],
+        faults: &Faults,
+    ) -> Vec<SinkEntry> {
+        let (mut sinks, known_before) = (Vec::<SinkEntry>::new(), faults.count());
+        let [nodes, as_written] = roots.map(|root| root.member(SINKS.name).map_or(&[][..], Node::items));
+        for (node, written) in nodes.iter().zip(as_written) {
+            let known = faults.count();
+            let Some(sink) = self.sink(node, written, None, faults) else { continue };
+            let is_same = |earlier: &SinkEntry| {
+                (earlier.input == sink.input || !sink.settings.can_be_shared())
+                    && format!("{:?}", earlier.settings) == format!("{:?}", sink.settings)
+            };
+            if faults.count() == known && sinks.iter().any(is_same) {
+                faults.add(node.line, "", "two sinks write to the same place; give each its own");
+            }
+            if let Some((option, fix)) = source.and_then(|source| source.settings.refuse_loop(&*sink.settings)) {
+                faults.add(node.line, option, fix);
+            }
+            sinks.push(sink);
+        }
+        if faults.count() == known_before {
+            stages.iter().for_each(|stage| check_routes(stage, &sinks, faults));
+        }
+        if sinks.iter().all(|sink| sink.input != Port::Main) {
+            sinks.extend(self.sink(&EMPTY, &EMPTY, self.sinks.first().map(|sink| sink.kind.name), faults));
+        }
+        sinks
+    }
+}
+
+fn check_routes(stage: &Stage, sinks: &[SinkEntry], faults: &Faults) {
+    for (option, port) in
+        stage.blueprint.policy.routes().filter(|(_, port)| sinks.iter().all(|sink| sink.input != *port))
+    {
+        let (line, name) = (stage.node.member(option).map_or(0, |node| node.line), port.name());
+        let fix = match line {
+            0 => format!("name a file for them with --{name}-to FILE"),
+            _ => format!("add a [[sinks]] table with input = \"{name}\""),
+        };
+        faults.add(line, option, format!("events are routed to the {name} output, but nothing takes it; {fix}"));
+    }
+}
+
+/// All but the transforms. Comments, spacing and the order of options make no difference to it.
+fn ends_as_text(root: &Node) -> String {
+    let Value::Table(members) = root.canonical().value else { return String::new() };
+    let ends = members.iter().filter(|(name, _)| name != super::TRANSFORMS.name);
+    ends.flat_map(|(name, node)| node.items().iter().map(move |item| format!("{name} = {}\n", item.canonical())))
+        .collect()
+}

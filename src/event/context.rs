@@ -1,0 +1,203 @@
+//! What events share, and how each one points to it.
+
+use std::any::Any;
+use std::io::{self, Read, Write};
+use std::sync::Arc;
+
+use foldhash::HashMap;
+
+use super::binary::{Get, Put, damaged};
+use super::{Encoding, Event, JSON, LoadEncoding, RECORD};
+use crate::time::Nanos;
+
+/// An event's encoding, the slot of its context and its line, in one word. It is stored as it is.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Origin(pub u64);
+
+impl Origin {
+    const LINE: u64 = (1 << 40) - 1;
+    const SLOT: u64 = (1 << 20) - 1;
+
+    /// Lines count from 1; 0 is an event that has none.
+    #[inline]
+    pub fn new(encoding: u8, line: u64) -> Origin {
+        Origin(u64::from(encoding) << 60 | line & Self::LINE)
+    }
+
+    #[inline]
+    pub fn encoding(self) -> u8 {
+        (self.0 >> 60) as u8
+    }
+
+    #[inline]
+    pub fn line(self) -> u64 {
+        self.0 & Self::LINE
+    }
+
+    /// The place of its context among the [`Contexts`] of whatever holds the event, from 1. 0 is none.
+    #[inline]
+    pub fn slot(self) -> usize {
+        (self.0 >> 40 & Self::SLOT) as usize
+    }
+
+    #[inline]
+    pub fn in_slot(self, slot: usize) -> Origin {
+        Origin(self.0 & !(Self::SLOT << 40) | (slot as u64 & Self::SLOT) << 40)
+    }
+}
+
+/// The file that an event came from.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct InputFile {
+    /// Its place among the inputs of its run.
+    pub number: usize,
+    pub name: String,
+    /// The name as `with_file` writes it, if that is set.
+    pub label: Option<String>,
+    /// The last change of a regular file, which dates times that have no year.
+    pub modified: Option<Nanos>,
+}
+
+/// What many events share: their file, and their encoding. It travels with them through batches, runs and the journal.
+#[derive(Clone, Debug)]
+pub(crate) struct Context(Arc<Shared>);
+
+#[derive(Debug)]
+struct Shared {
+    file: Option<InputFile>,
+    encoding: Option<Box<dyn Encoding>>,
+}
+
+impl Context {
+    pub fn new(file: Option<InputFile>, encoding: Option<Box<dyn Encoding>>) -> Context {
+        Context(Arc::new(Shared { file, encoding }))
+    }
+
+    #[inline]
+    pub fn file(&self) -> Option<&InputFile> {
+        self.0.file.as_ref()
+    }
+
+    #[inline]
+    pub fn encoding(&self) -> Option<&dyn Encoding> {
+        self.0.encoding.as_deref()
+    }
+
+    /// Its encoding, if that is of this type.
+    pub fn encoded_by<E: Encoding>(&self) -> Option<&E> {
+        (self.encoding()? as &dyn Any).downcast_ref()
+    }
+
+    #[inline]
+    fn address(&self) -> usize {
+        Arc::as_ptr(&self.0).addr()
+    }
+
+    pub fn save(&self, out: &mut dyn Write) -> io::Result<()> {
+        out.put_flag(self.file().is_some())?;
+        if let Some(file) = self.file() {
+            out.put_len(file.number)?;
+            out.put_bytes(file.name.as_bytes())?;
+            out.put_optional_bytes(file.label.as_deref().map(str::as_bytes))?;
+            out.put_option(file.modified)?;
+        }
+        let Some(encoding) = self.encoding() else { return out.write_all(&[JSON]) };
+        let mut saved = Vec::new();
+        encoding.save(&mut saved)?;
+        out.write_all(&[encoding.number()]).and_then(|()| out.put_bytes(&saved))
+    }
+
+    pub fn load(input: &mut dyn Read, load: LoadEncoding) -> io::Result<Context> {
+        let file = input.get_flag()?.then(|| {
+            io::Result::Ok(InputFile {
+                number: input.get_index(Contexts::MOST)?,
+                name: input.get_text()?,
+                label: input.get_flag()?.then(|| input.get_text()).transpose()?,
+                modified: input.get_flag()?.then(|| input.get_time()).transpose()?,
+            })
+        });
+        let (file, [number]) = (file.transpose()?, input.get_array()?);
+        Ok(Context::new(file, (number != JSON).then(|| load(number, &input.get_bytes()?)).transpose()?))
+    }
+}
+
+/// The contexts of the events in one batch, run or snapshot, each in a slot.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Contexts {
+    list: Vec<Context>,
+    /// The slot of each by its address, once they are too many to look through.
+    slots: Option<Box<HashMap<usize, usize>>>,
+    bytes: usize,
+}
+
+impl Contexts {
+    pub const MOST: usize = Origin::SLOT as usize;
+    const FEW: usize = 8;
+
+    pub fn of(context: &Context) -> Contexts {
+        let mut contexts = Contexts::default();
+        contexts.push(context.clone());
+        contexts
+    }
+
+    pub fn all(&self) -> &[Context] {
+        &self.list
+    }
+
+    #[inline(always)]
+    pub fn event<'a>(&'a self, bytes: &'a [u8], origin: Origin) -> Event<'a> {
+        Event { bytes, origin, context: self.list.get(origin.slot().wrapping_sub(1)) }
+    }
+
+    /// The origin that the event has here. Its context gets a slot if it has none; there must be room.
+    #[inline(always)]
+    pub fn admit(&mut self, event: Event<'_>) -> Origin {
+        event.origin.in_slot(match (event.context, self.list.last()) {
+            (None, _) => 0,
+            (Some(context), Some(last)) if context.address() == last.address() => self.list.len(),
+            (Some(context), _) => self.slot_of(context),
+        })
+    }
+
+    fn slot_of(&mut self, context: &Context) -> usize {
+        let known = match &self.slots {
+            Some(slots) => slots.get(&context.address()).copied(),
+            None => self.list.iter().position(|known| known.address() == context.address()).map(|index| index + 1),
+        };
+        known.unwrap_or_else(|| self.push(context.clone()))
+    }
+
+    /// Adds a new context, and gives its slot.
+    pub fn push(&mut self, context: Context) -> usize {
+        self.bytes += 4 * size_of::<Context>() + context.encoding().map_or(0, Encoding::footprint);
+        self.list.push(context);
+        if self.list.len() > Contexts::FEW {
+            let slots = self.slots.get_or_insert_default();
+            let known = slots.len();
+            slots.extend(self.list[known..].iter().map(Context::address).zip(known + 1..));
+        }
+        self.list.len()
+    }
+
+    pub fn is_full(&self) -> bool {
+        self.list.len() >= Contexts::MOST
+    }
+
+    pub fn footprint(&self) -> usize {
+        self.bytes
+    }
+
+    /// Checks an origin that was stored. Format 1 stored no contexts, so there an event gets one made from its number.
+    pub fn check(&mut self, origin: Origin, load: LoadEncoding) -> io::Result<Origin> {
+        let is_own = |context: &Context| context.encoding().is_some_and(|own| own.number() == origin.encoding());
+        match (origin.encoding() > RECORD, origin.slot(), self.event(&[], origin).context) {
+            (true, 0, _) => Ok(origin.in_slot(match self.list.iter().position(is_own) {
+                Some(index) => index + 1,
+                None => self.push(Context::new(None, Some(load(origin.encoding(), &[])?))),
+            })),
+            (false, 0, _) | (false, _, Some(_)) => Ok(origin),
+            (true, _, Some(context)) if is_own(context) => Ok(origin),
+            _ => Err(damaged("an event lacks its context")),
+        }
+    }
+}

@@ -1,0 +1,78 @@
+//! Keeps the number of connections below the limit on descriptors, so that senders can never starve the journal of files.
+
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError, Weak};
+use std::task::Waker;
+use std::time::{Duration, Instant};
+
+use futures_util::task::AtomicWaker;
+
+use crate::runtime::Presence;
+
+/// Each connection takes memory too.
+const MOST: usize = 16_384;
+/// A connection is never turned out this soon after it came or sent a request.
+const LEAST_IDLE: Duration = Duration::from_secs(1);
+
+/// One connection's place.
+pub(crate) struct Seat {
+    /// Set by the first request for events, so that a health probe does not count as a sender.
+    presence: OnceLock<Presence>,
+    last_used: Mutex<Instant>,
+    is_evicted: AtomicBool,
+    reader: AtomicWaker,
+}
+
+impl Seat {
+    pub fn note_request(&self, presence: impl FnOnce() -> Presence) {
+        self.presence.get_or_init(presence);
+        *lock(&self.last_used) = Instant::now();
+    }
+
+    /// Whether the connection must close. If not, `reader` is woken when it must.
+    pub fn is_evicted(&self, reader: &Waker) -> bool {
+        self.reader.register(reader);
+        self.is_evicted.load(Ordering::Acquire)
+    }
+}
+
+pub(crate) struct Seats {
+    pub limit: usize,
+    /// Those that have ended are swept out at the limit.
+    taken: Mutex<Vec<Weak<Seat>>>,
+}
+
+impl Seats {
+    pub fn new(limit: usize) -> Seats {
+        Seats { limit: limit.min(MOST), taken: Mutex::default() }
+    }
+
+    /// If none is free, turns out the connection that has been idle longest, and one that never sent events before any that did.
+    pub fn take(&self) -> Option<Arc<Seat>> {
+        let mut taken = lock(&self.taken);
+        if taken.len() >= self.limit {
+            taken.retain(|seat| seat.strong_count() > 0);
+        }
+        if taken.len() < self.limit {
+            let seat = Arc::new(Seat {
+                presence: OnceLock::new(),
+                last_used: Mutex::new(Instant::now()),
+                is_evicted: AtomicBool::new(false),
+                reader: AtomicWaker::new(),
+            });
+            taken.push(Arc::downgrade(&seat));
+            return Some(seat);
+        }
+        let seats = taken.iter().filter_map(Weak::upgrade).filter(|seat| !seat.is_evicted.load(Ordering::Acquire));
+        let idlest = seats.min_by_key(|seat| (seat.presence.get().is_some(), *lock(&seat.last_used)));
+        if let Some(seat) = idlest.filter(|seat| lock(&seat.last_used).elapsed() >= LEAST_IDLE) {
+            seat.is_evicted.store(true, Ordering::Release);
+            seat.reader.wake();
+        }
+        None
+    }
+}
+
+fn lock<T>(value: &Mutex<T>) -> MutexGuard<'_, T> {
+    value.lock().unwrap_or_else(PoisonError::into_inner)
+}

@@ -1,0 +1,134 @@
+//! A sender's connection. It ends if it is silent or loses its seat, and it acknowledges at once what it has read.
+//!
+//! Vector leaves Nagle's algorithm on, so it holds the end of a message until the rest is acknowledged. Linux holds that
+//! acknowledgement for 40 ms, to send it with our answer. With one request in flight, each would wait that long.
+
+use std::io::{self, IoSlice};
+use std::pin::Pin;
+use std::sync::Arc;
+use std::task::{Context, Poll};
+use std::time::Duration;
+
+use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
+use tokio::net::TcpStream;
+use tokio::time::{Instant, Sleep, sleep_until};
+use tonic::transport::server::Connected;
+
+use super::PING;
+use super::seats::Seat;
+
+/// How long a new connection may send nothing.
+const FIRST_SILENCE: Duration = Duration::from_secs(10);
+/// A peer that speaks the protocol answers our pings, so it is never silent for this long.
+const SILENCE: Duration = PING.saturating_mul(3);
+
+pub(crate) struct Socket {
+    stream: TcpStream,
+    seat: Arc<Seat>,
+    silent_at: Instant,
+    /// It is moved on to `silent_at` only when it fires, since reads are many.
+    timer: Pin<Box<Sleep>>,
+}
+
+impl Socket {
+    pub fn new(stream: TcpStream, seat: Arc<Seat>) -> Socket {
+        let silent_at = Instant::now() + FIRST_SILENCE;
+        Socket { stream, seat, silent_at, timer: Box::pin(sleep_until(silent_at)) }
+    }
+
+    fn is_silent(&mut self, context: &mut Context<'_>) -> bool {
+        while self.timer.as_mut().poll(context).is_ready() {
+            if self.silent_at <= Instant::now() {
+                return true;
+            }
+            self.timer.as_mut().reset(self.silent_at);
+        }
+        false
+    }
+}
+
+impl AsyncRead for Socket {
+    fn poll_read(
+        mut self: Pin<&mut Self>,
+        context: &mut Context<'_>,
+        buffer: &mut ReadBuf<'_>,
+    ) -> Poll<io::Result<()>> {
+        let read = Pin::new(&mut self.stream).poll_read(context, buffer);
+        if read.is_ready() {
+            self.silent_at = Instant::now() + SILENCE;
+        } else if self.seat.is_evicted(context.waker()) || self.is_silent(context) {
+            return Poll::Ready(Err(io::ErrorKind::TimedOut.into()));
+        } else {
+            // The kernel forgets the option whenever we answer, so it is set before each wait.
+            #[cfg(target_os = "linux")]
+            let _ = self.stream.set_quickack(true);
+        }
+        read
+    }
+}
+
+impl AsyncWrite for Socket {
+    fn poll_write(mut self: Pin<&mut Self>, context: &mut Context<'_>, bytes: &[u8]) -> Poll<io::Result<usize>> {
+        Pin::new(&mut self.stream).poll_write(context, bytes)
+    }
+
+    fn poll_write_vectored(
+        mut self: Pin<&mut Self>,
+        context: &mut Context<'_>,
+        parts: &[IoSlice<'_>],
+    ) -> Poll<io::Result<usize>> {
+        Pin::new(&mut self.stream).poll_write_vectored(context, parts)
+    }
+
+    fn is_write_vectored(&self) -> bool {
+        self.stream.is_write_vectored()
+    }
+
+    fn poll_flush(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<io::Result<()>> {
+        Pin::new(&mut self.stream).poll_flush(context)
+    }
+
+    fn poll_shutdown(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<io::Result<()>> {
+        Pin::new(&mut self.stream).poll_shutdown(context)
+    }
+}
+
+impl Connected for Socket {
+    type ConnectInfo = Arc<Seat>;
+
+    fn connect_info(&self) -> Arc<Seat> {
+        self.seat.clone()
+    }
+}
+
+#[cfg(all(test, target_os = "linux"))]
+mod tests {
+    use tokio::net::TcpListener;
+
+    use super::super::seats::Seats;
+    use super::*;
+
+    async fn connect() -> (TcpListener, Socket) {
+        let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+        let stream = TcpStream::connect(listener.local_addr().unwrap()).await.unwrap();
+        (listener, Socket::new(stream, Seats::new(1).take().unwrap()))
+    }
+
+    #[tokio::test]
+    async fn stops_delaying_acknowledgements_before_it_waits() {
+        let (_listener, mut socket) = connect().await;
+        socket.stream.set_quickack(false).unwrap();
+        assert!(!socket.stream.quickack().unwrap());
+        let mut context = Context::from_waker(std::task::Waker::noop());
+        assert!(Pin::new(&mut socket).poll_read(&mut context, &mut ReadBuf::new(&mut [0])).is_pending());
+        assert!(socket.stream.quickack().unwrap());
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_silent_connection_ends() {
+        let (_listener, mut socket) = connect().await;
+        let read =
+            std::future::poll_fn(|context| Pin::new(&mut socket).poll_read(context, &mut ReadBuf::new(&mut [0])));
+        assert_eq!(read.await.unwrap_err().kind(), io::ErrorKind::TimedOut);
+    }
+}

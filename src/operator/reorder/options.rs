@@ -1,0 +1,261 @@
+//! The options of `reorder`.
+
+use std::time::Duration;
+
+use super::{Range, Reorder, Sequence, Settings};
+use crate::event::{Number, Path};
+use crate::key::{Axis, Key, KeyType, Nulls};
+use crate::operator::keys::{self, GROUP_BY, KEYS, MAX_FUTURE, WATERMARK_BY};
+use crate::operator::{FieldReader, Fields};
+use crate::options::{Node, Parsed, Setting, Shape, Table, option, read};
+use crate::time::duration;
+use crate::transform::{Blueprint, Budget, Environment, FORWARD_ERRORS, MEMORY, Policy, TransformType};
+
+const LEAST_CATCH_UP: Duration = Duration::from_secs(5);
+const EXPIRE_AFTER: Duration = Duration::from_secs(600);
+
+const CATCH_UP: Setting =
+    option("catch_up", Shape::Timeout, "How long an event of a backlog holds back the later ones")
+        .unless_set("range, 5s at least; off for files or one pipe");
+
+const REORDER: &[Setting] = &[
+    option(
+        "range",
+        Shape::Range,
+        "Release an event once the first key has moved this far past it: 5s, a number, or auto",
+    ),
+    option("max_events", Shape::Count, "Hold at most this many events in each group"),
+    option("max_hold", Shape::Timeout, "Hold an event at most this long by the clock")
+        .unless_set("twice a duration range, max_range or source_timeout, 2s at least; else 30s"),
+    CATCH_UP,
+    GROUP_BY,
+    MAX_FUTURE,
+    option("expire_after", Shape::Timeout, "Forget a group that has been empty this long")
+        .unless_set("10m; off with sequence, or any on_late but forward"),
+    FORWARD_ERRORS,
+    option(
+        "on_late",
+        Shape::Choice(&["forward", "route", "drop", "flag", "clamp"]),
+        "What becomes of a late event; flag adds \"late\": true, and clamp gives it the last key released",
+    )
+    .default("forward"),
+];
+
+const HARD_TIME: &[Setting] = &[
+    option("max_range", Shape::Distance, "Where an automatic range starts, and the most it can be").default("1m"),
+    option("late_target", Shape::Share, "The share of late events that an automatic range aims at").default("0.001"),
+    WATERMARK_BY,
+    option("source_timeout", Shape::Timeout, "Stop waiting for a source that has been quiet this long").default("1m"),
+    option("sequence", Shape::Switch, "The first key is a counter: wait only at gaps, and report them")
+        .default("false"),
+    option("sequence_start", Shape::Integer, "The counter's first value"),
+    option(
+        "max_jump",
+        Shape::Distance,
+        "An event this far from the rest is an outlier, unless the next one follows it",
+    ),
+];
+
+pub(crate) fn transform_type() -> TransformType {
+    let help = "Puts a nearly ordered stream back in order";
+    TransformType::declare("reorder", help, &[KEYS, REORDER, HARD_TIME, MEMORY], |table, environment| {
+        let ((fields, settings), budget) = (read(table, environment), Budget::read(table));
+        Some(Blueprint {
+            lineage: Some(fields.lineage()),
+            has_timezone: fields.has_timezone(),
+            frees_much: !fields.group_by.is_empty() && budget.bytes() <= 128 << 20,
+            ..Blueprint::new(Policy::read(table, environment), move |stage, environment| {
+                let (settings, budget) =
+                    (settings.for_input(environment.live, environment.is_one_pipe), budget.usable(environment));
+                Ok(stage.operator(FieldReader::new(&fields), Reorder::new(settings, budget), budget))
+            })
+        })
+    })
+}
+
+fn read(table: &Table<'_>, environment: &Environment) -> (Fields, Settings) {
+    let mut fields = keys::fields(table, environment, false);
+    fields.group_by = table.get("group_by", read::paths).unwrap_or_default();
+    fields.label_by = sources(table, &fields.group_by);
+    let has_sources = !fields.label_by.is_empty();
+    let source_timeout = environment.timeout(table, "source_timeout", read::duration, None);
+    let is_auto = table.node.member("range").is_some_and(|node| read::is_word(node, "auto"));
+    if !is_auto {
+        table.forbid(&["max_range", "late_target"], "it is for range = \"auto\"; set that, or remove this");
+    }
+    // Each of these settles the first key's type, so that the later ones must agree with the earlier.
+    let mut first = fields.keys.first_mut();
+    let sequence = first.as_mut().and_then(|key| sequence(key, table));
+    let range = first.as_mut().and_then(|key| if is_auto { max_range(key, table) } else { range(key, table) });
+    let max_jump = first.as_mut().and_then(|key| measure(key, "max_jump", table.get("max_jump", positive)?, table));
+
+    let rising_time = range.is_some_and(|range| range.axis.is_time && !range.axis.descending);
+    let follows_clock = rising_time && environment.has_clock;
+    let max_future = environment.timeout(table, "max_future", read::length, None);
+    match first {
+        Some(first) if follows_clock => first.max_future = max_future,
+        Some(_) if max_future.is_some() && (range.is_some() || !table.has("range")) => {
+            table.forbid(&["max_future"], "it needs an ascending first key and a range that is a duration");
+        }
+        _ => {}
+    }
+    let longest_silence = source_timeout.or_else(|| table.default("source_timeout", read::duration));
+    let usual_hold = Some(usual_hold(range, longest_silence.filter(|_| has_sources)));
+    let catch_up =
+        environment.timeout(table, "catch_up", read::duration, Some(usual_catch_up(range.filter(|_| !is_auto))));
+    if catch_up.is_some() && !rising_time && !has_sources && (range.is_some() || !table.has("range")) {
+        table.forbid(&["catch_up"], "it needs an ascending first key and a range that is a duration, or watermark_by");
+    }
+    // A group that has been forgotten cannot tell what is late, nor where its counter stood.
+    let may_forget = sequence.is_none() && table.word("on_late").is_none_or(|fate| fate == "forward");
+    let expire_after = environment.timeout(table, "expire_after", read::duration, Some(EXPIRE_AFTER));
+    let settings = Settings {
+        key_label: fields.keys.first().map(|key| key.label.clone()).unwrap_or_default(),
+        max_events: table.get("max_events", read::count(0)),
+        range,
+        max_hold: environment.timeout(table, "max_hold", read::duration, usual_hold),
+        hold_yields: !table.has("max_hold") && environment.has_clock,
+        catch_up,
+        has_set_catch_up: table.has("catch_up"),
+        catches_up: follows_clock && catch_up.is_some(),
+        expire_after: expire_after.filter(|_| may_forget || table.has("expire_after")),
+        follows_clock,
+        late_target: is_auto.then(|| table.value("late_target", read::share)),
+        has_sources,
+        source_paths: fields.label_by.iter().map(Path::to_string).collect(),
+        source_timeout,
+        sequence,
+        max_jump,
+        clamp: fields.keys.first().and_then(|key| clamped_path(key, table)),
+    };
+    let has_hold = table.node.member("max_hold").is_some_and(|node| read::or_off(read::duration)(node) != Ok(None));
+    if !(table.has("range") || table.has("max_events") || has_hold) {
+        let message = match sequence {
+            Some(_) => "a sequence needs a bound that says when to give up on a gap; set max_hold, max_events or range",
+            None => "reorder needs a bound on what it holds; set range (such as \"5s\"), max_events or max_hold",
+        };
+        table.faults.add(table.node.line, "", message);
+    }
+    (fields, settings)
+}
+
+fn as_duration(range: Option<Range>) -> Option<Duration> {
+    match range? {
+        Range { axis: Axis { is_time: true, .. }, distance: Number::Int(range) } => Some(duration(range)),
+        _ => None,
+    }
+}
+
+fn usual_catch_up(range: Option<Range>) -> Duration {
+    as_duration(range).unwrap_or_default().max(LEAST_CATCH_UP)
+}
+
+/// Twice the longest wait that is meant to happen, so that `max_hold` cuts neither short.
+fn usual_hold(range: Option<Range>, source_timeout: Option<Duration>) -> Duration {
+    let for_range = as_duration(range).map(|range| 2 * range);
+    match (for_range, source_timeout) {
+        (_, Some(timeout)) => for_range.unwrap_or_default().max(2 * timeout),
+        (Some(hold), None) => hold.max(Duration::from_secs(2)),
+        (None, None) => Duration::from_secs(30),
+    }
+}
+
+fn range(key: &mut Key, table: &Table<'_>) -> Option<Range> {
+    let written = table.get("range", |node| match distance(node) {
+        Err(message) if read::number(node).is_err() => Err(format!("{message}, or \"auto\"")),
+        other => other,
+    })?;
+    measure(key, "range", written, table)
+}
+
+fn max_range(key: &mut Key, table: &Table<'_>) -> Option<Range> {
+    if table.has("max_range") {
+        return measure(key, "max_range", table.get("max_range", positive)?, table);
+    }
+    if matches!(key.kind, KeyType::Number | KeyType::Counter) {
+        table.refuse("range", format!("{} is a number, so \"auto\" needs a max_range that is one too", key.label));
+        return None;
+    }
+    measure(key, "range", table.default("max_range", positive)?, table)
+}
+
+fn sources(table: &Table<'_>, group_by: &[Path]) -> Vec<Path> {
+    if !table.has("watermark_by") {
+        table.forbid(&["source_timeout"], "it is for the sources that watermark_by names; set that, or remove this");
+    } else if !table.has("range") {
+        table.refuse("watermark_by", "it says where range is measured from, and there is none; set range");
+    }
+    keys::source_paths(table, group_by)
+}
+
+fn sequence(key: &mut Key, table: &Table<'_>) -> Option<Sequence> {
+    if !table.value("sequence", read::switch) {
+        table.forbid(&["sequence_start"], "it is for sequence = true; set that, or remove this");
+        return None;
+    }
+    if !matches!(key.kind, KeyType::Auto | KeyType::Number) {
+        table.refuse("sequence", format!("the first key must be a counter, but {} is not a number", key.label));
+        return None;
+    }
+    (key.kind, key.nulls) = (KeyType::Counter, Nulls::Error);
+    let start = table.get("sequence_start", |node| match read::number(node) {
+        Ok(Number::Int(start)) => Ok(start),
+        _ => Err(format!("{node} is not a whole number")),
+    });
+    Some(Sequence { axis: Axis { is_time: false, descending: key.descending }, start })
+}
+
+/// Where `on_late = "clamp"` writes, if that is asked for.
+fn clamped_path(key: &Key, table: &Table<'_>) -> Option<Path> {
+    table.word("on_late").filter(|fate| *fate == "clamp")?;
+    let path = key.path().filter(|path| !matches!(path.metadata_name(), Some("file" | "key" | "offset")));
+    if path.is_none() {
+        let message = format!("\"clamp\" changes the first key, and {} cannot be changed; use \"flag\"", key.label);
+        table.refuse("on_late", message);
+    }
+    path.cloned()
+}
+
+/// A distance along a key, and whether it is a duration.
+type Distance = (Number, bool);
+
+fn distance(node: &Node) -> Parsed<Distance> {
+    match read::number(node) {
+        Ok(number) if number.as_f64() >= 0.0 => Ok((number, false)),
+        Ok(number) => Err(format!("{number} is negative; for falling keys, set order = \"descending\"")),
+        Err(_) => read::length(node)
+            .map(|length| (Number::Int(length), true))
+            .map_err(|message| format!("{message}, or a number")),
+    }
+}
+
+fn positive(node: &Node) -> Parsed<Distance> {
+    Some(distance(node)?).filter(|(distance, _)| distance.as_f64() > 0.0).ok_or("it must be more than zero".to_owned())
+}
+
+/// Types the first key so that `option` can measure distances along it.
+fn measure(key: &mut Key, option: &str, (distance, is_time): Distance, table: &Table<'_>) -> Option<Range> {
+    let label = &key.label;
+    let fault = match (key.kind, is_time) {
+        (KeyType::String, _) => {
+            Some(format!("{label} is a string, and strings have no distance; use max_events or max_hold"))
+        }
+        (KeyType::Timestamp, false) => Some(format!("{label} is a timestamp, so this needs a unit, like \"5s\"")),
+        (KeyType::Counter, true) => {
+            Some(format!("{label} is a counter, so this must be a number; to bound a wait in time, set max_hold"))
+        }
+        (KeyType::Number, true) => {
+            Some(format!("{label} is a number, so this must be a number too; or make the key a timestamp"))
+        }
+        _ => None,
+    };
+    if let Some(fault) = fault {
+        table.refuse(option, fault);
+        return None;
+    }
+    if key.kind == KeyType::Auto {
+        key.kind = if is_time { KeyType::Timestamp } else { KeyType::Number };
+    }
+    key.nulls = Nulls::Error;
+    Some(Range { axis: Axis { is_time, descending: key.descending }, distance })
+}

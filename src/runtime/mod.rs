@@ -1,0 +1,36 @@
+//! Runs a [`Pipeline`]: it gives the transforms their input, their clock and their backpressure. It knows no host.
+//!
+//! There are two loops. [`direct`] is for input that can be read again, or cannot be asked for again: files and pipes.
+//! [`journaled`] is for a source that is told when its events are safe. Any [`Source`] and any [`Sink`] fits either.
+
+mod clock;
+mod control;
+mod data_dir;
+pub(crate) mod direct;
+mod intake;
+mod journal;
+pub(crate) mod journaled;
+mod listeners;
+pub(crate) mod metrics;
+mod permits;
+mod pipeline;
+mod readers;
+mod report;
+pub(crate) mod resend;
+mod retry;
+pub(crate) mod service;
+mod sink;
+mod source;
+mod stop;
+
+pub(crate) use control::{Control, Reloads};
+pub(crate) use data_dir::PartitionId;
+pub(crate) use intake::{Intake, Presence, Retry};
+#[cfg(any(test, streamsort_fuzzing))]
+pub(crate) use journal::tests::check_journal;
+pub(crate) use listeners::Listeners;
+pub(crate) use pipeline::{Pipeline, SinkEntry, SourceEntry};
+pub(crate) use report::Report;
+pub(crate) use sink::{Delivery, Feed, Request, Sink, SinkSettings, SinkType};
+pub(crate) use source::{Needs, Source, SourceSettings, SourceType};
+pub(crate) use stop::Stop;

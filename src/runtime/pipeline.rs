@@ -1,0 +1,114 @@
+//! A whole configuration, checked and ready to be opened.
+
+use std::sync::Arc;
+
+use tokio::task::JoinSet;
+
+use super::journal::SinkId;
+use super::metrics::{Metrics, serve};
+use super::service::Service;
+use super::sink::OpenSink;
+use super::{Feed, Listeners, Needs, PartitionId, SinkSettings, Source, SourceSettings};
+use crate::codec::Inputs;
+use crate::error::{Error, Result};
+use crate::event::LoadEncoding;
+use crate::options::{Node, Value};
+use crate::transform::{Blueprint, Chain, Environment, Port, Stage};
+
+/// Builds empty transforms from their text, which may be that of an earlier start.
+pub(crate) type Parse = Arc<dyn Fn(&str, &Environment) -> Result<Chain> + Send + Sync>;
+
+#[derive(Clone)]
+pub(crate) struct Pipeline {
+    pub source: SourceEntry,
+    pub stages: Vec<Stage>,
+    /// At least one takes the main output.
+    pub sinks: Vec<SinkEntry>,
+    pub service: Service,
+    /// All that is not a transform, as text to compare.
+    pub ends: String,
+    pub parse: Parse,
+    pub load_encoding: LoadEncoding,
+    /// Tells builds apart, since a journal's log replays exactly only under the one that wrote it.
+    pub version: String,
+}
+
+/// The `[source]` table.
+#[derive(Clone)]
+pub(crate) struct SourceEntry {
+    pub kind: &'static str,
+    pub is_journaled: bool,
+    pub settings: Arc<dyn SourceSettings>,
+}
+
+/// One `[[sinks]]` table.
+#[derive(Clone)]
+pub(crate) struct SinkEntry {
+    pub kind: &'static str,
+    /// Its name in the journal, in messages and in metrics.
+    pub name: String,
+    pub input: Port,
+    pub settings: Arc<dyn SinkSettings>,
+}
+
+impl Pipeline {
+    pub fn any_stage(&self, has: fn(&Blueprint) -> bool) -> bool {
+        self.stages.iter().any(|stage| has(&stage.blueprint))
+    }
+
+    /// The transforms alone, as the journal stores them. Comments, spacing and the order of options make no difference.
+    pub fn transforms_as_text(&self) -> String {
+        let nodes = self.stages.iter().map(|stage| stage.node.canonical()).collect();
+        format!("transforms = {}", Node::flag(Value::List(nodes)))
+    }
+
+    pub(super) fn has_certificates(&self) -> bool {
+        self.source.settings.has_certificates() || self.sinks.iter().any(|sink| sink.settings.has_certificates())
+    }
+
+    pub(super) fn data_dir(&self) -> Result<&std::path::Path> {
+        self.service
+            .data_dir
+            .as_deref()
+            .ok_or_else(|| Error::usage("the configuration has no data_dir, so nothing is kept"))
+    }
+
+    pub(super) async fn open_source(&self, listeners: &mut Listeners) -> Result<Box<dyn Source>> {
+        let side_by_side = self.stages.first().and_then(|stage| stage.blueprint.side_by_side.as_ref());
+        let needs = Needs {
+            has_timezone: self.any_stage(|stage| stage.has_timezone),
+            is_blocking: self.any_stage(|stage| stage.is_blocking),
+            side_by_side: side_by_side.map_or(0, |merge| merge.most_inputs),
+        };
+        self.source.settings.open(needs, listeners).await
+    }
+
+    pub(super) async fn open_sinks(
+        &self,
+        partition: PartitionId,
+        inputs: &Arc<Inputs>,
+        is_journaled: bool,
+    ) -> Result<Vec<OpenSink>> {
+        let (mut sinks, adds_fields) = (Vec::<OpenSink>::new(), self.any_stage(|stage| stage.adds_fields));
+        for SinkEntry { kind, name, input, settings } in &self.sinks {
+            let id = SinkId { port: *input, name: name.clone() };
+            if is_journaled && sinks.iter().any(|earlier| earlier.id == id) {
+                return Err(Error::Failed(format!(
+                    "two sinks of one output are both {name}, so the journal cannot tell them apart; remove one"
+                )));
+            }
+            let feed = Feed { partition, port: *input, is_journaled, inputs: inputs.clone(), adds_fields };
+            sinks.push(OpenSink { id, kind, sink: settings.open(&feed).await? });
+        }
+        Ok(sinks)
+    }
+
+    /// Serves `metrics`, if the configuration asks for it, until what it gives is dropped.
+    pub(super) async fn serve_metrics(&self, metrics: &Arc<Metrics>, listeners: &mut Listeners) -> Result<JoinSet<()>> {
+        let Some(address) = &self.service.metrics_address else { return Ok(JoinSet::new()) };
+        let listener = listeners.bind(address).await.map_err(|error| {
+            Error::Failed(format!("cannot serve metrics on {address}: {error}; check `address` in [metrics]"))
+        })?;
+        Ok(serve(listener, metrics.clone()))
+    }
+}

@@ -1,0 +1,183 @@
+//! What a host implements to take events out: a [`SinkType`] reads options into [`SinkSettings`], which open a [`Sink`].
+
+use std::any::Any;
+use std::collections::VecDeque;
+use std::fmt::Debug;
+use std::ops::Range;
+use std::sync::Arc;
+
+use async_trait::async_trait;
+
+use super::PartitionId;
+use super::journal::SinkId;
+use crate::codec::Inputs;
+use crate::error::{Error, Result};
+use crate::event::{Batch, Event};
+use crate::options::{Kind, Setting, Shape, Table, option};
+use crate::transform::Port;
+
+/// A `type` of `[[sinks]]`. Its first required option says where it writes, and is part of its name.
+#[derive(Clone)]
+pub(crate) struct SinkType {
+    pub kind: Kind,
+    /// It notes each problem in the table.
+    pub read: fn(&Table<'_>) -> Arc<dyn SinkSettings>,
+}
+
+const INPUT: Setting =
+    option("input", Shape::Choice(&["main", "late", "errors"]), "Which output it takes").default("main");
+
+impl SinkType {
+    pub fn new(
+        name: &'static str,
+        help: &'static str,
+        settings: &[Setting],
+        read: fn(&Table<'_>) -> Arc<dyn SinkSettings>,
+    ) -> SinkType {
+        SinkType { kind: Kind::new(name, help, &[&[INPUT], settings]), read }
+    }
+}
+
+/// A sink's checked options. Two that print alike write to the same place.
+#[async_trait]
+pub(crate) trait SinkSettings: Any + Debug + Send + Sync {
+    /// Its path, address or topic, if it has one. The journal knows a sink by this and its type.
+    fn place(&self) -> Option<String>;
+
+    /// It succeeds while the receiver is down.
+    async fn open(&self, feed: &Feed) -> Result<Box<dyn Sink>>;
+
+    /// Whether its receiver can refuse events, which are then kept in `data_dir`.
+    fn can_refuse(&self) -> bool {
+        true
+    }
+
+    /// Whether the sinks of different outputs may write to its place.
+    fn can_be_shared(&self) -> bool {
+        true
+    }
+
+    /// Whether it names files that can change while the configuration stays the same.
+    fn has_certificates(&self) -> bool {
+        false
+    }
+}
+
+/// Where a sink's events come from.
+#[derive(Clone)]
+pub(crate) struct Feed {
+    #[allow(dead_code, reason = "only hosts behind a feature have partitions")]
+    pub partition: PartitionId,
+    pub port: Port,
+    /// Whether a journal forgets what the sink confirms, so that this must survive a crash.
+    pub is_journaled: bool,
+    pub inputs: Arc<Inputs>,
+    /// Whether a transform adds or changes fields.
+    pub adds_fields: bool,
+}
+
+/// Says what became of each request. It does no retrying, logging or counting of its own. It has a thread to itself, so it may block.
+#[async_trait]
+pub(crate) trait Sink: Send {
+    /// The most that one request may weigh. A request has at least one event, whatever that weighs.
+    fn capacity(&self) -> usize;
+
+    /// At most what the event adds to a request, or why this sink can never take it.
+    fn weigh(&mut self, event: Event<'_>) -> Result<usize, String> {
+        Ok(event.bytes.len() + 1)
+    }
+
+    /// Whether it takes any event, in a request of any size. It is then given whole batches, which saves weighing each event.
+    fn takes_all(&self) -> bool {
+        false
+    }
+
+    /// One attempt at one request, which is never empty.
+    async fn deliver(&mut self, request: &Request<'_>) -> Delivery;
+
+    /// Follows the last request of a run that has no journal. The output is not complete if the run has failed.
+    async fn close(&mut self, _is_complete: bool) -> Result<()> {
+        Ok(())
+    }
+}
+
+/// What became of a request.
+pub(crate) enum Delivery {
+    Confirmed,
+    /// The same request is sent again after a pause.
+    Retry(String),
+    /// The receiver could not write some of it, or any. It may never be able to.
+    Unwritten(String),
+    /// None of it was taken, but a smaller request may be.
+    TooLarge(String),
+    /// For good. The events are kept as undeliverable.
+    Rejected(String),
+    /// The run cannot go on.
+    Failed(Error),
+}
+
+/// A sink that is open, with its names.
+pub(crate) struct OpenSink {
+    pub id: SinkId,
+    /// Its `type`.
+    pub kind: &'static str,
+    pub sink: Box<dyn Sink>,
+}
+
+/// Events in order, as stretches of the batches that hold them.
+#[derive(Default)]
+pub(crate) struct Request<'a> {
+    parts: VecDeque<(&'a Batch, Range<usize>)>,
+    len: usize,
+}
+
+impl<'a> Request<'a> {
+    /// The events of `batches`, but for the first `skipped`.
+    pub fn of(batches: impl IntoIterator<Item = &'a Batch>, mut skipped: usize) -> Request<'a> {
+        let mut request = Request::default();
+        for batch in batches {
+            request.push(batch, skipped.min(batch.len())..batch.len());
+            skipped = skipped.saturating_sub(batch.len());
+        }
+        request
+    }
+
+    pub fn push(&mut self, batch: &'a Batch, events: Range<usize>) {
+        self.len += events.len();
+        match self.parts.back_mut() {
+            Some((last, known)) if std::ptr::eq(*last, batch) && known.end == events.start => known.end = events.end,
+            _ => self.parts.extend((!events.is_empty()).then_some((batch, events))),
+        }
+    }
+
+    /// The first stretch, which is never empty.
+    pub fn first(&self) -> Option<(&'a Batch, Range<usize>)> {
+        self.parts.front().cloned()
+    }
+
+    /// Takes off `count` events of the first stretch.
+    pub fn advance(&mut self, count: usize) {
+        self.len -= count;
+        self.parts.pop_front_if(|(_, events)| {
+            events.start += count;
+            events.start == events.end
+        });
+    }
+
+    pub fn len(&self) -> usize {
+        self.len
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.len == 0
+    }
+
+    pub fn events(&self) -> impl Iterator<Item = Event<'a>> + Send + '_ {
+        self.parts.iter().flat_map(|(batch, events)| events.clone().map(|index| batch.event(index)))
+    }
+
+    /// The events as lines of text, if they lie in memory like that already.
+    pub fn as_lines(&self) -> Option<&'a [u8]> {
+        self.first().filter(|(batch, events)| events.len() == self.len && self.len == batch.len())?.0.as_lines()
+    }
+}

@@ -1,0 +1,68 @@
+//! What a host implements to bring events in: a [`SourceType`] reads options into [`SourceSettings`], which open a [`Source`].
+
+use std::any::Any;
+use std::sync::Arc;
+
+use async_trait::async_trait;
+
+use super::{Intake, Listeners, PartitionId, SinkSettings, Stop};
+use crate::codec::Inputs;
+use crate::error::Result;
+use crate::options::{Kind, Table};
+
+type Read = dyn Fn(&Table<'_>) -> Arc<dyn SourceSettings> + Send + Sync;
+
+/// A `type` of `[source]`.
+#[derive(Clone)]
+pub(crate) struct SourceType {
+    pub kind: Kind,
+    /// Whether it runs with a journal.
+    pub is_journaled: bool,
+    /// It notes each problem in the table.
+    pub read: Arc<Read>,
+}
+
+/// A source's checked options.
+#[async_trait]
+pub(crate) trait SourceSettings: Any + Send + Sync {
+    /// Does all that can be refused, such as binding a port, and takes no event yet.
+    async fn open(&self, needs: Needs, listeners: &mut Listeners) -> Result<Box<dyn Source>>;
+
+    /// If `sink` would feed this source, so that events go round for ever: the sink's option at fault, and the fix.
+    fn refuse_loop(&self, _sink: &dyn SinkSettings) -> Option<(&'static str, &'static str)> {
+        None
+    }
+
+    /// Whether it names files that can change while the configuration stays the same.
+    fn has_certificates(&self) -> bool {
+        false
+    }
+}
+
+/// What the transforms ask of their source.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Needs {
+    /// Whether a key says what zone times are in.
+    pub has_timezone: bool,
+    /// Whether nothing leaves before the end of input, so that no event is in a hurry.
+    pub is_blocking: bool,
+    /// Up to this many inputs are wanted side by side, each as a partition.
+    pub side_by_side: usize,
+}
+
+#[async_trait]
+pub(crate) trait Source: Send {
+    /// The streams that it keeps apart.
+    fn partitions(&self) -> Vec<PartitionId> {
+        vec![None]
+    }
+
+    /// What is known of the files that it reads, if it reads any.
+    fn inputs(&self) -> Arc<Inputs> {
+        Arc::default()
+    }
+
+    /// Feeds `intakes`, which are in the order of the partitions. At `stop` it takes no more, answers the requests in flight,
+    /// and returns.
+    async fn run(self: Box<Self>, intakes: Vec<Intake>, stop: Stop) -> Result<()>;
+}

@@ -1,0 +1,268 @@
+//! Where a machine puts what leaves it. Every event that is not placed passes here, to be counted and warned of.
+
+use std::collections::{BTreeMap, VecDeque};
+use std::mem::take;
+use std::time::Duration;
+
+use serde::Serialize;
+
+use super::{OnError, OnLate, Policy, Skip};
+use crate::error::{Error, Result};
+use crate::event::{Batch, BlockPool, Code, Counts, Event, Field, Path, Placement, Problem, json};
+use crate::time::{Nanos, RateLimit};
+
+/// One of a transform's outputs.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Port {
+    /// The next transform, or the pipeline's result.
+    Main,
+    /// Late events, unchanged, with `on_late = "route"`.
+    Late,
+    /// Error records, with `on_error = "route"`.
+    Errors,
+}
+
+impl Port {
+    pub(crate) const ALL: [Port; 3] = [Port::Main, Port::Late, Port::Errors];
+
+    pub(crate) fn name(self) -> &'static str {
+        match self {
+            Port::Main => "main",
+            Port::Late => "late",
+            Port::Errors => "errors",
+        }
+    }
+}
+
+/// Of each kind of warning, this many come at once, and then one for each interval.
+const FIRST_WARNINGS: u64 = 3;
+const WARNING_INTERVAL: Duration = Duration::from_secs(10);
+
+#[derive(Serialize)]
+struct ErrorRecord<'a> {
+    category: &'a str,
+    code: &'a str,
+    message: &'a str,
+    transform: &'a str,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    path: Option<&'a str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    file: Option<&'a str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    line: Option<u64>,
+}
+
+/// The batches that a machine is filling for each output, and its counts.
+pub(crate) struct Outbox {
+    pub counts: Counts,
+    pub policy: Policy,
+    /// The machine's clock, which paces the warnings.
+    pub wall: Nanos,
+    filling: [Batch; 3],
+    ready: VecDeque<(Port, Batch)>,
+    warned: BTreeMap<&'static str, RateLimit>,
+}
+
+impl Outbox {
+    pub fn new(name: &str, kind: &'static str, policy: Policy) -> Outbox {
+        let counts = Counts { name: name.to_owned(), kind, ..Counts::default() };
+        let pool = BlockPool::default();
+        let filling = Port::ALL.map(|_| Batch::in_pool(Some(&pool)));
+        Outbox { counts, policy, wall: 0, filling, ready: VecDeque::new(), warned: BTreeMap::new() }
+    }
+
+    /// Counts a batch as received. What leaves next takes its blocks from the same pool.
+    pub fn receive(&mut self, batch: &Batch) {
+        self.counts.received += batch.len() as u64;
+        if batch.pool.is_some() {
+            self.filling.iter_mut().for_each(|filling| filling.pool.clone_from(&batch.pool));
+        }
+    }
+
+    /// The counts, in which whatever was not set aside was placed.
+    pub fn totals(&self) -> Counts {
+        let Counts { received, bypassed, late, errors, .. } = self.counts;
+        Counts { placed: received.saturating_sub(bypassed + late + errors), ..self.counts.clone() }
+    }
+
+    /// Whether the machine should stop for now.
+    #[inline]
+    pub fn is_full(&self) -> bool {
+        !self.ready.is_empty()
+    }
+
+    #[inline(always)]
+    pub fn emit(&mut self, event: Event<'_>) {
+        self.counts.emitted += 1;
+        self.push(Port::Main, event);
+    }
+
+    /// Emits a whole batch without copying it.
+    pub fn emit_batch(&mut self, batch: Batch) {
+        self.seal(Port::Main);
+        self.counts.emitted += batch.len() as u64;
+        self.ready.extend((!batch.is_empty()).then_some((Port::Main, batch)));
+    }
+
+    #[inline(always)]
+    fn push(&mut self, port: Port, event: Event<'_>) {
+        self.filling[port as usize].push(event);
+        if self.filling[port as usize].is_full() {
+            self.seal(port);
+        }
+    }
+
+    #[inline(never)]
+    fn seal(&mut self, port: Port) {
+        let filling = &mut self.filling[port as usize];
+        if !filling.is_empty() {
+            let next = Batch::in_pool(filling.pool.as_ref());
+            self.ready.push_back((port, std::mem::replace(filling, next)));
+        }
+    }
+
+    /// Makes ready what has been begun.
+    pub fn flush(&mut self) {
+        Port::ALL.into_iter().for_each(|port| self.seal(port));
+    }
+
+    pub fn take(&mut self) -> Option<(Port, Batch)> {
+        self.ready.pop_front()
+    }
+
+    pub fn skip(&mut self, event: Event<'_>, skip: Skip) -> Result<()> {
+        match skip {
+            Skip::Bad(problem) => return self.reject(event, &problem),
+            Skip::Bypass if self.policy.forwards_bypassed => self.emit(event),
+            Skip::Bypass => {}
+        }
+        self.counts.bypassed += 1;
+        Ok(())
+    }
+
+    pub fn fate_of(&self, problem: &Problem) -> OnError {
+        if problem.code == Code::AmbiguousDate { OnError::Fail } else { self.policy.on_error }
+    }
+
+    /// Applies `on_error`.
+    #[cold]
+    pub fn reject(&mut self, event: Event<'_>, problem: &Problem) -> Result<()> {
+        let code = problem.code.name();
+        let describe = || format!("{}: {} ({code})", event.place(), problem.message);
+        self.counts.errors += 1;
+        *self.counts.error_codes.entry(code).or_default() += 1;
+        self.counts.first_error.get_or_insert_with(describe);
+        let fate = match self.fate_of(problem) {
+            OnError::Fail => return Err(Error::Failed(format!("{}: {}", self.counts.name, describe()))),
+            OnError::Forward => {
+                self.emit(event);
+                "passed on at once"
+            }
+            OnError::Route => {
+                let record = self.error_record(event, problem);
+                self.push(Port::Errors, Event::from_json(&record));
+                "sent to the errors output"
+            }
+            OnError::Drop => {
+                self.counts.dropped += 1;
+                "dropped"
+            }
+        };
+        self.warn(code, || format!("{}; the event was {fate}", describe()));
+        Ok(())
+    }
+
+    /// Counts values that an aggregate could not read. `event` had the first of them.
+    #[cold]
+    pub fn skip_values(&mut self, count: u64, event: Event<'_>, problem: &Problem) {
+        self.counts.skipped_values += count;
+        let others = if count > 1 { format!(", as were {} more", count - 1) } else { String::new() };
+        self.warn("value", || format!("{}: {}; it was left out of its total{others}", event.place(), problem.message));
+    }
+
+    /// Applies `on_late`. `owner` names its group and source, and `cause` says why it is late and what would help.
+    #[cold]
+    pub fn late(
+        &mut self,
+        event: Event<'_>,
+        by: Option<Duration>,
+        owner: impl FnOnce() -> String,
+        cause: impl FnOnce() -> String,
+    ) {
+        self.counts.late += 1;
+        by.into_iter().for_each(|by| self.counts.lateness.record(by, 1));
+        let fate = match self.policy.on_late {
+            OnLate::Forward => {
+                self.emit(event);
+                "passed on at once, out of order"
+            }
+            OnLate::Flag => {
+                self.emit(event.with_field(&Path::field("late"), &Field::Bool(true), Placement::Last, &mut Vec::new()));
+                "flagged and passed on at once"
+            }
+            OnLate::Clamp => {
+                self.emit(event);
+                "given the last key released and passed on"
+            }
+            OnLate::Reopen => "kept for a further result of its window",
+            OnLate::Route => {
+                self.push(Port::Late, event);
+                "sent to the late output"
+            }
+            OnLate::Drop => {
+                self.counts.dropped += 1;
+                "dropped"
+            }
+        };
+        self.warn("late", || format!("{}: a late event{} was {fate}: {}", event.place(), owner(), cause()));
+    }
+
+    /// Warns at a limited rate for each `kind`.
+    pub fn warn(&mut self, kind: &'static str, message: impl FnOnce() -> String) {
+        let limit = self.warned.entry(kind).or_insert_with(|| RateLimit::new(FIRST_WARNINGS, WARNING_INTERVAL));
+        limit.warn_at(self.wall, || format!("{}: {}", self.counts.name, message()));
+    }
+
+    /// At the end, gives the totals that the limit on warnings has hidden.
+    pub fn summarize(&mut self) {
+        if self.warned.values_mut().map(|limit| take(&mut limit.suppressed)).sum::<u64>() > 0 {
+            let Counts { name, received, error_codes, .. } = &self.counts;
+            let totals = [
+                ("late", self.counts.late),
+                ("released early", self.counts.forced_releases),
+                ("out of turn", self.counts.out_of_turn),
+                ("missing in gaps", self.counts.gaps),
+                ("jumps", self.counts.jumps),
+                ("values skipped in totals", self.counts.skipped_values),
+            ];
+            let totals = totals.into_iter().chain(error_codes.clone());
+            let totals: Vec<String> =
+                totals.filter(|(_, count)| *count > 0).map(|(kind, count)| format!("{count} {kind}")).collect();
+            if !totals.is_empty() {
+                tracing::warn!("{name}: of {received} events in all: {}", totals.join(", "));
+            }
+        }
+    }
+
+    fn error_record(&self, event: Event<'_>, problem: &Problem) -> Vec<u8> {
+        let details = ErrorRecord {
+            category: problem.code.category(),
+            code: problem.code.name(),
+            message: &problem.message,
+            transform: &self.counts.name,
+            path: problem.path.as_deref(),
+            file: event.file().map(|file| file.name.as_str()),
+            line: Some(event.origin.line()).filter(|line| *line > 0),
+        };
+        let mut record = b"{\"error\":".to_vec();
+        json::write_plain(&details, &mut record);
+        record.extend_from_slice(b",\"event\":");
+        match event.json() {
+            text if json::is_valid(&text) => json::compact(&text, &mut record),
+            text => json::write_string(&text, &mut record),
+        }
+        record.push(b'}');
+        record
+    }
+}

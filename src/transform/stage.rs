@@ -1,0 +1,116 @@
+//! From options to a transform: a [`TransformType`] reads a table into a [`Stage`], which builds any number of empty
+//! transforms. A journal needs one at each recovery, and one for each partition.
+
+use std::sync::Arc;
+
+use super::{Environment, Extract, Machine, OnLate, Operator, Outbox, Policy, Transform};
+use crate::error::Result;
+use crate::event::LoadEncoding;
+use crate::options::{Kind, Node, Setting, Shape, Table, option, read};
+
+const NAME: Setting =
+    option("name", Shape::Text, "The transform's name in messages and metrics").unless_set("its type");
+
+type Read = dyn Fn(&Table<'_>, &Environment) -> Option<Blueprint> + Send + Sync;
+type Build = dyn Fn(&Stage, &Environment) -> Result<Box<dyn Transform>> + Send + Sync;
+
+/// A `type` of `[[transforms]]`: its name, its options, and how it is built.
+#[derive(Clone)]
+pub struct TransformType {
+    pub(crate) kind: Kind,
+    read: Arc<Read>,
+}
+
+impl TransformType {
+    /// `read` notes each problem in the table, and gives `None` if one leaves nothing to build.
+    pub(crate) fn declare(
+        name: &'static str,
+        help: &'static str,
+        settings: &[&[Setting]],
+        read: impl Fn(&Table<'_>, &Environment) -> Option<Blueprint> + Send + Sync + 'static,
+    ) -> TransformType {
+        TransformType { kind: Kind::new(name, help, &[&settings.concat(), &[NAME]]), read: Arc::new(read) }
+    }
+
+    pub(crate) fn read(
+        &self,
+        table: &Table<'_>,
+        environment: &Environment,
+        load_encoding: LoadEncoding,
+    ) -> Option<Stage> {
+        Some(Stage {
+            name: table.get("name", read::text).unwrap_or_else(|| self.kind.name.to_owned()),
+            kind: self.kind.name,
+            node: table.node.clone(),
+            blueprint: (self.read)(table, environment)?,
+            load_encoding,
+        })
+    }
+}
+
+/// A transform's checked options: how to build it, and what a pipeline must know of it beforehand.
+#[derive(Clone)]
+pub(crate) struct Blueprint {
+    pub build: Arc<Build>,
+    pub policy: Policy,
+    /// What its state depends on, if it has any. A transform with the same lineage can take that state over.
+    pub lineage: Option<String>,
+    /// Whether it adds or changes fields, which turns text and CSV into JSON.
+    pub adds_fields: bool,
+    /// Whether it gives nothing before the end of its input.
+    pub is_blocking: bool,
+    /// Whether a key says what zone times are in.
+    pub has_timezone: bool,
+    /// Whether it frees and takes so much memory that what an allocator keeps for reuse would raise the peak by a third.
+    pub frees_much: bool,
+    pub side_by_side: Option<SideBySide>,
+}
+
+/// Says that each input is sorted, so that a few can be merged as they are read, without the transform.
+#[derive(Clone)]
+pub(crate) struct SideBySide {
+    pub keys: Arc<dyn Extract>,
+    pub most_inputs: usize,
+}
+
+impl Blueprint {
+    pub fn new<T: Transform + 'static>(
+        policy: Policy,
+        build: impl Fn(&Stage, &Environment) -> Result<T> + Send + Sync + 'static,
+    ) -> Blueprint {
+        Blueprint {
+            build: Arc::new(move |stage, environment| Ok(Box::new(build(stage, environment)?))),
+            policy,
+            lineage: None,
+            adds_fields: matches!(policy.on_late, OnLate::Flag | OnLate::Clamp),
+            is_blocking: false,
+            has_timezone: false,
+            frees_much: false,
+            side_by_side: None,
+        }
+    }
+}
+
+/// One `[[transforms]]` table, checked.
+#[derive(Clone)]
+pub(crate) struct Stage {
+    pub name: String,
+    pub kind: &'static str,
+    /// As it was written.
+    pub node: Node,
+    pub blueprint: Blueprint,
+    pub load_encoding: LoadEncoding,
+}
+
+impl Stage {
+    /// Joins an operator's two halves.
+    pub fn operator(
+        &self,
+        extractor: impl Extract + 'static,
+        machine: impl Machine + 'static,
+        budget: usize,
+    ) -> Operator {
+        let outbox = Outbox::new(&self.name, self.kind, self.blueprint.policy);
+        Operator::new(extractor, machine, outbox, budget, self.load_encoding)
+    }
+}
