@@ -48,6 +48,16 @@ impl Error {
     }
 }
 
+/// So that `?` works in the methods of [`State`](crate::State).
+impl From<Error> for io::Error {
+    fn from(error: Error) -> io::Error {
+        match error {
+            Error::Io { ref source, .. } => io::Error::new(source.kind(), error),
+            Error::Config(_) | Error::Failed(_) => io::Error::other(error),
+        }
+    }
+}
+
 fn advice(doing: &str, error: &io::Error) -> &'static str {
     match error.kind() {
         io::ErrorKind::NotFound => "; check the path",

@@ -5,14 +5,14 @@
 //!
 //! ```
 //! use std::time::{Duration, SystemTime};
-//! use streamsort::{Batch, Chain, Now, Output, Port, Result, Transform, async_trait};
+//! use streamsort::{Batch, Chain, Now, Output, Path, Port, Result, Transform, Value, async_trait};
 //!
-//! struct NoHeartbeats;
+//! struct NoHeartbeats(Path);
 //!
 //! #[async_trait]
 //! impl Transform for NoHeartbeats {
 //!     async fn process(&mut self, batch: Batch, _: Now, output: &mut dyn Output) -> Result<()> {
-//!         let kept = batch.iter().filter(|event| !event.json().ends_with(br#""beat":true}"#));
+//!         let kept = batch.iter().filter(|event| !matches!(event.get(&self.0), Ok(Some(Value::Bool(true)))));
 //!         output.send(Port::Main, kept.collect()).await
 //!     }
 //! }
@@ -26,7 +26,7 @@
 //!     max_events = 10
 //!     "#,
 //! )?;
-//! let mut chain = Chain::new(vec![reorder, Box::new(NoHeartbeats)]);
+//! let mut chain = Chain::new(vec![reorder, Box::new(NoHeartbeats(".beat".parse()?))]);
 //!
 //! let mut batch = Batch::new();
 //! for line in [r#"{"n":3}"#, r#"{"n":2,"beat":true}"#, r#"{"n":1}"#] {
@@ -42,6 +42,22 @@
 //! # Ok(())
 //! # }
 //! ```
+//!
+//! # Plugins
+//!
+//! To name your transform in TOML, give it a [`State`], make it a [`TransformType`] with its own [`Setting`]s, and add that to a
+//! [`Registry`]. `streamsort::main(registry)` is then the whole program, with every source and sink, the journal and the
+//! metrics. `examples/plugin.rs` shows all of it.
+//!
+//! # Features
+//!
+//! | Feature | Default | Brings |
+//! |---|---|---|
+//! | `cli` | yes | `main`: sources, sinks, the journal and the command line |
+//! | `vrl` | yes | VRL in keys, conditions and `remap` |
+//! | `fluvio` | no | The `fluvio` source and sink |
+//!
+//! With `default-features = false` it is the operators alone, with no runtime, network or allocator, and builds for WebAssembly.
 
 #![warn(missing_docs)]
 // Parts of the core are only used by the program.
@@ -75,8 +91,8 @@ pub use cli::main;
 pub use config::{from_toml, from_toml_in};
 pub use error::{ConfigError, Error, Result};
 pub use event::record::Record;
-pub use event::{Batch, Counts, Event, OwnedEvent};
-pub use options::Setting;
+pub use event::{Batch, Counts, Event, OwnedEvent, Path, Value};
+pub use options::{Options, Setting};
 pub use registry::Registry;
 pub use time::Now;
-pub use transform::{Chain, Environment, Output, Port, Preparer, Transform, TransformType};
+pub use transform::{Chain, Environment, Output, Port, Preparer, State, Transform, TransformType};

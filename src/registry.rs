@@ -1,11 +1,11 @@
 //! The list of components. Nothing else names them all.
 
-use std::io;
+use std::io::{self, Read, Write};
 use std::sync::LazyLock;
 
 use crate::codec::{self, Format};
-use crate::event::Encoding;
 use crate::event::binary::damaged;
+use crate::event::{Batch, Encoding};
 use crate::operator;
 use crate::transform::TransformType;
 
@@ -68,6 +68,11 @@ impl Registry {
         self.transforms.push(transform);
         self
     }
+
+    /// The crates that its plugins come from.
+    pub(crate) fn plugin_crates(&self) -> impl Iterator<Item = &'static str> {
+        self.transforms.iter().filter_map(|transform| transform.plugin_crate)
+    }
 }
 
 /// Makes an encoding again from its number and what it saved.
@@ -75,4 +80,16 @@ pub(crate) fn load_encoding(number: u8, saved: &[u8]) -> io::Result<Box<dyn Enco
     let known = FORMATS.iter().filter_map(|format| format.encoding).find(|(known, _)| *known == number);
     let (_, load) = known.ok_or_else(|| damaged("an event has an encoding that this version does not know"))?;
     load(saved)
+}
+
+impl Batch {
+    /// Writes the events with all that they carry, as part of a [`State`](crate::State). Later releases can read it.
+    pub fn write_to(&self, out: &mut dyn Write) -> io::Result<()> {
+        self.put(out)
+    }
+
+    /// Reads what [`Batch::write_to`] wrote, and no further.
+    pub fn read_from(input: &mut dyn Read) -> io::Result<Batch> {
+        Batch::get(input, load_encoding)
+    }
 }

@@ -20,6 +20,7 @@ use crate::error::LINE_BREAK;
 use crate::event::printable;
 use crate::key::Program;
 use crate::options::variables::conceal;
+use crate::registry::Registry;
 use crate::time::{RateLimit, wall_clock};
 
 static SHOWS_TIMES: AtomicBool = AtomicBool::new(false);
@@ -44,7 +45,7 @@ pub(super) fn flags() -> [Arg; 2] {
     ]
 }
 
-pub(super) fn install(arguments: &ArgMatches) {
+pub(super) fn install(arguments: &ArgMatches, registry: &Registry) {
     let chosen = |name: &str| arguments.get_one::<String>(name).map_or("", String::as_str);
     let printer = Printer {
         is_json: chosen("log-format").eq_ignore_ascii_case("json"),
@@ -53,6 +54,7 @@ pub(super) fn install(arguments: &ArgMatches) {
     };
     let level = chosen("log-level").parse().unwrap_or(Level::INFO);
     let ours = Targets::new().with_target(env!("CARGO_CRATE_NAME"), level).with_target("vrl::stdlib::log", level);
+    let ours = ours.with_targets(registry.plugin_crates().map(|name| (name, level)));
     let _ = tracing::subscriber::set_global_default(tracing_subscriber::registry().with(ours).with(printer));
     let report_panic = std::panic::take_hook();
     std::panic::set_hook(Box::new(move |panic| {

@@ -29,7 +29,7 @@ use crate::transform::Environment;
 /// It blocks until the run is over. It starts a runtime of its own, and takes over signals and logging.
 pub fn main(registry: Registry) -> ExitCode {
     let arguments = commands::all().get_matches();
-    messages::install(&arguments);
+    messages::install(&arguments, &registry);
     crate::host::descriptors::raise_limit();
     match arguments.subcommand().map_or(Ok(()), |(command, arguments)| dispatch(command, arguments, registry)) {
         Ok(()) => ExitCode::SUCCESS,

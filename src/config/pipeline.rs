@@ -1,6 +1,10 @@
 //! A whole configuration: its source, its transforms, its sinks, and how they fit together.
 
-use std::sync::Arc;
+use std::fs::File;
+use std::io;
+use std::sync::{Arc, LazyLock};
+
+use xxhash_rust::xxh3::Xxh3;
 
 use super::{syntax, transforms};
 use crate::error::{Error, Result};
@@ -62,8 +66,23 @@ impl Registry {
             ends: ends_as_text(root),
             parse: Arc::new(move |text, environment| registry.chain(text, environment)),
             load_encoding,
-            version: env!("STREAMSORT_BUILD").to_owned(),
+            version: self.version(environment.is_journaled)?,
         })
+    }
+
+    /// The name of this build. A plugin's sources are not known, so with one the whole program is hashed, if a journal needs that.
+    fn version(&self, is_journaled: bool) -> Result<String> {
+        let ours = env!("STREAMSORT_BUILD");
+        if !is_journaled || self.plugin_crates().next().is_none() {
+            return Ok(ours.to_owned());
+        }
+        // The file may be replaced while the program runs, so it is read once.
+        static PROGRAM: LazyLock<io::Result<u64>> = LazyLock::new(|| {
+            let mut hasher = Xxh3::new();
+            io::copy(&mut File::open(std::env::current_exe()?)?, &mut hasher).map(|_| hasher.digest())
+        });
+        let hash = PROGRAM.as_ref().map_err(|error| Error::io("read this program's own file")(error.kind().into()))?;
+        Ok(format!("{ours}+{hash:016x}"))
     }
 
     pub(crate) fn source(&self, node: &Node, faults: &Faults) -> Option<SourceEntry> {

@@ -20,7 +20,7 @@ pub struct Counts {
     pub received: u64,
     /// Events that were ordered, ranked or rewritten.
     pub placed: u64,
-    /// Events that failed `when`, or that `remap` aborted.
+    /// Events that failed a condition, or that `remap` aborted.
     pub bypassed: u64,
     /// Events that came too late for their place.
     pub late: u64,
@@ -61,6 +61,9 @@ pub struct Counts {
     /// The `range` in force now, in seconds if the key is a time. It changes if it is `"auto"`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub range: Option<f64>,
+    /// Figures of the transform's own, by name. They are in the report, and in the metric `streamsort_custom`.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub custom: BTreeMap<&'static str, u64>,
     /// How long released events had waited.
     #[serde(skip)]
     pub(crate) held_times: Histogram,
@@ -73,6 +76,14 @@ pub struct Counts {
     /// Where and why the first error arose.
     #[serde(skip)]
     pub(crate) first_error: Option<String>,
+}
+
+impl Counts {
+    /// Adds a figure to [`custom`](Counts::custom).
+    pub fn with(mut self, name: &'static str, figure: u64) -> Counts {
+        self.custom.insert(name, figure);
+        self
+    }
 }
 
 /// Lengths of time, counted by size.

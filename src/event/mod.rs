@@ -23,6 +23,7 @@ mod snapshot;
 mod stored;
 #[cfg(feature = "vrl")]
 pub(crate) mod tree;
+mod value;
 
 use std::borrow::Cow;
 
@@ -39,11 +40,13 @@ pub(crate) use encoding::{Encoding, JSON, LoadEncoding, RECORD};
 pub(crate) use field::{Field, Form};
 pub(crate) use json::Placement;
 pub(crate) use number::{LongInteger, Number, is_integer};
-pub(crate) use path::{Path, Segment};
+pub use path::Path;
+pub(crate) use path::Segment;
 pub(crate) use picker::Picker;
 pub(crate) use problem::{Code, Problem, excerpt, is_control, printable};
 pub(crate) use selector::Selector;
 pub(crate) use snapshot::{SNAPSHOT_FORMAT, SnapshotReader, SnapshotWriter, loading, saving};
+pub use value::Value;
 
 /// One event, borrowed from a [`Batch`].
 #[derive(Clone, Copy, Debug, Default)]

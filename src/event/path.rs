@@ -9,11 +9,12 @@ pub(crate) enum Segment {
     Index(isize),
 }
 
+/// The way to a field, such as `.a.b[0]` or `%metadata`. Parse one from text, or take it from an option.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub(crate) struct Path {
+pub struct Path {
     /// Whether the path starts with `%`, at the event's metadata.
-    pub metadata: bool,
-    pub segments: Vec<Segment>,
+    pub(crate) metadata: bool,
+    pub(crate) segments: Vec<Segment>,
 }
 
 /// No event nests deeper, so a longer path is a mistake.
@@ -27,12 +28,12 @@ fn is_bare(c: char) -> bool {
 
 impl Path {
     /// The path of one top-level field.
-    pub fn field(name: &str) -> Path {
+    pub(crate) fn field(name: &str) -> Path {
         Path { metadata: false, segments: vec![Segment::Name(name.to_owned())] }
     }
 
     /// Reads `.a.b[0]`, `."a.b"`, `%meta`, `a.b`, `$a.b`, `$.a.b` and `$['a b']`. An error gives the cause and the fix.
-    pub fn parse(text: &str) -> Result<Path, String> {
+    pub(crate) fn parse(text: &str) -> Result<Path, String> {
         let text = text.trim();
         if text.is_empty() {
             return Err("it is empty; name a field, such as .timestamp".to_owned());
@@ -58,7 +59,7 @@ impl Path {
     }
 
     /// The name, if the path is `%name`.
-    pub fn metadata_name(&self) -> Option<&str> {
+    pub(crate) fn metadata_name(&self) -> Option<&str> {
         match self.segments.as_slice() {
             [Segment::Name(name)] if self.metadata => Some(name),
             _ => None,

@@ -231,7 +231,10 @@ impl FieldReader {
         match field {
             Field::Bool(value) => Ok(*value),
             Field::Null => Ok(false),
-            other => Err(Problem::new(Code::VrlFailed, format!("`when` gave {}, not true or false", other.describe()))),
+            other => Err(Problem::new(
+                Code::VrlFailed,
+                format!("the condition gave {}, not true or false", other.describe()),
+            )),
         }
     }
 

@@ -8,9 +8,7 @@ use crate::event::{Batch, Counts, Event, Field, Path, Problem, Selector, Snapsho
 use crate::key::Remapped;
 use crate::time::{Nanos, Now, Years};
 use crate::transform::hints::{PRESENT, Watched};
-use crate::transform::{
-    Blueprint, Environment, Extract, Extracted, Input, Machine, Outbox, Policy, Progress, Skip, Stage,
-};
+use crate::transform::{Blueprint, Extract, Extracted, Input, Machine, Outbox, Policy, Progress, Skip};
 
 /// They hold nothing. This only sets how large a batch they take at once.
 const BUDGET: usize = 16 << 20;
@@ -31,13 +29,18 @@ pub(super) trait Rewrite: Clone + Send + Sync + 'static {
         out: &mut Batch,
     ) -> Result<Remapped, Problem>;
 
-    /// Its blueprint, as one that changes fields.
     fn blueprint(self, policy: Policy) -> Blueprint {
-        let build = move |stage: &Stage, _: &Environment| {
-            Ok(stage.operator(Rewriter(self.clone()), Forwarder::default(), BUDGET))
-        };
-        Blueprint { adds_fields: true, ..Blueprint::new(Policy { forwards_bypassed: false, ..policy }, build) }
+        Blueprint { adds_fields: true, ..blueprint(policy, move || Rewriter(self.clone())) }
     }
+}
+
+/// The blueprint of a transform that passes on what its extractor puts in [`Extracted::rewritten`].
+pub(super) fn blueprint<E: Extract + 'static>(
+    policy: Policy,
+    extractor: impl Fn() -> E + Send + Sync + 'static,
+) -> Blueprint {
+    let policy = Policy { forwards_bypassed: false, ..policy };
+    Blueprint::new(policy, move |stage, _| Ok(stage.operator(extractor(), Forwarder::default(), BUDGET)))
 }
 
 struct Rewriter<R>(R);

@@ -157,7 +157,7 @@ impl<'a> Table<'a> {
     }
 }
 
-fn choose<'c>(node: &Node, choices: impl Iterator<Item = &'c str> + Clone) -> Result<&'c str, String> {
+pub(super) fn choose<'c>(node: &Node, choices: impl Iterator<Item = &'c str> + Clone) -> Result<&'c str, String> {
     let written = match &node.value {
         Value::Text(text) => normalize(text),
         _ => node.to_string(),

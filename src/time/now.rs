@@ -1,6 +1,6 @@
 //! The time, as an argument: nothing in the core reads a clock.
 
-use std::time::{Duration, SystemTime};
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 /// Nanoseconds: since the Unix epoch for an instant, else a length of time.
 pub(crate) type Nanos = i128;
@@ -22,10 +22,10 @@ impl Now {
 
     /// The machine's clock.
     pub fn wall(&self) -> SystemTime {
-        match self.wall {
-            0.. => SystemTime::UNIX_EPOCH + duration(self.wall),
-            _ => SystemTime::UNIX_EPOCH - duration(-self.wall),
-        }
+        let distance =
+            Duration::new((self.wall / SECOND).unsigned_abs() as u64, (self.wall % SECOND).unsigned_abs() as u32);
+        let time = if self.wall < 0 { UNIX_EPOCH.checked_sub(distance) } else { UNIX_EPOCH.checked_add(distance) };
+        time.unwrap_or(UNIX_EPOCH)
     }
 
     /// The clock of holds and deadlines. It never goes back, and stands still for regular files and while a sink blocks.

@@ -8,6 +8,7 @@ pub(crate) mod hints;
 mod machine;
 mod operator;
 mod outbox;
+mod plugin;
 mod policy;
 mod stage;
 
@@ -28,6 +29,7 @@ pub(crate) use machine::{Input, MAX_BATCH_EVENTS, Machine, Progress};
 pub(crate) use operator::{Lookahead, Operator, extracted};
 pub(crate) use outbox::Outbox;
 pub use outbox::Port;
+pub use plugin::State;
 pub(crate) use policy::{ERROR_FATES, FORWARD_ERRORS, OnError, OnLate, Policy};
 pub use stage::TransformType;
 pub(crate) use stage::{Blueprint, SideBySide, Stage};
@@ -36,6 +38,12 @@ pub(crate) use stage::{Blueprint, SideBySide, Stage};
 ///
 /// The caller gives it batches in order, calls [`wake`](Transform::wake) when the [`deadline`](Transform::deadline) has
 /// come, and ends with [`finish`](Transform::finish). Each call must be awaited to its end.
+///
+/// # What blocks
+///
+/// The built-in transforms await only their [`Output`]. In between they work on the caller's thread: they parse, and `sort` and
+/// `top_k` also sort, and read and write their runs on disk, which can take seconds. `snapshot`, `restore` and
+/// [`Preparer::prepare`] block too. So give a transform a thread of its own, as the program does, where yours may block as well.
 #[async_trait]
 pub trait Transform: Send {
     /// Takes a batch, and sends whatever can leave now to `output`.
@@ -71,7 +79,8 @@ pub trait Transform: Send {
         None
     }
 
-    /// Whether it has `snapshot` and `restore`. A journaled source needs them.
+    /// Whether it has `snapshot` and `restore`. For a transform that the program is to run, implement [`State`]
+    /// in place of these three.
     fn can_snapshot(&self) -> bool {
         false
     }

@@ -11,14 +11,16 @@ use crate::options::{Kind, Node, Setting, Shape, Table, option, read};
 const NAME: Setting =
     option("name", Shape::Text, "The transform's name in messages and metrics").unless_set("its type");
 
-type Read = dyn Fn(&Table<'_>, &Environment) -> Option<Blueprint> + Send + Sync;
+pub(super) type Read = dyn Fn(&Table<'_>, &Environment) -> Option<Blueprint> + Send + Sync;
 type Build = dyn Fn(&Stage, &Environment) -> Result<Box<dyn Transform>> + Send + Sync;
 
 /// A `type` of `[[transforms]]`: its name, its options, and how it is built.
 #[derive(Clone)]
 pub struct TransformType {
     pub(crate) kind: Kind,
-    read: Arc<Read>,
+    pub(super) read: Arc<Read>,
+    /// The crate that it comes from, unless it is built in.
+    pub(crate) plugin_crate: Option<&'static str>,
 }
 
 impl TransformType {
@@ -29,7 +31,11 @@ impl TransformType {
         settings: &[&[Setting]],
         read: impl Fn(&Table<'_>, &Environment) -> Option<Blueprint> + Send + Sync + 'static,
     ) -> TransformType {
-        TransformType { kind: Kind::new(name, help, &[&settings.concat(), &[NAME]]), read: Arc::new(read) }
+        TransformType {
+            kind: Kind::new(name, help, &[&settings.concat(), &[NAME]]),
+            read: Arc::new(read),
+            plugin_crate: None,
+        }
     }
 
     pub(crate) fn read(

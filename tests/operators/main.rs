@@ -5,6 +5,7 @@ mod catch_up;
 mod hard_time;
 mod inspect;
 mod keys;
+mod plugin;
 mod recording;
 mod reorder;
 mod shipper;

@@ -8,6 +8,7 @@ mod everyday;
 mod limits;
 mod operators;
 mod peer;
+mod plugin;
 mod process;
 mod proto;
 mod protocol;

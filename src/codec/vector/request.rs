@@ -69,3 +69,17 @@ fn write_log(event: Event<'_>, out: &mut Vec<u8>) {
         wire::put_entry(ITEMS, b"timestamp", out, |out| Value::Time(time).write(out));
     }
 }
+
+impl Batch {
+    /// Appends an event of Vector's, given as the bytes of its `EventWrapper` message. The transform that reads it checks it.
+    pub fn push_vector(&mut self, wrapper: &[u8]) {
+        self.push(super::event(wrapper));
+    }
+}
+
+impl<'a> Event<'a> {
+    /// The event as Vector's `EventWrapper` message. One that came from Vector has its own bytes; any other becomes a log.
+    pub fn to_vector(&self) -> Cow<'a, [u8]> {
+        wrapper(*self)
+    }
+}

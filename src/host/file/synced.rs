@@ -9,7 +9,6 @@ use async_trait::async_trait;
 
 use super::{FileSink, Identity, is_closed_stdout};
 use crate::error::{Error, Result};
-use crate::event::Batch;
 use crate::runtime::{Delivery, Request, Sink};
 
 const CAPACITY: usize = 4 << 20;
@@ -123,6 +122,7 @@ impl Sink for SyncedFile {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::event::Batch;
 
     #[test]
     fn half_an_event_is_removed_but_no_other_text() {

@@ -70,7 +70,7 @@ impl SourceSettings for Consumer {
         #[cfg(feature = "fluvio")]
         return Ok(Box::new(super::source::FluvioSource::connect(self).await?));
         #[cfg(not(feature = "fluvio"))]
-        Err(crate::Error::usage(WITHOUT_THE_FEATURE))
+        Err(crate::error::Error::usage(WITHOUT_THE_FEATURE))
     }
 
     fn refuse_loop(&self, sink: &dyn SinkSettings) -> Option<(&'static str, &'static str)> {
@@ -89,7 +89,7 @@ impl SinkSettings for Topic {
         #[cfg(feature = "fluvio")]
         return Ok(Box::new(super::sink::FluvioSink::open(self, _feed.partition).await?));
         #[cfg(not(feature = "fluvio"))]
-        Err(crate::Error::usage(WITHOUT_THE_FEATURE))
+        Err(crate::error::Error::usage(WITHOUT_THE_FEATURE))
     }
 }
 

@@ -45,9 +45,11 @@ pub(super) async fn watch(
     successors: mpsc::UnboundedSender<Successor>,
 ) {
     loop {
-        let successor;
-        (pipeline, successor) = reloads.next(|next| ready(successor_of(&pipeline, next, &environment))).await;
-        successors.send(successor).ok();
+        // It is sent before the reload is announced, so that it gets every event that follows the message.
+        let send = |(next, successor)| successors.send(successor).map(|()| next).ok();
+        pipeline = reloads
+            .next(|next| ready(successor_of(&pipeline, next, &environment).map(|found| found.and_then(send))))
+            .await;
     }
 }
 

@@ -24,7 +24,7 @@ use self::partition::{FULL_DISK_PAUSE, Partition};
 use self::sender::LastCall;
 use self::threads::{Failure, ThreadGroup};
 use super::intake::Gate;
-use super::journal::{Build, Disk, Journal, Plan, SinkId, undeliverable};
+use super::journal::{Disk, Journal, Plan, SinkId, undeliverable};
 use super::metrics::Meters;
 use super::permits::BytePermits;
 use super::readers::Readers;
@@ -33,7 +33,6 @@ use super::service::{Durability, OnShutdown};
 use super::sink::OpenSink;
 use super::{Delivery, Intake, Request, Sink, Source, Stop};
 use crate::error::Result;
-use crate::event::Event;
 use crate::transform::{Environment, Port};
 
 pub(crate) use assembly::run;

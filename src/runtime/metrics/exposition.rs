@@ -32,7 +32,7 @@ const OF_TRANSFORMS: [Figure; 17] = [
     (DISCARDED, |counts| counts.dropped),
     (ERRORS, |counts| counts.errors),
     (("streamsort_late_events_total", "Events that came too late for their place."), |counts| counts.late),
-    (("streamsort_bypassed_events_total", "Events that failed `when`, or that `remap` aborted."), |counts| {
+    (("streamsort_bypassed_events_total", "Events that failed a condition, or that `remap` aborted."), |counts| {
         counts.bypassed
     }),
     (("streamsort_forced_releases_total", "Events released early to stay within the memory budget."), |counts| {
@@ -131,6 +131,10 @@ impl Page {
         OF_TRANSFORMS.iter().for_each(|(family, figure)| self.put(*family, labels, figure(counts)));
         if let Some(range) = counts.range {
             self.put(("streamsort_range", "The range in force: seconds, or the key's own unit."), labels, range);
+        }
+        for (name, figure) in &counts.custom {
+            let labels = format!("{labels},name=\"{}\"", escape(name));
+            self.put(("streamsort_custom", "A figure that a plugin reports."), &labels, figure);
         }
         for code in Code::ALL.map(Code::name) {
             self.put(

@@ -9,7 +9,6 @@ use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
-use async_trait::async_trait;
 use tokio::time::{Instant, sleep};
 
 use self::search::{Next, Search};
@@ -19,7 +18,7 @@ use super::metrics::Flow;
 use super::sink::OpenSink;
 use super::{Delivery, Request, Sink};
 use crate::error::{Error, Result};
-use crate::event::{Batch, Event};
+use crate::event::Batch;
 use crate::time::RateLimit;
 
 const FIRST_PAUSE: Duration = Duration::from_millis(50);

@@ -3,7 +3,10 @@
 use std::collections::BTreeMap;
 use std::sync::Mutex;
 
+use async_trait::async_trait;
+
 use super::*;
+use crate::event::Event;
 use crate::registry::load_encoding;
 use crate::runtime::journal::SinkId;
 use crate::runtime::journal::tests::{MemoryDisk, Random, batch_of};

@@ -10,8 +10,9 @@ use tokio::task::JoinHandle;
 
 use super::*;
 use crate::error::Error;
-use crate::event::Batch;
+use crate::event::{Batch, Event};
 use crate::registry::{Registry, load_encoding};
+use crate::runtime::journal::Build;
 use crate::runtime::journal::tests::{MemoryDisk, batch_of};
 use crate::runtime::metrics::{Flow, Metrics};
 use crate::runtime::service::{Durability, OnShutdown};
