@@ -3,6 +3,7 @@
 mod docs;
 mod examples;
 mod files;
+mod layers;
 mod live;
 mod memory;
 mod messages;
