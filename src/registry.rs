@@ -22,6 +22,7 @@ static BUILT_IN: LazyLock<Registry> = LazyLock::new(|| Registry {
         operator::top_k::transform_type(),
         operator::select::transform_type(),
         operator::remap::transform_type(),
+        operator::filter::transform_type(),
     ],
     #[cfg(feature = "cli")]
     sources: vec![

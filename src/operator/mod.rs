@@ -3,6 +3,7 @@
 
 mod catch_up;
 mod fields;
+pub(crate) mod filter;
 mod group_table;
 pub(crate) mod inspect;
 mod keys;

@@ -47,3 +47,16 @@ fn a_list_of_records_unpacks_into_events() {
     let read = |line: &str| serde_json::from_str::<serde_json::Value>(line).unwrap();
     assert!(out.lines().map(read).eq(records.iter().map(|line| read(line))));
 }
+
+#[test]
+fn filter_keeps_the_bytes_of_the_events_that_meet_its_condition() {
+    let shell = Shell::new();
+    let line = |n: u64| {
+        if n % 101 == 0 { format!("bad {n}\n") } else { format!("{{ \"n\": {n}, \"v\": {}.50 }}\n", n * n % 7) }
+    };
+    shell.write("c.toml", "[[transforms]]\ntype = 'filter'\ncondition = '.v == 2.5'");
+    shell.write("in.jsonl", (1..30_000).map(line).collect::<String>()).write("in.csv", "n;v\r\n1;2,50\r\n2;3,5\r\n");
+    let model: String = (1..30_000).filter(|n| n % 101 == 0 || n * n % 7 == 2).map(line).collect();
+    assert!(shell.run("streamsort run -c c.toml in.jsonl").out == model);
+    assert_eq!(shell.run("streamsort run -c c.toml in.csv -o out.csv && cat out.csv").out, "n;v\r\n1;2,50\r\n");
+}
