@@ -1,5 +1,5 @@
 //! The benchmark. `cargo bench` races the peers that are installed; `cargo bench -- PART [WORD...]` runs another part,
-//! or only the jobs whose names hold a word. The parts are `race`, `shapes`, `scale`, `cores`, `memory`, `growth` and `latency`.
+//! or only the jobs whose names hold a word. The parts are `race`, `shapes`, `scale`, `cores`, `memory`, `growth`, `timeline` and `latency`.
 //!
 //! `EVENTS` (default 2,000,000) and `RUNS` (default 3) set the size. `STREAMSORT` names another binary to measure.
 
@@ -12,6 +12,7 @@ mod memory;
 mod race;
 mod scale;
 mod shapes;
+mod timeline;
 
 use std::io;
 use std::path::PathBuf;
@@ -49,9 +50,10 @@ fn main() -> io::Result<()> {
         Some("cores") => scale::cores(&bench),
         Some("memory") => memory::run(&bench),
         Some("growth") => growth::run(&bench),
+        Some("timeline") => timeline::run(&bench),
         Some("latency") => latency::run(&bench),
         Some(other) => Err(io::Error::other(format!(
-            "there is no part {other}; use race, shapes, scale, cores, memory, growth or latency"
+            "there is no part {other}; use race, shapes, scale, cores, memory, growth, timeline or latency"
         ))),
     }
 }

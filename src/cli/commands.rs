@@ -9,6 +9,7 @@ use super::{flags, inspect, manual, messages};
 const EXAMPLES: &str = "\
 Examples:
   tail -F app.jsonl | streamsort reorder -k .timestamp --range 5s
+  streamsort timeline --with-file --since 1h /var/log
   streamsort inspect -k .timestamp app.jsonl
   streamsort sort -k .host -k .timestamp:desc big.jsonl -o sorted.jsonl
   streamsort top-k -n 10 -k .duration_ms --window 1m --time-path .timestamp app.jsonl
@@ -55,6 +56,7 @@ pub(super) fn all() -> Command {
             )
             .mut_arg("inputs", |inputs| inputs.required(true)),
         )
+        .subcommand(super::timeline::command())
         .subcommand(inspect::command())
         .subcommand(
             with_examples(Command::new("run"), &["run -c pipeline.toml app.jsonl"])
@@ -100,7 +102,7 @@ pub(super) fn inputs() -> Arg {
         .help("Files to read; none, or -, is standard input")
 }
 
-fn ends() -> [Arg; 3] {
+pub(super) fn ends() -> [Arg; 3] {
     [
         inputs(),
         file("output", "Write events here; the file is replaced only on success, and may be an input").short('o'),

@@ -116,11 +116,11 @@ fn flag(setting: Setting) -> Arg {
     }
 }
 
-fn text(text: &str) -> Node {
+pub(super) fn text(text: &str) -> Node {
     Node::flag(Value::Text(text.to_owned()))
 }
 
-fn table(members: Members) -> Node {
+pub(super) fn table(members: Members) -> Node {
     Node::flag(Value::Table(members))
 }
 

@@ -10,6 +10,7 @@ mod progress;
 mod reference;
 mod run;
 mod signals;
+mod timeline;
 
 use std::io::BufWriter;
 use std::path::PathBuf;
@@ -51,6 +52,7 @@ fn dispatch(command: &str, arguments: &ArgMatches, registry: Registry) -> Result
         "resend" if arguments.get_flag("print") => resend::print(&load()?, &mut BufWriter::new(std::io::stdout())),
         "resend" => run::block_on(resend::send(&load()?)),
         "inspect" => run::block_on(inspect::run(arguments, environment)),
+        "timeline" => timeline::run(arguments, environment),
         "run" => {
             let (pipeline, path, its_environment) = (load()?, file(), environment.clone());
             let file = path.display().to_string();

@@ -22,9 +22,25 @@ pub(super) fn run(
     arguments: &ArgMatches,
     environment: Environment,
 ) -> Result<()> {
-    let report_path = arguments.get_one::<PathBuf>("report");
-    let (inputs, output) = name_files(&mut pipeline, arguments)?;
-    check_overlap(&pipeline.sinks, report_path, &inputs)?;
+    let keeps_style = output_path(arguments).is_some() && !pipeline.any_stage(|stage| stage.adds_fields);
+    let inputs = name_inputs(&mut pipeline.source, arguments, keeps_style)?;
+    if inputs.is_none() && (arguments.contains_id("inputs") || output_path(arguments).is_some()) {
+        return Err(Error::usage("this [source] takes no INPUT and no -o; to write a file, add a file sink"));
+    }
+    run_on(pipeline, &inputs.unwrap_or_default(), reloads, arguments, environment, || Ok(()))
+}
+
+/// Runs a pipeline whose source has been told of its `inputs`. `check` can fail the run before `-o` is put in place.
+pub(super) fn run_on(
+    mut pipeline: Pipeline,
+    inputs: &[InputPath],
+    reloads: Option<Reloads>,
+    arguments: &ArgMatches,
+    environment: Environment,
+    check: impl FnOnce() -> Result<()>,
+) -> Result<()> {
+    let (report_path, output) = (arguments.get_one::<PathBuf>("report"), name_output(&mut pipeline, arguments));
+    check_overlap(&pipeline.sinks, report_path, inputs)?;
     let write_report = |text: &str| {
         let Some(path) = report_path else { return Ok(()) };
         let written = open_output(path, false).and_then(|mut file| file.write_all(text.as_bytes()));
@@ -65,6 +81,7 @@ pub(super) fn run(
             })
         };
         outcome.and(write_report(&format!("{}\n", serde_json::json!(report))))?;
+        check()?;
         signals::uninterrupted(|| output.map_or(Ok(()), |output| output.commit()))
     })
 }
@@ -73,39 +90,33 @@ fn is_stdout(sink: &SinkEntry) -> bool {
     matches!((&*sink.settings as &dyn Any).downcast_ref(), Some(Target::Stdout))
 }
 
-/// Puts `INPUT` in place of the source's paths, and `-o` in place of standard output. Gives the inputs and that output.
-fn name_files(pipeline: &mut Pipeline, arguments: &ArgMatches) -> Result<(Vec<InputPath>, Option<Arc<Target>>)> {
-    let is_file = |path: &&PathBuf| {
-        !["-", "/dev/stdout", "/dev/fd/1", "/proc/self/fd/1"].iter().any(|name| path.as_os_str() == *name)
-    };
-    let output = arguments.get_one::<PathBuf>("output").filter(is_file);
-    let keeps_style = output.is_some() && !pipeline.any_stage(|stage| stage.adds_fields);
-    let Some(inputs) = name_inputs(&mut pipeline.source, arguments, keeps_style)? else {
-        return match arguments.contains_id("inputs") || output.is_some() {
-            true => Err(Error::usage("this [source] takes no INPUT and no -o; to write a file, add a file sink")),
-            false => Ok((Vec::new(), None)),
-        };
-    };
-    let output = output.map(|path| Arc::new(Target::Replaced(path.clone(), Mutex::default())));
-    if let Some(output) = &output {
-        pipeline.sinks.retain(|sink| sink.input != Port::Main || !is_stdout(sink));
-        pipeline.sinks.insert(
-            0,
-            SinkEntry { kind: "file", name: "output".to_owned(), input: Port::Main, settings: output.clone() },
-        );
-    }
-    Ok((inputs, output))
+fn output_path(arguments: &ArgMatches) -> Option<&PathBuf> {
+    let is_stdout =
+        |path: &PathBuf| ["-", "/dev/stdout", "/dev/fd/1", "/proc/self/fd/1"].iter().any(|name| path == *name);
+    arguments.get_one("output").filter(|path| !is_stdout(path))
 }
 
-/// `None` unless the source reads files.
+/// Puts `-o` in place of standard output.
+fn name_output(pipeline: &mut Pipeline, arguments: &ArgMatches) -> Option<Arc<Target>> {
+    let output = Arc::new(Target::Replaced(output_path(arguments)?.clone(), Mutex::default()));
+    pipeline.sinks.retain(|sink| sink.input != Port::Main || !is_stdout(sink));
+    pipeline
+        .sinks
+        .insert(0, SinkEntry { kind: "file", name: "output".to_owned(), input: Port::Main, settings: output.clone() });
+    Some(output)
+}
+
+pub(super) fn file_settings(source: &SourceEntry) -> Option<FileSettings> {
+    (&*source.settings as &dyn Any).downcast_ref().cloned()
+}
+
+/// Puts `INPUT` in place of the source's paths. `None` unless the source reads files.
 pub(super) fn name_inputs(
     source: &mut SourceEntry,
     arguments: &ArgMatches,
     keeps_style: bool,
 ) -> Result<Option<Vec<InputPath>>> {
-    let Some(mut files) = (&*source.settings as &dyn Any).downcast_ref::<FileSettings>().cloned() else {
-        return Ok(None);
-    };
+    let Some(mut files) = file_settings(source) else { return Ok(None) };
     files.paths = arguments.get_many("inputs").map_or(files.paths, |paths| paths.cloned().collect());
     files.keeps_style = keeps_style;
     let inputs = InputPath::find_all(&files.paths)?;

@@ -4,15 +4,18 @@ use std::sync::OnceLock;
 use std::sync::atomic::AtomicU64;
 
 use crate::event::BlockPool;
+use crate::time::TimeReader;
 
-#[derive(Debug, Default)]
+#[derive(Default)]
 pub(crate) struct Inputs {
     pub count: usize,
     /// Their bytes, if all are regular files. If not, the input is live.
     pub size: Option<u64>,
     pub max_event_size: usize,
-    /// Whether a key says what zone their times are in.
-    pub has_timezone: bool,
+    /// How the keys say that times are written.
+    pub times: TimeReader,
+    /// A look at each input, apart from its reading.
+    pub excerpts: Option<Box<dyn Excerpts>>,
     /// Whether the main output is saved in their [`Style`], with all of their [`Heading`].
     pub keeps_style: bool,
     pub blocks: BlockPool,
@@ -22,6 +25,16 @@ pub(crate) struct Inputs {
     pub style: OnceLock<Style>,
     /// That of the first table.
     pub heading: OnceLock<Heading>,
+}
+
+/// The first and the last lines of the inputs, by their numbers. There are none of a live input.
+pub(crate) trait Excerpts: Send + Sync {
+    fn count(&self) -> usize;
+
+    fn head(&self, input: usize) -> Option<Vec<u8>>;
+
+    /// An archive is unpacked to its end for this.
+    fn tail(&self, input: usize) -> Option<Vec<u8>>;
 }
 
 /// How a file was saved.

@@ -66,7 +66,8 @@ impl LineReader {
             if block.len() == block.capacity() {
                 block.reserve_exact(block.len().min(self.max_line.saturating_sub(block.len())).max(BLOCK_SIZE));
             }
-            match self.stream.fill(block)? {
+            // What was read is kept for the next call, since a followed file fails only for now.
+            match self.stream.fill(block).inspect_err(|_| self.carried.extend(block.drain(start..)))? {
                 0 if open == 0 => return Ok(LineRead::End),
                 0 => block.push(b'\n'),
                 _ => {}

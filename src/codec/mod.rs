@@ -18,7 +18,7 @@ use crate::event::Encoding;
 use crate::options::{Setting, Table};
 
 pub(crate) use framer::{Frame, Framer, Opened, Pace, Piece, Place, Terms};
-pub(crate) use inputs::{Heading, Inputs, Style, label_name};
+pub(crate) use inputs::{Excerpts, Heading, Inputs, Style, label_name};
 pub(crate) use lines::{LineRead, LineReader};
 pub(crate) use stream::{BYTE_ORDER_MARK, Bytes, Input, Stream};
 

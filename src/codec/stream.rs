@@ -27,7 +27,7 @@ pub(crate) enum Bytes {
 }
 
 impl Bytes {
-    fn into_reader(self) -> Box<dyn Read + Send> {
+    pub fn into_reader(self) -> Box<dyn Read + Send> {
         match self {
             Bytes::Plain(input) => input,
             Bytes::Decoded(reader) => reader,

@@ -4,7 +4,8 @@ use std::borrow::Cow;
 
 use super::cell::{self, Decimal};
 use super::{Number, is_integer, json};
-use crate::time::{DateOrder, Nanos, calendar, stamp};
+use crate::time::zone::SHARED_NAMES;
+use crate::time::{DateOrder, Nanos, Stamp, Zone, calendar};
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub(crate) enum Field<'a> {
@@ -27,15 +28,55 @@ pub(crate) enum Field<'a> {
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Form {
-    /// `year` is for a time that has none.
-    Time {
-        year: u32,
-    },
+    Time(Logged),
     Number(Decimal),
     /// A number, or a word for null, in a column of words. Only a key with a type reads it as that.
     Word(Decimal),
     /// Any other cell in a column of numbers or times: an amount, a date, or a word for null.
     Figure(Decimal, DateOrder),
+}
+
+/// The time of a log's entry, with its year, if it could be read. It is packed, so that a [`Field`] stays small.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub(crate) struct Logged(pub [u8; Logged::LEN]);
+
+impl Logged {
+    pub const LEN: usize = 12;
+    const OFFSET: u32 = 1 << 17;
+
+    /// One that `is_respelled` becomes ISO in JSON. Any other stays as it was written.
+    #[inline]
+    pub fn new(stamp: Stamp, is_respelled: bool) -> Logged {
+        // 0 is for no time.
+        let zone = match stamp.zone {
+            Zone::Local => 1,
+            Zone::Shared(name) => 2 + u32::from(name),
+            Zone::Offset(offset) => Logged::OFFSET.wrapping_add_signed(offset),
+        };
+        let bits = i128::from(stamp.seconds) << 49
+            | i128::from(stamp.nanos) << 19
+            | i128::from(zone) << 1
+            | i128::from(is_respelled);
+        Logged(std::array::from_fn(|at| bits.to_le_bytes()[at]))
+    }
+
+    #[inline]
+    pub fn stamp(self) -> Option<Stamp> {
+        let mut bytes = [0; 16];
+        bytes[16 - Logged::LEN..].copy_from_slice(&self.0);
+        let bits = i128::from_le_bytes(bytes) >> 32;
+        let zone = match (bits >> 1) as u32 & (2 * Logged::OFFSET - 1) {
+            0 => return None,
+            1 => Zone::Local,
+            name if (name as usize - 2) < SHARED_NAMES.len() => Zone::Shared(name as u8 - 2),
+            offset => Zone::Offset(offset.wrapping_sub(Logged::OFFSET) as i32),
+        };
+        Some(Stamp { seconds: (bits >> 49) as i64, nanos: (bits >> 19) as u32 & ((1 << 30) - 1), zone, has_year: true })
+    }
+
+    fn is_respelled(self) -> bool {
+        self.0[0] & 1 == 1
+    }
 }
 
 impl<'a> Field<'a> {
@@ -71,10 +112,21 @@ impl<'a> Field<'a> {
             Field::Written(text, Form::Number(decimal)) => cell::plain_number(text, decimal),
             Field::Written(text, Form::Word(decimal)) => cell::read(text, decimal).plain(),
             Field::Written(text, Form::Figure(..)) => Field::Text(text.into()),
-            Field::Written(text, Form::Time { year }) => match stamp::whole(text).and_then(|stamp| stamp.iso(year)) {
-                Some(iso) => Field::Text(iso.into_bytes().into()),
-                None => Field::Text(text.into()),
-            },
+            Field::Written(_, Form::Time(logged))
+                if let Some(stamp) = logged.stamp().filter(|_| logged.is_respelled()) =>
+            {
+                // A time that had no offset gets none, so that a later key's `timezone` still applies.
+                let mut iso = calendar::rfc3339(stamp.rough());
+                match stamp.zone {
+                    Zone::Offset(_) => {}
+                    Zone::Local => iso.truncate(iso.len() - 1),
+                    Zone::Shared(name) => {
+                        iso.replace_range(iso.len() - 1.., &format!(" {}", SHARED_NAMES[usize::from(name)]))
+                    }
+                }
+                Field::Text(iso.into_bytes().into())
+            }
+            Field::Written(text, Form::Time(_)) => Field::Text(text.into()),
             _ => self.clone(),
         }
     }

@@ -37,7 +37,7 @@ pub(crate) use context::{Context, Contexts, InputFile, Origin};
 pub use counts::Counts;
 pub(crate) use counts::Histogram;
 pub(crate) use encoding::{Encoding, JSON, LoadEncoding, RECORD};
-pub(crate) use field::{Field, Form};
+pub(crate) use field::{Field, Form, Logged};
 pub(crate) use json::Placement;
 pub(crate) use number::{LongInteger, Number, is_integer};
 pub use path::Path;

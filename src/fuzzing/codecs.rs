@@ -9,7 +9,6 @@ use serde_json::Value;
 use crate::codec::csv::cells::{Cells, write_cell};
 use crate::codec::csv::scanner::Scanner;
 use crate::codec::json::documents::{self, Documents};
-use crate::codec::text::entries::starts_entry;
 use crate::codec::{BYTE_ORDER_MARK, Bytes, Format, Frame, Framer, Inputs, Opened, Pace, Place, csv, text};
 use crate::event::{Batch, Event, Field, InputFile, Path, json};
 use crate::options::{Faults, Node, Table};
@@ -100,19 +99,16 @@ pub(crate) fn check_text(input: &[u8]) {
     let pattern = (choice & 0x40 != 0).then_some(&*PATTERN);
     let options = pattern.map_or("{}".to_owned(), |pattern| format!("{{ pattern = '{pattern}' }}"));
     let Some(seen) = read_both_ways(input, (&text::FORMAT, &options), choice) else { return };
-    let mut wanted: Vec<(u64, Vec<u8>)> = Vec::new();
-    for (number, line) in
-        (1..).zip(input.strip_prefix(BYTE_ORDER_MARK).unwrap_or(input).split_inclusive(|byte| *byte == b'\n'))
-    {
-        let line = line.strip_suffix(b"\n").unwrap_or(line);
-        let starts = starts_entry(line, pattern);
-        match wanted.last_mut() {
-            Some((_, entry)) if !starts => entry.extend([b"\n", line].concat()),
-            None if line.trim_ascii().is_empty() => {}
-            _ => wanted.push((number, line.to_vec())),
-        }
+    // Each entry is the lines from its own on, and together they are all but the blank ones at the top.
+    let lines: Vec<&[u8]> =
+        input.strip_prefix(BYTE_ORDER_MARK).unwrap_or(input).split_inclusive(|byte| *byte == b'\n').collect();
+    let mut next = lines.iter().take_while(|line| line.trim_ascii().is_empty()).count();
+    for Seen { line, text, .. } in seen {
+        let own = lines[next..][..text.split(|byte| *byte == b'\n').count()].concat();
+        assert_eq!((line, &text[..]), (next as u64 + 1, own.strip_suffix(b"\n").unwrap_or(&own)));
+        next += text.split(|byte| *byte == b'\n').count();
     }
-    assert_eq!(seen.into_iter().map(|event| (event.line, event.text)).collect::<Vec<_>>(), wanted);
+    assert_eq!(next, lines.len());
 }
 
 /// A short input is all in the sample that the header is chosen from, so the scanner is also fed directly.

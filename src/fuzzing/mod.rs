@@ -62,6 +62,9 @@ pub const TARGETS: &[Target] = &[
         seeds: &[
             b"\x03\nbanner\n2024-05-01 12:00:00,1 a\r\nError\n\tat x\n\nDec 31 23:59:59 h b\nJan  1 00:00:00 h c",
             b"\x47[Feb 29 12:00:00] 1,5 a\nmore\n[17/06/09] 007 b\n",
+            b"\x02{\"a\":\"x\\\"\",\"time\":1714564801.5}\nlevel=i ts=\"2024-05-01 12:00:00 CST\"\n#Date: 1\n",
+            b"\x04INFO 13/05/24 12:00:01 a\n\x1b[1mWARN\x1b[0m 14/05/24 1:00:01 PM b\ntype=A msg=audit(1714564801.000:1)\n",
+            b"\x052024-05-01T12:00:01Z stdout P a\n2024-05-01T12:00:02Z stdout F b\nI0501 12:00:03.25 c\n",
             b"\x851.2.3.4 - - [01/May/2024:12:00:03 +0200] \"GET\"\n INFO 2024-05-01T12:00Z\n",
         ],
     },

@@ -21,7 +21,7 @@ pub(crate) fn write(field: &Field<'_>, out: &mut Vec<u8>) {
 #[inline]
 pub(crate) fn write_cell(field: &Field<'_>, out: &mut Vec<u8>) {
     match *field {
-        Field::Written(_, Form::Time { .. }) => write(field, out),
+        Field::Written(_, Form::Time(_)) => write(field, out),
         Field::Number(text) | Field::Written(text, _) => {
             let (start, mut rewritten) = (out.len(), Vec::new());
             write(&Field::Number(text), out);

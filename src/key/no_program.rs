@@ -20,6 +20,10 @@ impl Program {
         Err("this build has no VRL; use a build with the cargo feature `vrl`, which the default one has".to_owned())
     }
 
+    pub fn in_zone(self, _: Option<&jiff::tz::TimeZone>) -> Program {
+        self
+    }
+
     pub fn is_running() -> bool {
         false
     }

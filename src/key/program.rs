@@ -28,6 +28,8 @@ pub(crate) struct Program {
     /// The most memory for one event as VRL values.
     limit: usize,
     compiled: Arc<vrl::compiler::Program>,
+    /// That of times with no offset.
+    zone: TimeZone,
 }
 
 pub(crate) enum Remapped {
@@ -52,7 +54,18 @@ impl Program {
             ));
         }
         let reach = reach(source, &compiled.program);
-        Ok(Program { source: source.to_owned(), reach, limit, compiled: Arc::new(compiled.program) })
+        Ok(Program {
+            source: source.to_owned(),
+            reach,
+            limit,
+            compiled: Arc::new(compiled.program),
+            zone: TimeZone::Named(Default::default()),
+        })
+    }
+
+    /// VRL knows only zones that have a name, so with any other it stays in UTC.
+    pub fn in_zone(self, zone: Option<&jiff::tz::TimeZone>) -> Program {
+        Program { zone: zone.and_then(|zone| TimeZone::parse(zone.iana_name()?)).unwrap_or(self.zone), ..self }
     }
 
     /// Refuses an event that is too large to become VRL values. The turn of a large one lasts as long as the result.
@@ -137,7 +150,7 @@ impl Program {
 
     fn run(&self, subject: &mut Subject, wall: Nanos) -> Result<Value, Terminate> {
         WALL.set(Some(wall));
-        let resolve = || Runtime::default().resolve(subject, &self.compiled, &TimeZone::Named(Default::default()));
+        let resolve = || Runtime::default().resolve(subject, &self.compiled, &self.zone);
         // Some of VRL's functions panic on odd values, and one event must not cost the others.
         let outcome = catch_unwind(AssertUnwindSafe(resolve));
         WALL.set(None);

@@ -1,10 +1,12 @@
 //! One key: where its value comes from, how it is typed, and where it sorts.
 
+use std::borrow::Cow;
+
 use super::{Program, encode};
 use crate::event::cell::{self, Content, Decimal};
 use crate::event::{Code, Field, Form, LongInteger, Number, Path, Problem};
 use crate::time::calendar::{INSTANTS, rfc3339};
-use crate::time::{DateOrder, Dating, LastDate, Moment, Nanos, TimeReader, spell};
+use crate::time::{DateOrder, Dating, LastDate, Moment, Nanos, Stamp, TimeReader, Zone, formats_for, spell};
 
 #[derive(Clone, Debug)]
 pub(crate) enum KeySource {
@@ -125,6 +127,17 @@ impl Key {
         self.time.next_iso_instant(text, date).filter(|time| self.max_future.is_none_or(|limit| time - wall <= limit))
     }
 
+    /// The zone that a field is written in, if it is a time with a clock and this key has no `timezone`.
+    pub fn written_zone(&self, field: &Field<'_>) -> Option<Zone> {
+        let stamp = match (self.kind, field) {
+            (KeyType::Auto | KeyType::Timestamp, Field::Written(_, Form::Time(logged))) => logged.stamp(),
+            (KeyType::Auto, Field::Text(text)) => TimeReader::iso_stamp(text),
+            (KeyType::Timestamp, Field::Text(text)) if text.contains(&b':') => self.time.stamp(text, DateOrder::Any),
+            _ => None,
+        };
+        stamp.filter(|_| self.time.zone.is_none()).map(|stamp| stamp.zone)
+    }
+
     /// Types a field. `wall` is the machine's clock.
     #[inline(always)]
     pub fn read<'a>(&self, field: &'a Field<'_>, dating: Dating<'_>, wall: Nanos) -> Result<Value<'a>, Problem> {
@@ -135,16 +148,13 @@ impl Key {
             (_, Field::Written(text, form)) => self.written(text, *form, dating),
             (_, Field::Text(text)) if let Some(form) = self.form_as_cell(text) => self.written(text, form, dating),
             (_, Field::Number(text)) if let Some(form) = self.form_as_cell(text) => self.written(text, form, dating),
-            (KeyType::Auto, Field::Text(text)) => {
-                Some(self.time.iso_instant(text).map_or(Value::Text(text[..].into()), Value::Time))
+            (KeyType::Auto | KeyType::Quantity, Field::Text(text)) if let Some(stamp) = TimeReader::iso_stamp(text) => {
+                self.time.place(stamp, dating).map(Value::Time)
             }
             (KeyType::Auto, _) => Value::plain(field),
             (KeyType::String, _) => as_text(field),
             (KeyType::Number, _) => as_number(field),
             (KeyType::Counter, _) => as_number(field).filter(|value| !value.is_fraction()),
-            (KeyType::Quantity, Field::Text(text)) => {
-                self.time.iso_instant(text).map(Value::Time).or_else(|| as_number(field))
-            }
             (KeyType::Quantity, Field::Time(time)) => Some(Value::Time(*time)),
             (KeyType::Quantity, _) => as_number(field),
             (KeyType::Timestamp, _) => self.as_time(field, dating).map(Value::Time),
@@ -195,8 +205,13 @@ impl Key {
             (KeyType::String, _) | (KeyType::Auto, Form::Word(_)) => Some(Value::Text(text.into())),
             (_, Form::Word(_)) if cell::is_null(text) => Some(Value::Null),
             (_, Form::Figure(decimal, order)) => self.figure(text, decimal, order, dating),
-            (KeyType::Number | KeyType::Counter, Form::Time { .. }) => Value::number(text),
-            (_, Form::Time { year }) => self.time.logged(text, year, dating).map(Value::Time),
+            (KeyType::Number | KeyType::Counter, Form::Time(_)) => Value::number(text),
+            // A zone that stays unknown has been warned of where the log was read.
+            (_, Form::Time(logged)) => match logged.stamp() {
+                Some(stamp) if self.time.knows_zone(stamp) => self.time.place(stamp, dating).map(Value::Time),
+                Some(stamp) => self.time.place(Stamp { zone: Zone::Local, ..stamp }, dating).map(Value::Time),
+                None => self.time.text(text, dating).map(Value::Time),
+            },
             (KeyType::Timestamp, _) if self.time.format.is_some() => self.time.text(text, dating).map(Value::Time),
             (KeyType::Timestamp, Form::Number(decimal) | Form::Word(decimal)) => {
                 self.time.number(&decimal.respell(text)?, dating).map(Value::Time)
@@ -221,12 +236,12 @@ impl Key {
         match (self.kind, moment) {
             (KeyType::Number | KeyType::Counter, _) | (_, Some(Moment::Ambiguous)) => None,
             (_, Some(Moment::TimeOfDay(time))) => Some(Value::Time(time)),
-            (_, Some(Moment::Dated(reading))) => self.time.place(reading).map(Value::Time),
+            (_, Some(Moment::Dated(stamp))) => self.time.place(stamp, dating).map(Value::Time),
             (KeyType::Timestamp, None) => self.time.text(text, dating).map(Value::Time),
-            (kind, None) => {
-                let as_text = (kind == KeyType::Auto).then(|| Value::Text(cell.into()));
-                self.time.iso_instant(text).map(Value::Time).or(as_text)
-            }
+            (kind, None) => match TimeReader::iso_stamp(text) {
+                Some(stamp) => self.time.place(stamp, dating).map(Value::Time),
+                None => (kind == KeyType::Auto).then(|| Value::Text(cell.into())),
+            },
         }
     }
 
@@ -252,17 +267,24 @@ impl Key {
         ) = (field, self.kind, &self.time.format)
             && Moment::read(text.trim_ascii(), *order) == Some(Moment::Ambiguous)
         {
-            let [day_first, month_first] =
-                [DateOrder::DayFirst, DateOrder::MonthFirst].map(|order| order.format(text.trim_ascii()));
-            let (other, other_first) = match order {
-                DateOrder::Doubtful => ("year", day_first.replace("%d", "%_").replace("%y", "%d").replace("%_", "%y")),
-                _ => ("month", month_first),
-            };
+            let other = if *order == DateOrder::Doubtful { "year" } else { "month" };
             let message = format!(
-                "{label} is {found}, and the first rows do not show whether the day or the {other} comes first; \
-                 give the key a format: \"{day_first}\" or \"{other_first}\""
+                "{label} is {found}, and the first rows do not show whether the day or the {other} comes first; give the key a format: {}",
+                formats_for(text.trim_ascii())
+                    .iter()
+                    .map(|format| format!("\"{format}\""))
+                    .collect::<Vec<_>>()
+                    .join(" or ")
             );
             return Problem::at(Code::AmbiguousDate, label, message);
+        }
+        if let Field::Text(Cow::Borrowed(text)) | Field::Written(text, _) = field
+            && self.time.stamp(text.trim_ascii(), DateOrder::Any).is_some_and(|stamp| !self.time.knows_zone(stamp))
+        {
+            let message = format!(
+                "{label} is {found}, and several zones have that name; give the key a timezone that uses it, such as America/Chicago for CST"
+            );
+            return Problem::at(Code::BadTimestamp, label, message);
         }
         let is_time = self.kind == KeyType::Auto && matches!(field, Field::Written(..));
         let kind = if is_time { KeyType::Timestamp } else { self.kind };
@@ -276,9 +298,10 @@ impl Key {
             (KeyType::Counter, ..) => {
                 (Code::BadNumber, format!("{label} is {found}, but a sequence needs a whole number"))
             }
-            (KeyType::Timestamp, _, Some(format)) => {
-                (Code::BadTimestamp, format!("{label} is {found}, which is not a time in the format {format:?}"))
-            }
+            (KeyType::Timestamp, _, Some(format)) => (
+                Code::BadTimestamp,
+                format!("{label} is {found}, which is not a time in the format {:?}", format.written),
+            ),
             (KeyType::Timestamp, Field::Number(_) | Field::Int(_) | Field::Float(_), None) => (
                 Code::BadTimestamp,
                 format!("{label} is {found}, which is no time in the years 1 to 9999; check the key's unit"),

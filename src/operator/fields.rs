@@ -5,7 +5,7 @@ use fearless_simd::Level;
 use crate::event::{Batch, Code, Event, Field, Number, Path, Picker, Problem, Selector};
 use crate::key::{Column, Expression, Key, KeySource, KeyType, Program, Value, encode, group};
 use crate::time::calendar::rfc3339;
-use crate::time::{Dating, LastDate, Nanos, Years};
+use crate::time::{Dating, LastDate, Nanos, TimeReader, Years, Zone};
 use crate::transform::hints::{self, Watched};
 use crate::transform::{Extract, Extracted, Skip, Unread};
 
@@ -27,8 +27,10 @@ pub(crate) struct Fields {
 }
 
 impl Fields {
-    pub fn has_timezone(&self) -> bool {
-        self.keys.iter().chain(&self.time).any(|key| key.time.zone.is_some())
+    /// How the times are written, if a key says.
+    pub fn times(&self) -> Option<TimeReader> {
+        let mut readers = self.keys.iter().chain(&self.time).map(|key| &key.time);
+        readers.find(|time| time.zone.is_some() || time.format.is_some() || time.unit.is_some()).cloned()
     }
 
     /// What an operator's state depends on among these.
@@ -227,6 +229,20 @@ impl FieldReader {
         done.len()
     }
 
+    /// Looks at how the first few times of a batch are zoned. A file seldom changes that.
+    fn note_zones(&self, picker: &Picker<'_, '_>, out: &mut Extracted) {
+        for Bound { key, place } in self.keys.iter().chain(&self.time) {
+            let Place::Slot(slot) = *place else { continue };
+            for zone in picker.column(slot).take(8).filter_map(|field| key.written_zone(field)) {
+                out.seen[slot] |= match zone {
+                    Zone::Local => hints::LOCAL_TIME,
+                    Zone::Offset(0) | Zone::Shared(_) => 0,
+                    Zone::Offset(_) => hints::SHIFTED_TIME,
+                };
+            }
+        }
+    }
+
     fn truth(&self, field: &Field<'_>) -> Result<bool, Problem> {
         match field {
             Field::Bool(value) => Ok(*value),
@@ -300,6 +316,9 @@ impl Extract for FieldReader {
             for (slot, seen) in out.seen.iter_mut().enumerate().filter(|(_, seen)| **seen & hints::PRESENT == 0) {
                 *seen |=
                     if picker.column(slot).all(|field| matches!(field, Field::Missing)) { 0 } else { hints::PRESENT };
+            }
+            if stride.start == 0 {
+                self.note_zones(&picker, &mut out);
             }
             let done = self.read_times(&picker, stride.start, wall, last_date, &mut out);
             for index in stride.skip(done) {

@@ -1,12 +1,10 @@
 //! The options that say what a key is.
 
-use jiff::tz::TimeZone;
-
 use super::Fields;
 use crate::event::Path;
 use crate::key::{Key, KeySource, KeyType, Nulls, Program};
 use crate::options::{Node, Parsed, Setting, Shape, Table, Value, option, read};
-use crate::time::{TimeReader, Unit, check_format};
+use crate::time::{TimeReader, Unit};
 use crate::transform::Environment;
 
 pub(super) const KEYS: &[Setting] = &[
@@ -121,8 +119,8 @@ fn typed_key(table: &Table<'_>, environment: &Environment) -> Option<Key> {
     let time = TimeReader {
         unit: table
             .choice("unit", &[("s", Unit::Seconds), ("ms", Unit::Millis), ("us", Unit::Micros), ("ns", Unit::Nanos)]),
-        format: table.get("format", format),
-        zone: table.get("timezone", zone),
+        format: table.get("format", read::format),
+        zone: table.get("timezone", read::zone),
     };
     let kind = match table.word("type") {
         Some("string") => KeyType::String,
@@ -138,25 +136,11 @@ fn typed_key(table: &Table<'_>, environment: &Environment) -> Option<Key> {
     }
     let source = if table.has("vrl") {
         table.forbid(&["path"], "a key has a path or a vrl expression, not both; remove one");
-        KeySource::Vrl(table.get("vrl", |node| program(node, environment))?)
+        KeySource::Vrl(table.get("vrl", |node| program(node, environment))?.in_zone(time.zone.as_ref()))
     } else {
         KeySource::Path(table.require("path", "\".timestamp\"", read::path)?)
     };
     Some(Key { time, ..Key::new(source, kind) })
-}
-
-fn format(node: &Node) -> Parsed<String> {
-    let format = read::text(node)?;
-    check_format(&format).map_err(|cause| {
-        format!("{node} is not a usable strftime pattern: {cause}; write it like \"%d/%m/%Y %H:%M:%S\"")
-    })?;
-    Ok(format)
-}
-
-fn zone(node: &Node) -> Parsed<TimeZone> {
-    jiff::fmt::temporal::DateTimeParser::new()
-        .parse_time_zone(read::text(node)?.trim())
-        .map_err(|_| format!("{node} is not a time zone; write it like \"Europe/Vienna\", \"UTC\" or \"+01:00\""))
 }
 
 /// Reads `watermark_by`.

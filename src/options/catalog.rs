@@ -31,8 +31,10 @@ impl Catalog {
         };
         let in_section = |(section, kinds): &(&str, Vec<Kind>)| {
             let is_list = self.top.iter().any(|top| top.name == *section && matches!(top.shape, Shape::Sections));
-            among(kinds, if is_list { format!("[[{section}]]") } else { format!("a [{section}]") })
-                .or_else(|| kinds.iter().flat_map(|kind| &kind.settings).find_map(inside))
+            let own = among(kinds, if is_list { format!("[[{section}]]") } else { format!("a [{section}]") });
+            let homes: Vec<String> =
+                kinds.iter().flat_map(|kind| &kind.settings).find_map(inside).into_iter().chain(own).collect();
+            (!homes.is_empty()).then(|| homes.join(", or "))
         };
         let at_top = || has(&self.top).then(|| "at the top of the file, above the first table".to_owned());
         self.sections.iter().find_map(in_section).or_else(at_top)

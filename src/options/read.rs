@@ -4,10 +4,11 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use jiff::SpanRelativeTo;
+use jiff::tz::TimeZone;
 
 use super::{Node, Value, normalize};
 use crate::event::{Number, Path};
-use crate::time::{Nanos, SECOND};
+use crate::time::{Nanos, SECOND, TimeFormat};
 
 /// A value, or what is wrong with it and how to write it.
 pub(crate) type Parsed<T> = Result<T, String>;
@@ -134,6 +135,18 @@ pub(crate) fn share(node: &Node) -> Parsed<f64> {
         Some(share @ 1e-9..=0.5) => Ok(share),
         _ => Err(format!("{node} is not a share from 1e-9 to 0.5; write it like 0.001 or \"0.1%\"")),
     }
+}
+
+pub(crate) fn format(node: &Node) -> Parsed<TimeFormat> {
+    TimeFormat::new(&text(node)?).map_err(|cause| {
+        format!("{node} is not a usable strftime pattern: {cause}; write it like \"%d/%m/%Y %H:%M:%S\"")
+    })
+}
+
+pub(crate) fn zone(node: &Node) -> Parsed<TimeZone> {
+    jiff::fmt::temporal::DateTimeParser::new()
+        .parse_time_zone(text(node)?.trim())
+        .map_err(|_| format!("{node} is not a time zone; write it like \"Europe/Vienna\", \"UTC\" or \"+01:00\""))
 }
 
 /// A size from 1 byte to 1G.

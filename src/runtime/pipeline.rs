@@ -76,7 +76,7 @@ impl Pipeline {
     pub(super) async fn open_source(&self, listeners: &mut Listeners) -> Result<Box<dyn Source>> {
         let side_by_side = self.stages.first().and_then(|stage| stage.blueprint.side_by_side.as_ref());
         let needs = Needs {
-            has_timezone: self.any_stage(|stage| stage.has_timezone),
+            times: self.stages.iter().find_map(|stage| stage.blueprint.times.clone()).unwrap_or_default(),
             is_blocking: self.any_stage(|stage| stage.is_blocking),
             side_by_side: side_by_side.map_or(0, |merge| merge.most_inputs),
         };

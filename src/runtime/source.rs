@@ -9,6 +9,7 @@ use super::{Intake, Listeners, PartitionId, SinkSettings, Stop};
 use crate::codec::Inputs;
 use crate::error::Result;
 use crate::options::{Kind, Table};
+use crate::time::TimeReader;
 
 type Read = dyn Fn(&Table<'_>) -> Arc<dyn SourceSettings> + Send + Sync;
 
@@ -40,10 +41,10 @@ pub(crate) trait SourceSettings: Any + Send + Sync {
 }
 
 /// What the transforms ask of their source.
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub(crate) struct Needs {
-    /// Whether a key says what zone times are in.
-    pub has_timezone: bool,
+    /// How the keys say that times are written.
+    pub times: TimeReader,
     /// Whether nothing leaves before the end of input, so that no event is in a hurry.
     pub is_blocking: bool,
     /// Up to this many inputs are wanted side by side, each as a partition.

@@ -2,9 +2,6 @@
 
 use std::ops::Range;
 
-use jiff::civil;
-use jiff::tz::{AmbiguousOffset, TimeZone};
-
 use super::{Nanos, SECOND};
 
 pub(crate) const DAY_SECONDS: i64 = 86_400;
@@ -12,16 +9,6 @@ pub(crate) const DAY_SECONDS: i64 = 86_400;
 /// The instants that can be written in the years 1 to 9999, with any offset.
 pub(crate) const INSTANTS: Range<Nanos> =
     (-62_135_596_800 - 2 * 86_400) * SECOND..(253_402_300_800 + 2 * 86_400) * SECOND;
-
-/// A reading of a wall clock.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct Reading {
-    /// Since the epoch, as if the clock showed UTC.
-    pub seconds: i64,
-    pub nanos: u32,
-    /// Seconds east of UTC, if the text gave them.
-    pub offset: Option<i32>,
-}
 
 /// Days from 1 March of the year 0 to the epoch. Years that start in March end with their leap day.
 const EPOCH_DAY: i64 = 719_468;
@@ -66,17 +53,6 @@ pub(crate) fn rfc3339(time: Nanos) -> String {
         nanos => format!(".{nanos:09}"),
     };
     format!("{year:04}-{month:02}-{day:02}T{:02}:{:02}:{:02}{fraction}Z", second / 3600, second / 60 % 60, second % 60)
-}
-
-/// A repeated or skipped local hour takes the offset in force before the change.
-pub(crate) fn offset_in(zone: &TimeZone, local_seconds: i64) -> Option<i32> {
-    let local =
-        civil::date(1970, 1, 1).at(0, 0, 0, 0).checked_add(jiff::SignedDuration::from_secs(local_seconds)).ok()?;
-    match zone.to_ambiguous_timestamp(local).offset() {
-        AmbiguousOffset::Unambiguous { offset }
-        | AmbiguousOffset::Gap { before: offset, .. }
-        | AmbiguousOffset::Fold { before: offset, .. } => Some(offset.seconds()),
-    }
 }
 
 #[cfg(test)]

@@ -1,7 +1,8 @@
 //! Epoch numbers, read as decimals so that no digit passes through a float.
 
-use super::Nanos;
 use super::calendar::INSTANTS;
+use super::grammar::{Found, number};
+use super::{Nanos, Spelling, Stamp};
 
 /// The discriminant is the power of ten that gives nanoseconds.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -26,6 +27,32 @@ impl Unit {
 
 /// The digits of the latest instant, in nanoseconds.
 const MAX_DIGITS: i64 = 21;
+
+/// Eight or fourteen digits that spell a date from 1970 to 2100. As epoch numbers they would be in 1970, or past 2590.
+#[inline]
+pub(super) fn compact_date(text: &[u8]) -> Option<Stamp> {
+    let is_digits = matches!(text.len(), 8 | 14) && text.iter().all(u8::is_ascii_digit);
+    let year = is_digits.then(|| number(&text[..4])).filter(|year| (1970..=2100).contains(year))?;
+    let part = |at: usize| text.get(at..at + 2).map_or(0, number);
+    let (hour, minute, second) = (part(8), part(10), part(12));
+    Stamp::on(Some(year), part(4), part(6), hour * 3600 + minute * 60 + second, 0)
+        .filter(|_| hour < 24 && minute < 60 && second < 60)
+}
+
+/// The epoch number that a part of a line starts with. So many numbers could be one that it must be from 2001 to 2065.
+pub(crate) fn epoch_in_line(text: &[u8]) -> Option<Found> {
+    let (whole, rest) = split_digits(text);
+    let len = whole.len()
+        + rest
+            .strip_prefix(b".")
+            .map(|rest| split_digits(rest).0.len())
+            .filter(|len| *len > 0)
+            .map_or(0, |len| len + 1);
+    let is_number = matches!(whole.len(), 10 | 13 | 16 | 19)
+        && matches!(whole[0], b'1' | b'2')
+        && !text.get(len).is_some_and(u8::is_ascii_alphanumeric);
+    Some(Found { stamp: Stamp::at(is_number.then(|| parse(&text[..len], None))??), len, spelling: Spelling::Epoch })
+}
 
 #[inline]
 pub(super) fn parse(text: &[u8], unit: Option<Unit>) -> Option<Nanos> {

@@ -6,6 +6,7 @@ use std::time::{Duration, SystemTime, UNIX_EPOCH};
 pub(crate) type Nanos = i128;
 
 pub(crate) const SECOND: Nanos = 1_000_000_000;
+pub(crate) const DAY: Nanos = 86_400 * SECOND;
 
 /// The two clocks that a transform may depend on.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]

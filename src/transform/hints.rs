@@ -1,6 +1,6 @@
 //! Warns, once each, of paths and keys that look like mistakes.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::LazyLock;
 use std::time::Duration;
 
@@ -9,7 +9,7 @@ use regex::bytes::RegexSet;
 use crate::event::cell::{self, Decimal};
 use crate::event::{Batch, Field, Form, Number, Path, Segment, json};
 use crate::key::Value;
-use crate::time::stamp;
+use crate::time::grammar;
 
 /// A bit for each kind of value that a path has shown.
 pub(crate) type Seen = u16;
@@ -26,6 +26,9 @@ const AMOUNT_TEXT: Seen = 128;
 const PADDED_TEXT: Seen = 256;
 /// A number in a column that is mostly words.
 const NUMBER_AMONG_WORDS: Seen = 512;
+/// A time with no offset, and one with an offset that is not zero. These two are not kept in [`Watched::seen`].
+pub(crate) const LOCAL_TIME: Seen = 1024;
+pub(crate) const SHIFTED_TIME: Seen = 2048;
 const ANY_TEXT: Seen = NUMERIC_TEXT | TEXT | DATE_TEXT | AMOUNT_TEXT | PADDED_TEXT;
 
 /// How long a live stream is given to show a path.
@@ -81,7 +84,7 @@ fn kind_of_figures(text: &[u8]) -> Seen {
 fn starts_with_day_or_month(text: &[u8]) -> bool {
     let is_figure =
         |part: &[u8], widths: [usize; 2]| widths.contains(&part.len()) && part.iter().all(u8::is_ascii_digit);
-    let (is_short, is_month) = (|part| is_figure(part, [1, 2]), |part| stamp::month(part).is_some());
+    let (is_short, is_month) = (|part| is_figure(part, [1, 2]), |part| grammar::month(part).is_some());
     let mut parts = text.split(|byte| b"/.-, :".contains(byte)).filter(|part| !part.is_empty());
     let (Some(first), Some(second), Some(year)) = (parts.next(), parts.next(), parts.next()) else { return false };
     // Versions and addresses have dots too, and times of day colons.
@@ -149,15 +152,32 @@ pub(crate) struct Hints {
     settled: bool,
     /// For each file that has had events, its name, unless one of them had a key.
     keyless_files: BTreeMap<usize, Option<String>>,
+    /// The files that have had times with no offset, and those that have had shifted ones. `None` once that is warned of.
+    zoned_files: Option<[BTreeSet<String>; 2]>,
 }
 
 impl Hints {
     pub fn new(watched: Vec<Watched>) -> Hints {
-        Hints { watched, sample: None, settles_at: None, settled: false, keyless_files: BTreeMap::new() }
+        Hints {
+            watched,
+            sample: None,
+            settles_at: None,
+            settled: false,
+            keyless_files: BTreeMap::new(),
+            zoned_files: Some(Default::default()),
+        }
     }
 
     pub fn observe(&mut self, batch: &Batch, seen: &[Seen], waited: Duration) {
-        self.watched.iter_mut().zip(seen).for_each(|(watched, seen)| watched.seen |= seen);
+        self.watched
+            .iter_mut()
+            .zip(seen)
+            .for_each(|(watched, seen)| watched.seen |= seen & !(LOCAL_TIME | SHIFTED_TIME));
+        for (files, bit) in self.zoned_files.iter_mut().flatten().zip([LOCAL_TIME, SHIFTED_TIME]) {
+            let is_seen = seen.iter().any(|seen| seen & bit != 0);
+            let first = batch.iter().next().filter(|_| is_seen);
+            files.extend(first.map(|event| event.file().map_or("the input".to_owned(), |file| file.name.clone())));
+        }
         let has_key = self.watched.iter().zip(seen).any(|(watched, seen)| watched.is_key && *seen != 0);
         if let [context] = batch.contexts.all()
             && let Some(file) = context.file().filter(|_| !batch.is_empty())
@@ -187,11 +207,9 @@ impl Hints {
         let files = std::mem::take(&mut self.keyless_files);
         let keyless: Vec<&str> = files.values().flatten().map(String::as_str).collect();
         if (1..files.len()).contains(&keyless.len()) {
-            let (named, others) = keyless.split_at(keyless.len().min(MAX_NAMED_FILES));
-            let others = if others.is_empty() { String::new() } else { format!(" and {} more", others.len()) };
             tracing::warn!(
-                "{name}: no event of {}{others} has {}; check the names of the fields there",
-                named.join(", "),
+                "{name}: no event of {} has {}; check the names of the fields there",
+                some_of(keyless),
                 self.keys()
             );
         }
@@ -210,6 +228,15 @@ impl Hints {
         }
         let Some(sample) = &self.sample else { return };
         self.settled |= at_end || self.settles_at.is_some_and(|at| at <= waited);
+        if let Some(files) =
+            self.zoned_files.take_if(|files| self.settled && files.iter().all(|files| !files.is_empty()))
+        {
+            let [local, shifted] = files.each_ref().map(|files| some_of(files.iter().map(String::as_str).collect()));
+            tracing::warn!(
+                "{name}: times in {local} have no offset and are read as UTC, while those in {shifted} are in another zone; \
+                 say which zone they are in with timezone, as in --timezone America/Chicago or --timezone UTC"
+            );
+        }
         for watched in self.watched.iter_mut().filter(|watched| !watched.warned) {
             if let Some(complaint) = watched.complaint(self.settled, sample) {
                 watched.warned = true;
@@ -217,6 +244,12 @@ impl Hints {
             }
         }
     }
+}
+
+/// The first few names, and how many more there are.
+fn some_of(names: Vec<&str>) -> String {
+    let (named, others) = names.split_at(names.len().min(MAX_NAMED_FILES));
+    named.join(", ") + &if others.is_empty() { String::new() } else { format!(" and {} more", others.len()) }
 }
 
 fn suggestion(wanted: &Path, sample: &[u8]) -> String {

@@ -13,6 +13,7 @@ mod policy;
 mod stage;
 
 use std::io::{Read, Write};
+use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
@@ -117,6 +118,10 @@ impl Output for Vec<(Port, Batch)> {
 pub struct Preparer(pub(crate) Vec<Lookahead>);
 
 impl Preparer {
+    pub(crate) fn of(extractor: Arc<dyn Extract>) -> Preparer {
+        Preparer(vec![Lookahead { extractor, budget: usize::MAX }])
+    }
+
     /// Parses `batch`, and leaves the result in it for [`Transform::process`]. For an exact replay, give both the same `now`.
     pub fn prepare(&self, batch: &mut Batch, now: Now) {
         Lookahead::prepare(&self.0, batch, now.wall);

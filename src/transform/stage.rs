@@ -2,11 +2,13 @@
 //! transforms. A journal needs one at each recovery, and one for each partition.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use super::{Environment, Extract, Machine, OnLate, Operator, Outbox, Policy, Transform};
 use crate::error::Result;
 use crate::event::LoadEncoding;
 use crate::options::{Kind, Node, Setting, Shape, Table, option, read};
+use crate::time::TimeReader;
 
 const NAME: Setting =
     option("name", Shape::Text, "The transform's name in messages and metrics").unless_set("its type");
@@ -65,18 +67,20 @@ pub(crate) struct Blueprint {
     pub adds_fields: bool,
     /// Whether it gives nothing before the end of its input.
     pub is_blocking: bool,
-    /// Whether a key says what zone times are in.
-    pub has_timezone: bool,
+    /// How times are written, if a key says.
+    pub times: Option<TimeReader>,
     /// Whether it frees and takes so much memory that what an allocator keeps for reuse would raise the peak by a third.
     pub frees_much: bool,
     pub side_by_side: Option<SideBySide>,
 }
 
-/// Says that each input is sorted, so that a few can be merged as they are read, without the transform.
+/// Asks for a few inputs to be read side by side, in the order of their keys.
 #[derive(Clone)]
 pub(crate) struct SideBySide {
     pub keys: Arc<dyn Extract>,
     pub most_inputs: usize,
+    /// `None` if each input is sorted, so that they are merged without the transform. Else how long a quiet one is waited for.
+    pub patience: Option<Duration>,
 }
 
 impl Blueprint {
@@ -90,7 +94,7 @@ impl Blueprint {
             lineage: None,
             adds_fields: matches!(policy.on_late, OnLate::Flag | OnLate::Clamp),
             is_blocking: false,
-            has_timezone: false,
+            times: None,
             frees_much: false,
             side_by_side: None,
         }

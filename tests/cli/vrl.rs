@@ -60,3 +60,12 @@ fn filter_keeps_the_bytes_of_the_events_that_meet_its_condition() {
     assert!(shell.run("streamsort run -c c.toml in.jsonl").out == model);
     assert_eq!(shell.run("streamsort run -c c.toml in.csv -o out.csv && cat out.csv").out, "n;v\r\n1;2,50\r\n");
 }
+
+#[test]
+fn vrl_has_a_timezone_and_the_hash_functions() {
+    let shell = Shell::new();
+    let source = r#"'.t = parse_timestamp!(.t, "%F %R"); .h = md5("a")'"#;
+    shell.write("c.toml", format!("[[transforms]]\ntype = 'remap'\ntimezone = 'Asia/Tokyo'\nsource = {source}"));
+    let out = shell.write("in", "{\"t\":\"2024-05-01 09:00\"}").run("streamsort run -c c.toml in").out;
+    assert!(out.contains("2024-05-01T00:00:00Z") && out.contains("0cc175b9c0f1b6a831c399e269772661"), "{out}");
+}

@@ -2,8 +2,11 @@
 
 mod csv;
 mod files;
+mod follow;
 mod manual;
 mod operators;
+mod spellings;
 mod support;
 mod text;
+mod timeline;
 mod values;

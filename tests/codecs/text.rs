@@ -21,7 +21,9 @@ fn three_logs() -> Folder {
 
 #[test]
 fn logs_of_several_kinds_make_one_timeline() {
-    let out = three_logs().run(&format!("{SORT} web.log app.log.gz syslog")).clean();
+    let out = three_logs()
+        .run(&format!("{SORT} web.log app.log.gz syslog"))
+        .says(0, &["app.log.gz, syslog have no offset", "web.log"]);
     assert_eq!(out, [JAVA[0], WEB[0], SYSLOG[0], SYSLOG[1], JAVA[1], WEB[1]].concat());
 }
 
@@ -42,15 +44,16 @@ fn a_timezone_moves_only_times_without_an_offset() {
 
 #[test]
 fn a_zone_that_gives_no_offset_is_warned_of_until_a_timezone_is_set() {
-    for time in [
-        "2024-05-01 12:00:00.250 CST",
-        "2024-05-01 1:00:00 PM BST",
-        "Wed May  1 12:00:00 IST 2024",
-        "May  1 12:00:00 PDT:",
+    for (time, zone) in [
+        ("2024-05-01 12:00:00.250 CST", "Asia/Shanghai"),
+        ("2024-05-01 1:00:00 PM BST", "Europe/London"),
+        ("Wed May  1 12:00:00 IST 2024", "Asia/Kolkata"),
+        ("May  1 12:00:00 CDT:", "America/Chicago"),
     ] {
         let folder = Folder::with("a.log", format!("{time} up\n"));
         folder.run(&format!("{SORT} a.log")).says(0, &["line 1", "taken as UTC", "--timezone"]);
-        folder.run(&format!("{SORT} --timezone Asia/Shanghai a.log")).clean();
+        folder.run(&format!("{SORT} --timezone Asia/Tokyo a.log")).says(0, &["taken as Asia/Tokyo"]);
+        folder.run(&format!("{SORT} --timezone {zone} a.log")).clean();
     }
     for rest in ["CEST up", "GET /", "ESTABLISHED", "due 13:00 CST"] {
         Folder::with("a.log", format!("2024-05-01 12:00:00 {rest}\n")).run(&format!("{SORT} a.log")).clean();
@@ -77,15 +80,37 @@ fn a_leap_day_in_the_wrong_year_is_warned_of() {
 }
 
 #[test]
-fn years_that_may_be_wrong_are_warned_of() {
+fn a_year_comes_from_the_file_then_from_its_neighbours_then_from_its_date() {
     let copied = three_logs().changed_at("syslog", "2026-03-01T00:00Z");
-    for files in ["syslog web.log", "app.log.gz syslog"] {
-        copied
-            .run(&format!("{SORT} {files}"))
-            .says(0, &["syslog: the times have no year", "start in 2025", "in 202", "touch"]);
+    let out = copied
+        .run(&format!("{SORT} --timezone UTC syslog web.log"))
+        .says(0, &["syslog: the times have no year", "put in 2023", "touch"]);
+    assert_eq!(out, [WEB[0], SYSLOG[0], SYSLOG[1], WEB[1]].concat());
+
+    // A neighbour that runs for years is near, though its start is far.
+    let long = format!("2019-12-31 23:59:58 a\n{}2026-01-01 00:00:00 b\n", "  filler\n".repeat(20_000));
+    for (name, bytes) in [("long.log", long.clone().into_bytes()), ("long.log.gz", gzip(&long))] {
+        let folder = Folder::with(name, bytes).and("syslog", SYSLOG.concat()).changed_at("syslog", "2026-03-01T00:00Z");
+        assert!(
+            folder
+                .run(&format!("{SORT} syslog {name}"))
+                .clean()
+                .ends_with(&[SYSLOG[0], "2026-01-01 00:00:00 b\n", SYSLOG[1]].concat())
+        );
     }
-    let quiet = Folder::with("syslog", "Jan 10 12:00:00 a\nSep 10 12:00:00 b\n");
-    quiet.run(&format!("{SORT} syslog")).says(0, &["line 2", "touch"]);
+    for log in [
+        "May  1 12:00:01 a\n2020-05-01 12:00:03 b\nMay  1 12:00:05 c\n",
+        "Jan 10 12:00:00 a\nSep 10 12:00:00 b\n",
+        "Mar 10 12:00:00 a\nFeb  1 12:00:00 b\n",
+    ] {
+        assert_eq!(
+            Folder::with("syslog", log)
+                .changed_at("syslog", "2026-03-01T00:00Z")
+                .run(&format!("{SORT} syslog"))
+                .says(0, &[]),
+            log
+        );
+    }
 }
 
 #[test]
@@ -111,15 +136,12 @@ fn unknown_times_are_refused_with_a_hint() {
 #[test]
 fn doubtful_lines_are_warned_of() {
     let known = "2024-05-01 12:00:00 a\n2024-05-01 12:00:01 b\n";
-    for (log, cause) in [
-        (format!("{known}05/01/24 12:00:02 c\n"), "stays with the entry above"),
-        (format!("{known}Mai 01 12:00:02 c\n"), "stays with the entry above"),
-        (format!("{known}the token has expired at 2020-01-01T00:00:00Z\n"), "time inside it"),
-        ("INFO 05/01/24 12:00:02 due 2030-01-01 00:00:00\n".to_owned(), "a later time in it"),
-        ("05/01/24 12:00:02 due 2030-01-01 00:00:00\n".to_owned(), "a later time in it"),
-        (format!("{}{known}", "node 7 at 1714564800\n".repeat(30)), "only 2 of"),
-    ] {
-        Folder::with("a.log", log).run(&format!("{SORT} a.log")).says(0, &[cause, "pattern", "format"]);
+    for line in ["05/01/24 12:00:02 c", "Mai 01 12:00:02 c", "web-1 | 2024-05-01 12:00:09 c", "1714564809 c"] {
+        let folder = Folder::with("a.log", format!("{known}{line}\n"));
+        folder.run(&format!("{SORT} a.log")).says(0, &["line 3", "stays with the entry above", "pattern", "format"]);
+    }
+    for line in ["the token has expired at 2020-01-01T00:00:00Z", "from 00:11:22:33:44:55", "  12:00:02 deep"] {
+        Folder::with("a.log", format!("{known}{line}\n")).run(&format!("{SORT} a.log")).clean();
     }
 }
 

@@ -60,7 +60,7 @@ pub(super) async fn run(arguments: &ArgMatches, mut environment: Environment) ->
     let chart = arguments.get_one::<PathBuf>("svg");
     chart.map_or(Ok(()), |path| check_chart_path(path, &inputs))?;
 
-    let needs = Needs { has_timezone: inspection.has_timezone(), ..Needs::default() };
+    let needs = Needs { times: inspection.times().unwrap_or_default(), ..Needs::default() };
     let (meters, stop) = (Metrics::default().add_partition(None, files.kind), Stop::default());
     let files = files.settings.open(needs, &mut Listeners::default()).await?;
     let size = files.inputs().size;

@@ -6,7 +6,7 @@ use super::cells::Cells;
 use super::row::Column;
 use crate::event::cell::{self, Content, Decimal, amount};
 use crate::event::excerpt;
-use crate::time::{DateOrder, Moment, SECOND, outer_parts, time_of_day};
+use crate::time::{DateOrder, Moment, SECOND, time_of_day};
 
 /// So many different values of each sort are told apart in a column. More would change no verdict that matters.
 const MOST_DISTINCT: usize = 256;
@@ -127,4 +127,11 @@ pub(super) fn describe<'a>(
         Column { name, decimal, content: seen.content() }
     };
     names.into_iter().zip(evidence).map(column).collect()
+}
+
+/// The first and the last part of a date such as `24-01-15`, which is also one with its year first.
+fn outer_parts(text: &[u8]) -> Option<[u32; 2]> {
+    let &[a, b, b'-' | b'/' | b'.', _, _, _, c, d, ..] = text else { return None };
+    Moment::read(text, DateOrder::YearFirst).filter(|_| [a, b, c, d].iter().all(u8::is_ascii_digit))?;
+    Some([[a, b], [c, d]].map(|[tens, ones]| u32::from(tens - b'0') * 10 + u32::from(ones - b'0')))
 }

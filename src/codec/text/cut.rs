@@ -1,46 +1,33 @@
-//! Cuts a block of text into entries, and gives a year to the times that have none.
+//! Cuts a block of text into entries, and puts each one's time behind it.
 //!
-//! Blocks are cut side by side. Only the choice of years depends on the block before, and it takes one step for each change of date.
+//! Blocks are read side by side. Only years and repeated hours depend on the block before.
 
+use std::mem::replace;
 use std::ops::Range;
 use std::sync::{Arc, mpsc};
 
-use regex::bytes::Regex;
-
-use super::TextDecoder;
-use super::entries::opening_time;
-use super::entry::Trailer;
-use super::format_checks::LineCheck;
-use crate::codec::framer::Place;
+use super::entry::{Trailer, first_line, without_return};
+use super::layout::{Layout, Opening};
+use super::years::YearKeeper;
+use super::{Timeline, advice};
+use crate::codec::Place;
 use crate::codec::lines::each_line;
-use crate::event::{Batch, Span};
-use crate::time::calendar::{self, DAY_SECONDS};
-use crate::time::stamp::{self, Stamp};
-use crate::time::{Nanos, SECOND, choose_year, wall_clock};
-
-const DAY: Nanos = DAY_SECONDS as Nanos * SECOND;
-/// The nearest year is half a year away at most, unless the date is 29 February.
-const HALF_A_YEAR: Nanos = 185 * DAY;
-/// A log that steps back by months has more likely been quiet for the rest of the year.
-const STEPS: Range<Nanos> = -62 * DAY..HALF_A_YEAR;
+use crate::event::{Batch, excerpt};
+use crate::time::{Stamp, Years, Zone};
 
 /// What one block of a file tells the next.
 #[derive(Default)]
 pub(super) struct Memory {
-    previous: Option<Nanos>,
-    lead: i64,
-    has_started: bool,
+    years: YearKeeper,
+    hours: Years,
     has_doubted_lines: bool,
-    has_doubted_years: bool,
+    has_doubted_zones: bool,
 }
 
-/// A time from the beginning of a log.
-#[derive(Clone)]
-pub(super) struct Start {
-    file: String,
-    time: Nanos,
-    /// Whether the log wrote the year.
-    has_year: bool,
+impl Memory {
+    pub fn new(years: YearKeeper) -> Memory {
+        Memory { years, ..Memory::default() }
+    }
 }
 
 /// Whole entries.
@@ -49,131 +36,103 @@ pub(super) struct Block {
     pub first_line: u64,
     pub is_resumed: bool,
     pub place: Place,
-    pub decoder: Arc<TextDecoder>,
+    pub layout: Arc<Layout>,
+    pub timeline: Option<Arc<Timeline>>,
     pub before: mpsc::Receiver<Memory>,
     pub after: mpsc::Sender<Memory>,
 }
 
-/// The entries from this one on have the same date, or all have a year of their own; then the stamp is the last one's.
-struct Stretch {
-    first: usize,
-    stamp: Stamp,
-}
-
-#[inline]
-fn note(stretches: &mut Vec<Stretch>, entry: usize, stamp: Stamp) {
-    match stretches.last_mut() {
-        Some(last) if last.stamp.date.year.is_some() && stamp.date.year.is_some() => last.stamp = stamp,
-        Some(last) if last.stamp.date == stamp.date => {}
-        _ => stretches.push(Stretch { first: entry, stamp }),
-    }
-}
-
-/// The entry's time, as far as years care. Groups are slow to find, so that is left until a time with no year turns up.
-fn stamp_under(pattern: &Regex, line: &[u8]) -> Option<Stamp> {
-    let (place, first) = stamp::find(line)?;
-    if first.date.year.is_some() && stamp::find(&line[place.end..]).is_none() {
-        return Some(first);
-    }
-    pattern.captures(line)?.name("timestamp").map_or(Some(first), |group| stamp::whole(group.as_bytes()))
+struct Entry {
+    text: Range<usize>,
+    line: u64,
+    /// Nothing is known of the lines above a file's first entry.
+    opening: Opening,
 }
 
 impl Block {
-    pub fn cut(mut self) -> Batch {
-        let (mut spans, mut stretches) = (Vec::<Span>::with_capacity(self.data.len() / 128), Vec::new());
-        let mut check = LineCheck::default();
-        for (number, (start, written)) in (self.first_line..).zip(each_line(&self.data)) {
-            let line = written.strip_suffix(b"\r").unwrap_or(written);
-            let opening = match &self.decoder.pattern {
-                Some(pattern) => pattern.is_match(line).then(|| stamp_under(pattern, line)),
-                None => {
-                    let found = opening_time(line);
-                    check.observe(number, line, found.as_ref().map(|(place, _)| place.start));
-                    found.map(|(_, stamp)| Some(stamp))
-                }
-            };
-            if let Some(Some(stamp)) = opening {
-                note(&mut stretches, spans.len(), stamp);
-            }
-            match spans.last_mut() {
-                Some(entry) if opening.is_none() => entry.len += written.len() as u32 + 1,
-                None if opening.is_none() && line.trim_ascii().is_empty() => {}
-                _ => spans.push(self.place.span(start..start + written.len() + 1, number)),
-            }
-        }
+    pub fn cut(self) -> Batch {
+        let (mut entries, doubted) = self.entries();
         let mut memory = self.before.recv().unwrap_or_default();
-        let years: Vec<u32> = stretches.iter().map(|stretch| self.year(stretch, &spans, &mut memory)).collect();
-        if let Some((stretch, year)) = stretches.first().zip(years.first()).filter(|_| !memory.has_started) {
-            memory.has_started = true;
-            self.compare_with_other_files(stretch.stamp, *year);
-        }
-        if let Some(doubt) = check.verdict(&mut memory.lead).filter(|_| !memory.has_doubted_lines) {
-            memory.has_doubted_lines = true;
-            tracing::warn!("{}, {doubt}", self.place.file.name);
-        }
-        let _ = self.after.send(memory);
-        self.write_trailers(&mut spans, stretches.iter().map(|stretch| stretch.first).zip(years));
-        self.place.batch(self.data, spans)
-    }
-
-    fn year(&self, stretch: &Stretch, spans: &[Span], memory: &mut Memory) -> u32 {
-        let Stretch { first, stamp } = stretch;
-        if let Some(year) = stamp.date.year {
-            memory.previous = stamp.instant(year);
-            return year;
-        }
-        let latest = self.place.file.modified.unwrap_or_else(wall_clock) + DAY;
-        let Some(time) = choose_year(memory.previous, latest, |year| stamp.instant(year.try_into().ok()?)) else {
-            return 0;
-        };
-        let year = calendar::date(time).0 as u32;
-        let has_leapt = memory.previous.replace(time).is_some_and(|previous| !STEPS.contains(&(time - previous)));
-        // Within one file only the steps matter, but files are placed against each other by their years.
-        let is_ahead = time > latest && self.place.inputs.count > 1;
-        if (has_leapt || is_ahead || !Trailer::YEARS.contains(&year)) && !memory.has_doubted_years {
-            memory.has_doubted_years = true;
+        if let Some((number, line)) = doubted.filter(|_| !replace(&mut memory.has_doubted_lines, true)) {
             tracing::warn!(
-                "{}, line {}: the times have no year, and this one was put in {year}, which does not fit the time before \
-                 or the file's last change, so the order may be wrong; set that date with `touch -d`, or give a pattern and a format with the year",
+                "{}, line {number}: `{}` has no time where the entries have theirs, so it stays with the entry above; if it is one too, {}",
                 self.place.file.name,
-                spans[*first].origin.line(),
+                excerpt(line),
+                advice::fix(line)
             );
         }
-        year
+        entries.iter_mut().for_each(|entry| entry.opening.stamp = self.settle(entry, &mut memory));
+        self.after.send(memory).ok();
+        if let Some(timeline) = &self.timeline {
+            // A banner stays above its own file's entries.
+            let least = entries.iter().filter_map(|entry| entry.opening.stamp).min_by_key(|stamp| stamp.rough());
+            if let Some(Entry { opening, .. }) = entries.first_mut().filter(|first| first.opening.written.is_empty()) {
+                opening.stamp = opening.stamp.or(least);
+            }
+            entries.retain(|entry| entry.opening.stamp.is_none_or(|stamp| timeline.span.contains(&stamp.rough())));
+        }
+        let size = entries.iter().map(|entry| entry.text.len() + Trailer::LEN).sum();
+        let (mut data, mut spans) = (Vec::with_capacity(size), Vec::with_capacity(entries.len()));
+        for Entry { text, line, opening } in entries {
+            let is_resumed = self.is_resumed && text.start == 0;
+            if !is_resumed || self.data[text.clone()].contains(&b'\n') {
+                let start = data.len();
+                data.extend_from_slice(&self.data[text]);
+                Trailer::new(&opening, is_resumed).write(&mut data);
+                spans.push(self.place.span(start..data.len(), line));
+            }
+        }
+        self.place.inputs.blocks.recycle(self.data);
+        self.place.batch(data, spans)
     }
 
-    /// A copy loses the date that its years were taken from, and the only sign is that it lies far from the other files.
-    fn compare_with_other_files(&self, stamp: Stamp, year: u32) {
-        let (Some(time), Ok(mut starts)) = (stamp.instant(year), self.decoder.starts.lock()) else { return };
-        let start = Start { file: self.place.file.name.clone(), time, has_year: stamp.date.year.is_some() };
-        let is_far = |other: &&Start| other.has_year != start.has_year && (other.time - start.time).abs() > HALF_A_YEAR;
-        let far = starts.iter().flatten().find(is_far).cloned();
-        starts.iter_mut().for_each(|starts| starts.push(start.clone()));
-        if let Some(other) = far {
-            *starts = None;
-            let [guessed, dated] = if start.has_year { [other, start] } else { [start, other] };
-            tracing::warn!(
-                "{}: the times have no year, and by the file's last change they start in {}, far from those of {} in {}; \
-                 if that is wrong, set the date with `touch -d`, or give a pattern and a format with the year",
-                guessed.file,
-                calendar::date(guessed.time).0,
-                dated.file,
-                calendar::date(dated.time).0,
-            );
+    /// The entries, and the first line that looks like one and is not.
+    fn entries(&self) -> (Vec<Entry>, Option<(u64, &[u8])>) {
+        let (mut entries, mut doubted, mut is_continued) =
+            (Vec::<Entry>::with_capacity(self.data.len() / 96), None, false);
+        for (number, (start, written)) in (self.first_line..).zip(each_line(&self.data)) {
+            let (line, end) = (without_return(written), start + written.len());
+            let opening = self.layout.opening(line);
+            let is_rest = replace(&mut is_continued, opening.as_ref().is_some_and(|opening| opening.is_partial));
+            match (opening, entries.last_mut()) {
+                (Some(_), Some(last)) if is_rest => last.text.end = end,
+                (Some(opening), _) => entries.push(Entry { text: start..end, line: number, opening }),
+                (None, None) if line.trim_ascii().is_empty() => {}
+                (None, None) => entries.push(Entry { text: start..end, line: number, opening: Opening::default() }),
+                (None, Some(last)) => {
+                    last.text.end = end;
+                    if doubted.is_none() && self.layout.doubts(line, last.opening.stamp) {
+                        doubted = Some((number, line));
+                    }
+                }
+            }
         }
+        (entries, doubted)
     }
 
-    /// `years` gives the first entry of each stretch, and its year.
-    fn write_trailers(&mut self, spans: &mut Vec<Span>, years: impl Iterator<Item = (usize, u32)>) {
-        let (mut years, mut year) = (years.peekable(), 0);
-        let is_head_alone = spans.first().map(|span| span.len as usize - 1) == memchr::memchr(b'\n', &self.data);
-        for (index, span) in spans.iter().enumerate() {
-            year = years.next_if(|(first, _)| *first == index).map_or(year, |(_, year)| year);
-            let trailer = Trailer { year, is_resumed: self.is_resumed && index == 0 };
-            self.data[(span.start + span.len - 1) as usize] = trailer.byte();
+    /// Gives an entry's time its year. In a timeline it gets its zone too, since each file may have its own.
+    #[inline]
+    fn settle(&self, entry: &Entry, memory: &mut Memory) -> Option<Stamp> {
+        let (mut stamp, times) =
+            (memory.years.date(entry.opening.stamp?, &self.place, entry.line)?, &self.layout.times);
+        if !times.knows_zone(stamp) {
+            stamp.zone = Zone::Local;
+            if !replace(&mut memory.has_doubted_zones, true) {
+                tracing::warn!(
+                    "{}, line {}: `{}` has a name that several zones share, so its time is taken as {}; \
+                     say which zone it is with timezone, as in --timezone America/Chicago",
+                    self.place.file.name,
+                    entry.line,
+                    excerpt(first_line(&self.data[entry.text.clone()])),
+                    times.zone.as_ref().map_or("UTC", |zone| zone.iana_name().unwrap_or("local")),
+                );
+            }
         }
-        if self.is_resumed && is_head_alone {
-            spans.remove(0);
+        match (&self.timeline, &times.zone, stamp.zone) {
+            (Some(_), Some(_), Zone::Local | Zone::Shared(_)) => {
+                times.place(stamp, memory.hours.dating(0, 0)).map(Stamp::at)
+            }
+            _ => Some(stamp),
         }
     }
 }

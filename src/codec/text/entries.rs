@@ -1,59 +1,37 @@
 //! Finds where the entries of a plain log start.
 
 use std::mem::{replace, take};
-use std::ops::Range;
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, mpsc};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
-use memchr::memrchr_iter;
-use regex::bytes::Regex;
+use memchr::{memrchr, memrchr_iter};
 
-use super::TextDecoder;
 use super::cut::{Block, Memory};
-use super::entry::first_line;
-use super::format_checks::SampleCheck;
+use super::entry::{Trailer, first_line, without_return};
+use super::layout::{Layout, SAMPLE};
+use super::years::{YearKeeper, latest};
+use super::{TextDecoder, advice};
 use crate::codec::Terms;
 use crate::codec::framer::{Frame, Framer, Place};
 use crate::codec::lines::{LineRead, LineReader, each_line};
-use crate::error::Result;
-use crate::time::stamp::{self, Stamp};
+use crate::error::{Error, Result};
+use crate::time::RateLimit;
 
 /// How long the last entry of a live stream waits for more of its lines.
 const PATIENCE: Duration = Duration::from_millis(100);
 
-pub(super) fn is_indented(line: &[u8]) -> bool {
-    matches!(line, [b' ' | b'\t', ..])
-}
-
-/// A line such as `java.io.IOException: expired at …`, whose time is part of its message.
-pub(super) fn is_exception(line: &[u8]) -> bool {
-    let name = line.split(|byte| matches!(byte, b' ' | b':')).next().unwrap_or_default();
-    let is_class = (name.ends_with(b"Exception") || name.ends_with(b"Error")) && name.contains(&b'.');
-    line.starts_with(b"Caused by: ") || (is_class && line[name.len()..].starts_with(b": "))
-}
-
-/// The time that makes a line start an entry, where no pattern says otherwise.
-#[inline]
-pub(super) fn opening_time(line: &[u8]) -> Option<(Range<usize>, Stamp)> {
-    // Log4j pads short levels on their left.
-    if is_indented(line) && !line.starts_with(b" INFO ") && !line.starts_with(b" WARN ") {
-        return None;
-    }
-    stamp::find(line).filter(|(place, _)| place.start == 0 || !is_exception(line))
-}
-
-/// Whether the first line of `text` starts an entry.
-pub(crate) fn starts_entry(text: &[u8], pattern: Option<&Regex>) -> bool {
-    match pattern {
-        Some(pattern) => pattern.is_match(first_line(text)),
-        None => opening_time(first_line(text)).is_some(),
-    }
-}
+/// A layout is learnt from fewer lines if they are this long.
+const MOST_SAMPLED: usize = 8 << 20;
 
 pub(super) struct Entries {
     lines: LineReader,
     place: Place,
     decoder: Arc<TextDecoder>,
+    layout: Arc<Layout>,
+    /// The lines so far, until the layout has been learnt from them.
+    sample: Option<Vec<u8>>,
+    sampled_since: Option<Instant>,
     is_prompt: bool,
     /// The last entry, which may go on.
     held: Vec<u8>,
@@ -62,25 +40,89 @@ pub(super) struct Entries {
     resumed: usize,
     /// Lines are dropped until an entry starts, after one that was too large.
     is_skipping: bool,
-    sample_check: SampleCheck,
     /// What the last block will hand to the next, once it has been cut.
     memory: mpsc::Receiver<Memory>,
+    /// The last read, if it was made for the sample and has not been dealt with.
+    waiting: Option<LineRead>,
+    untimed: RateLimit,
 }
 
 impl Entries {
-    pub fn new(lines: LineReader, is_prompt: bool, place: Place, decoder: Arc<TextDecoder>) -> Entries {
-        Entries {
+    /// Unless its events are wanted at once, it reads on until it has learnt the layout.
+    pub fn open(
+        lines: LineReader,
+        is_prompt: bool,
+        place: Place,
+        layout: Layout,
+        decoder: Arc<TextDecoder>,
+    ) -> Result<Entries> {
+        let mut entries = Entries {
             lines,
             place,
             decoder,
+            layout: Arc::new(layout),
+            sample: Some(Vec::new()),
+            sampled_since: None,
             is_prompt,
             held: Vec::new(),
             first_line: 1,
             resumed: 0,
             is_skipping: false,
-            sample_check: SampleCheck::default(),
             memory: mpsc::channel().1,
+            waiting: None,
+            untimed: RateLimit::new(1, Duration::from_secs(3600)),
+        };
+        while !is_prompt && entries.sample.is_some() && entries.waiting.is_none() {
+            let read = entries.lines.read_onto(&mut entries.held)?;
+            entries.take_in(&read, entries.sample.as_ref().map_or(0, Vec::len))?;
+            entries.waiting = Some(read).filter(|read| entries.sample.is_none() || !matches!(read, LineRead::Lines(_)));
         }
+        Ok(entries)
+    }
+
+    /// Adds the lines from `new` on to the sample, and learns from that once it is complete.
+    fn take_in(&mut self, read: &LineRead, new: usize) -> Result<()> {
+        let Some(sample) = &mut self.sample else { return Ok(()) };
+        sample.extend_from_slice(&self.held[new..]);
+        match read {
+            LineRead::Lines(_) if self.lines.next_line <= SAMPLE as u64 && sample.len() < MOST_SAMPLED => {
+                let is_due = self.is_prompt && self.sampled_since.get_or_insert_with(Instant::now).elapsed() > PATIENCE;
+                if is_due { self.learn().or(Ok(())) } else { Ok(()) }
+            }
+            LineRead::Oversized(_) => self.learn().or(Ok(())),
+            LineRead::Lines(_) | LineRead::End => self.learn(),
+        }
+    }
+
+    /// After a failure it can be tried again, with more lines.
+    fn learn(&mut self) -> Result<()> {
+        let Some(sample) = self.sample.as_ref().filter(|sample| !sample.trim_ascii().is_empty()) else { return Ok(()) };
+        let lines: Vec<&[u8]> = each_line(sample).take(SAMPLE).map(|(_, line)| without_return(line)).collect();
+        let (place, mut layout) = (&self.place, (*self.layout).clone());
+        let last_lines =
+            || place.inputs.excerpts.as_ref().and_then(|all| all.tail(place.file.number)).unwrap_or_default();
+        if let Err(lack) = layout.learn(&lines, last_lines, latest(place)) {
+            return Err(Error::Failed(format!(
+                "{}: {}",
+                place.file.name,
+                advice::refusal(&lack, &lines, layout.pattern.is_some())
+            )));
+        }
+        let stamps = lines.iter().filter_map(|line| layout.opening(line)?.stamp);
+        let years = YearKeeper::new(stamps, place, &self.decoder.neighbours, &self.layout);
+        let (first, memory) = mpsc::channel();
+        first.send(Memory::new(years)).ok();
+        self.decoder.timed_inputs.fetch_add(1, Relaxed);
+        (self.layout, self.sample, self.memory) = (Arc::new(layout), None, memory);
+        Ok(())
+    }
+
+    /// Whether the line at `start` of what is held starts an entry.
+    fn starts_entry(&self, start: usize) -> bool {
+        let opening = |start: usize| self.layout.opening(first_line(&self.held[start..]));
+        let above = |end: usize| memrchr(b'\n', &self.held[..end]).map_or(0, |at| at + 1);
+        opening(start).is_some()
+            && !start.checked_sub(1).and_then(|end| opening(above(end))).is_some_and(|above| above.is_partial)
     }
 
     /// Sends what is held, and holds `rest` instead, which ends with the last line that was read.
@@ -92,16 +134,23 @@ impl Entries {
             first_line: replace(&mut self.first_line, rest_line),
             is_resumed: take(&mut self.resumed) > 0,
             place: self.place.clone(),
-            decoder: self.decoder.clone(),
+            layout: self.layout.clone(),
+            timeline: self.decoder.timeline.clone(),
             before: replace(&mut self.memory, next),
             after,
         };
         Frame::events(block.data.len(), move || block.cut())
     }
 
+    fn release_before(&mut self, start: usize) -> Frame {
+        let mut rest = self.place.inputs.blocks.take();
+        rest.extend(self.held.drain(start..));
+        self.release(rest)
+    }
+
     /// Lines that come after all will be an event of their own, with the time and fields of this entry.
     fn release_early(&mut self) -> Frame {
-        let has_head = starts_entry(&self.held, self.decoder.pattern.as_ref());
+        let has_head = self.starts_entry(0);
         let head_len = each_line(&self.held).next().filter(|_| has_head).map_or(0, |(_, line)| line.len() + 1);
         let frame = self.release(self.held[..head_len].to_vec());
         self.resumed = head_len;
@@ -112,12 +161,11 @@ impl Entries {
     fn last_start(&self, new: usize) -> Option<usize> {
         let ends = memrchr_iter(b'\n', &self.held[new..]).skip(1);
         let mut starts = ends.map(|end| new + end + 1).chain([new]);
-        starts.find(|start| starts_entry(&self.held[*start..], self.decoder.pattern.as_ref()))
+        starts.find(|start| self.starts_entry(*start))
     }
 
     fn skip_to_next_entry(&mut self) {
-        let pattern = self.decoder.pattern.as_ref();
-        let start = each_line(&self.held).find(|(_, line)| starts_entry(line, pattern)).map(|(start, _)| start);
+        let start = each_line(&self.held).map(|(start, _)| start).find(|start| self.starts_entry(*start));
         self.held.drain(..start.unwrap_or(self.held.len()));
         self.first_line = self.lines.next_line - each_line(&self.held).count() as u64;
         self.is_skipping = start.is_none();
@@ -127,42 +175,51 @@ impl Entries {
 impl Framer for Entries {
     fn read(&mut self) -> Result<Option<Frame>> {
         loop {
-            let has_news = self.held.len() > self.resumed;
-            if self.held.len() - self.resumed > self.lines.max_line + 2 {
-                self.sample_check.conclude(&self.place, self.decoder.pattern.as_ref())?;
+            let (has_news, mut new) = (self.held.len() > self.resumed, self.held.len());
+            let was_learning = self.sample.is_some() || self.waiting.is_some();
+            if !was_learning && self.held.len() - self.resumed > self.lines.max_line + 2 {
                 (self.held, self.resumed, self.is_skipping) = (Vec::new(), 0, true);
                 return Ok(Some(Frame::Oversized(self.first_line)));
             } else if self.is_skipping && !self.held.is_empty() {
                 return Ok(Some(self.release(Vec::new())));
             } else if has_news && self.is_prompt && self.lines.stays_quiet(PATIENCE) {
-                return Ok(Some(self.release_early()));
-            }
-            let new = self.held.len();
-            match self.lines.read_onto(&mut self.held)? {
-                LineRead::Lines(_) => {
-                    self.sample_check.observe(&self.held[new..], &self.place, self.decoder.pattern.as_ref())?
+                // Lines with no time so far are passed on, but a timeline has no place for them.
+                match self.learn() {
+                    Err(error) if self.decoder.timeline.is_some() => {
+                        self.untimed.warn(|| format!("{error}; it is left out until it has one"))
+                    }
+                    _ if was_learning && let Some(start @ 1..) = self.last_start(0) => {
+                        return Ok(Some(self.release_before(start)));
+                    }
+                    _ => return Ok(Some(self.release_early())),
                 }
+            }
+            let read = self.waiting.take().map_or_else(|| self.lines.read_onto(&mut self.held), Ok)?;
+            self.take_in(&read, new)?;
+            match read {
+                LineRead::Lines(_) if self.sample.is_some() => continue,
+                LineRead::Lines(_) if was_learning => new = 0,
+                LineRead::Lines(_) => {}
                 LineRead::Oversized(line) => {
                     self.is_skipping = true;
                     return Ok(Some(Frame::Oversized(line)));
                 }
-                LineRead::End => {
-                    self.sample_check.conclude(&self.place, self.decoder.pattern.as_ref())?;
-                    return Ok(has_news.then(|| self.release(Vec::new())));
-                }
+                LineRead::End => return Ok(has_news.then(|| self.release(Vec::new()))),
             }
             if self.is_skipping {
                 self.skip_to_next_entry();
             }
             if let Some(start @ 1..) = self.last_start(new) {
-                let mut rest = self.place.inputs.blocks.take();
-                rest.extend(self.held.drain(start..));
-                return Ok(Some(self.release(rest)));
+                return Ok(Some(self.release_before(start)));
             }
         }
     }
 
     fn terms(&self) -> Terms {
-        Terms { event: "entry", check: "check that pattern, if any, matches the first line of each entry", trailer: 1 }
+        Terms {
+            event: "entry",
+            check: "check that pattern, if any, matches the first line of each entry",
+            trailer: Trailer::LEN,
+        }
     }
 }

@@ -1,39 +1,57 @@
 //! Entries of a plain log: a line with a time, and the lines that belong to it.
 //!
-//! An event's bytes are the entry and then one [`Trailer`] byte, which stands where its line end stood, so that a block
-//! of input becomes events without a copy.
+//! An event's bytes are the entry, without its last line end, and then a [`Trailer`].
 
 use std::borrow::Cow;
 use std::io;
 
+use jiff::tz::TimeZone;
 use regex::bytes::{Captures, Regex};
 
+use super::layout::Opening;
 use crate::codec::label_name;
 use crate::event::binary::{Get, Put};
 use crate::event::cell::{self, Decimal};
-use crate::event::{Encoding, Event, Field, Form, Problem, Selector, json};
-use crate::time::stamp;
+use crate::event::{Encoding, Event, Field, Form, Logged, Problem, Selector, json};
+use crate::time::{Nanos, Stamp};
 
-/// What an entry's own text does not tell.
-#[derive(Clone, Copy, Debug)]
-pub(crate) struct Trailer {
-    /// For a time that is written without one.
-    pub year: u32,
+/// What was found out about an entry where its file was read.
+#[derive(Clone, Copy, Debug, Default)]
+pub(super) struct Trailer {
+    time: Logged,
+    /// Where the time is written in the first line. Of one that starts very far in, only the time is kept.
+    start: u16,
+    len: u8,
     /// The first line has left in an earlier event, and is here only to lend its fields to the lines after it.
-    pub is_resumed: bool,
+    is_resumed: bool,
 }
 
 impl Trailer {
-    pub const YEARS: std::ops::RangeInclusive<u32> = 1970..=2097;
+    pub const LEN: usize = Logged::LEN + 4;
 
-    pub fn byte(self) -> u8 {
-        let (first, last) = Trailer::YEARS.into_inner();
-        (self.year.clamp(first, last) - first) as u8 | u8::from(self.is_resumed) << 7
+    #[inline]
+    pub fn new(Opening { written, stamp, is_known, .. }: &Opening, is_resumed: bool) -> Trailer {
+        let (start, len) = written.start.try_into().ok().zip(written.len().try_into().ok()).unwrap_or_default();
+        let time = stamp.map(|stamp| Logged::new(stamp, *is_known || len == 0)).unwrap_or_default();
+        Trailer { time, start, len, is_resumed }
     }
 
-    fn read(byte: u8) -> Trailer {
-        Trailer { year: Trailer::YEARS.start() + u32::from(byte & 0x7f), is_resumed: byte >> 7 == 1 }
+    #[inline]
+    pub fn write(self, out: &mut Vec<u8>) {
+        let [low, high] = self.start.to_le_bytes();
+        out.extend_from_slice(&self.time.0);
+        out.extend_from_slice(&[low, high, self.len, self.is_resumed.into()]);
     }
+
+    #[inline]
+    fn read([time @ .., low, high, len, is_resumed]: [u8; Trailer::LEN]) -> Trailer {
+        Trailer { time: Logged(time), start: u16::from_le_bytes([low, high]), len, is_resumed: is_resumed == 1 }
+    }
+}
+
+/// The time of an entry that [`TextDecoder`](super::TextDecoder) has read.
+pub(crate) fn time_of(event: Event<'_>) -> Option<Nanos> {
+    split(event.bytes).2.time.stamp().map(Stamp::rough)
 }
 
 /// Without its line end.
@@ -43,15 +61,15 @@ pub(crate) fn first_line(text: &[u8]) -> &[u8] {
 }
 
 #[inline]
-fn without_return(line: &[u8]) -> &[u8] {
+pub(super) fn without_return(line: &[u8]) -> &[u8] {
     line.strip_suffix(b"\r").unwrap_or(line)
 }
 
 /// The entry's text, and the part of it that is written out.
 #[inline]
 fn split(bytes: &[u8]) -> (&[u8], &[u8], Trailer) {
-    let (trailer, all) =
-        bytes.split_last().map_or((Trailer::read(0), bytes), |(last, all)| (Trailer::read(*last), all));
+    let (all, trailer) =
+        bytes.split_last_chunk().map_or((bytes, Trailer::default()), |(all, last)| (all, Trailer::read(*last)));
     let start = if trailer.is_resumed { memchr::memchr(b'\n', all).map_or(0, |at| at + 1) } else { 0 };
     (all, &all[start..], trailer)
 }
@@ -60,7 +78,7 @@ struct Entry<'a> {
     event: Event<'a>,
     all: &'a [u8],
     own: &'a [u8],
-    year: u32,
+    trailer: Trailer,
     pattern: Option<&'a Regex>,
     /// Found when the first group is wanted.
     captures: Option<Option<Captures<'a>>>,
@@ -69,8 +87,8 @@ struct Entry<'a> {
 impl<'a> Entry<'a> {
     #[inline]
     fn new(event: Event<'a>, pattern: Option<&'a Regex>) -> Entry<'a> {
-        let (all, own, Trailer { year, .. }) = split(event.bytes);
-        Entry { event, all, own, year, pattern, captures: None }
+        let (all, own, trailer) = split(event.bytes);
+        Entry { event, all, own, trailer, pattern, captures: None }
     }
 
     fn groups(&self) -> impl Iterator<Item = &'a str> + Clone + use<'a> {
@@ -91,11 +109,14 @@ impl<'a> Entry<'a> {
     fn field(&mut self, name: &[u8]) -> Field<'a> {
         match name {
             b"timestamp" => {
-                let written = self.group("timestamp").map(|group| group.as_bytes()).or_else(|| {
-                    let line = first_line(self.all);
-                    stamp::find(line).map(|(place, _)| &line[place])
-                });
-                written.map_or(Field::Missing, |text| Field::Written(text, Form::Time { year: self.year }))
+                let Trailer { time, start, len, .. } = self.trailer;
+                let written =
+                    self.all.get(usize::from(start)..usize::from(start) + usize::from(len)).unwrap_or_default();
+                if written.is_empty() && time == Logged::default() {
+                    Field::Missing
+                } else {
+                    Field::Written(written, Form::Time(time))
+                }
             }
             b"message" => Field::Text(self.message().into()),
             _ => self.other_field(str::from_utf8(name).unwrap_or_default()),
@@ -126,12 +147,14 @@ impl<'a> Entry<'a> {
 pub(super) struct TextEncoding {
     /// Its named groups are fields.
     pub pattern: Option<Regex>,
+    /// The zone in which its time is written before each entry, if it is. A timeline has no journal, so this is not saved.
+    pub shown_zone: Option<TimeZone>,
 }
 
 impl TextEncoding {
     pub fn load(mut saved: &[u8]) -> io::Result<Box<dyn Encoding>> {
         let pattern = saved.get_flag()?.then(|| Regex::new(&saved.get_text()?).map_err(io::Error::other));
-        Ok(Box::new(TextEncoding { pattern: pattern.transpose()? }))
+        Ok(Box::new(TextEncoding { pattern: pattern.transpose()?, shown_zone: None }))
     }
 }
 
@@ -150,10 +173,20 @@ impl Encoding for TextEncoding {
 
     fn text<'a>(&self, event: Event<'a>) -> Cow<'a, [u8]> {
         let (_, own, trailer) = split(event.bytes);
-        match event.label() {
-            Some(name) if !trailer.is_resumed => [name.as_bytes(), b": ", own].concat().into(),
-            _ => own.into(),
+        if trailer.is_resumed || (event.label().is_none() && self.shown_zone.is_none()) {
+            return own.into();
         }
+        let time = self.shown_zone.as_ref().and_then(|zone| {
+            let time = jiff::Timestamp::from_nanosecond(trailer.time.stamp()?.rough()).ok()?;
+            let offset = zone.to_offset(time);
+            Some(if offset.is_zero() {
+                format!("{time:.6} ")
+            } else {
+                format!("{:.6} ", time.display_with_offset(offset))
+            })
+        });
+        let label = event.label().map_or([&b""[..]; 2], |name| [name.as_bytes(), b": "]);
+        [time.unwrap_or_default().as_bytes(), label[0], label[1], own].concat().into()
     }
 
     fn pick<'a>(&'a self, event: Event<'a>, selector: &Selector, fields: &mut [Field<'a>]) -> Result<(), Problem> {

@@ -1,19 +1,30 @@
 //! The `text` codec: plain logs, whose entries are a line with a time and the lines below it.
 
+mod advice;
 mod cut;
-pub(crate) mod entries;
+mod entries;
 mod entry;
-mod format_checks;
+mod layout;
+mod line;
+mod years;
 
-use std::sync::{Arc, Mutex};
+pub(crate) use entry::time_of;
 
+use std::ops::Range;
+use std::sync::Arc;
+use std::sync::atomic::AtomicUsize;
+
+use jiff::tz::TimeZone;
 use regex::bytes::Regex;
 
 use self::entries::Entries;
 use self::entry::TextEncoding;
+use self::layout::Layout;
+use self::years::Neighbours;
 use super::{Decoder, FileFormat, Format, Framer, Opened, Pace};
 use crate::error::Result;
 use crate::options::{Node, Parsed, Setting, Shape, option, read};
+use crate::time::{Nanos, TimeReader};
 
 const NUMBER: u8 = 3;
 
@@ -23,7 +34,7 @@ pub(crate) const FORMAT: Format = Format {
     files: Some(FileFormat {
         extensions: &[],
         options: OPTIONS,
-        read: |table| TextDecoder::new(table.get("pattern", pattern)),
+        read: |table| TextDecoder::new(table.get("pattern", pattern), None),
     }),
 };
 
@@ -33,7 +44,7 @@ const OPTIONS: &[Setting] = &[option(
     "Text: a regular expression for the first line of an entry; its named groups become fields",
 )];
 
-fn pattern(node: &Node) -> Parsed<Regex> {
+pub(crate) fn pattern(node: &Node) -> Parsed<Regex> {
     Regex::new(&read::text(node)?).map_err(|error| {
         // The library draws the pattern over several lines, and ends with the cause.
         let error = error.to_string();
@@ -42,22 +53,41 @@ fn pattern(node: &Node) -> Parsed<Regex> {
     })
 }
 
+/// What `streamsort timeline` adds to the reading of logs.
+pub(crate) struct Timeline {
+    /// The pattern of the file of this name, and how its times are written.
+    pub options: Box<OptionsOfFile>,
+    /// Entries outside it are left out.
+    pub span: Range<Nanos>,
+    /// The zone in which its time is written before each entry, if it is.
+    pub shown_zone: Option<TimeZone>,
+}
+
+type OptionsOfFile = dyn Fn(&str) -> (Option<Regex>, TimeReader) + Send + Sync;
+
 pub(crate) struct TextDecoder {
     pattern: Option<Regex>,
-    /// Where each log that has been begun starts. `None` once one has been found far from the others.
-    starts: Mutex<Option<Vec<cut::Start>>>,
+    timeline: Option<Arc<Timeline>>,
+    neighbours: Neighbours,
+    /// How many inputs have shown a layout.
+    pub timed_inputs: AtomicUsize,
 }
 
 impl TextDecoder {
-    pub fn new(pattern: Option<Regex>) -> Arc<dyn Decoder> {
-        Arc::new(TextDecoder { pattern, starts: Mutex::new(Some(Vec::new())) })
+    pub fn new(pattern: Option<Regex>, timeline: Option<Timeline>) -> Arc<TextDecoder> {
+        let (neighbours, timed_inputs) = Default::default();
+        Arc::new(TextDecoder { pattern, timeline: timeline.map(Arc::new), neighbours, timed_inputs })
     }
 }
 
 impl Decoder for TextDecoder {
     fn open(self: Arc<Self>, input: Opened) -> Result<Box<dyn Framer>> {
         let (is_prompt, (lines, place)) = (input.pace == Pace::Prompt, input.into_lines(false));
-        let place = place.encoded_by(TextEncoding { pattern: self.pattern.clone() });
-        Ok(Box::new(Entries::new(lines, is_prompt, place, self)))
+        let ((pattern, times), shown_zone) = match &self.timeline {
+            Some(timeline) => ((timeline.options)(&place.file.name), timeline.shown_zone.clone()),
+            None => ((self.pattern.clone(), place.inputs.times.clone()), None),
+        };
+        let place = place.encoded_by(TextEncoding { pattern: pattern.clone(), shown_zone });
+        Ok(Box::new(Entries::open(lines, is_prompt, place, Layout::new(pattern, times), self)?))
     }
 }

@@ -12,15 +12,50 @@ use crate::event::BLOCK_SIZE;
 pub(super) enum Compression {
     Gzip,
     Zstd,
+    Xz,
+    Bzip2,
 }
 
-pub(super) fn unpacked(input: OpenFile, compression: Option<Compression>) -> io::Result<Bytes> {
-    let buffered = |input| io::BufReader::with_capacity(BLOCK_SIZE / 4, input);
-    Ok(match compression {
-        None => Bytes::Plain(Box::new(input)),
-        Some(Compression::Gzip) => Bytes::Decoded(Box::new(Members(Some(GzDecoder::new(buffered(input)))))),
-        Some(Compression::Zstd) => Bytes::Decoded(Box::new(zstd::Decoder::with_buffer(buffered(input))?)),
-    })
+/// The bytes that each kind of archive starts with. A `?` is any.
+const MAGIC: [(&[u8], Compression); 6] = [
+    (b"\x1f\x8b", Compression::Gzip),
+    (b"\x28\xb5\x2f\xfd", Compression::Zstd),
+    (b"?\x2a\x4d\x18", Compression::Zstd),
+    (b"\xfd7zXZ\0", Compression::Xz),
+    (b"BZh?1AY", Compression::Bzip2),
+    (b"BZh?\x17rE", Compression::Bzip2),
+];
+pub(super) const EXTENSIONS: [&str; 4] = ["gz", "zst", "xz", "bz2"];
+
+impl Compression {
+    /// Reads only as far as it must to tell, since a live input may have no more yet.
+    pub fn of(input: &mut OpenFile) -> io::Result<Option<Compression>> {
+        for len in 1.. {
+            let start = input.peek(len)?;
+            let fits = |(magic, _): &&(&[u8], Compression)| {
+                start.len() == len
+                    && start[0] != b'\n'
+                    && magic.iter().zip(start).all(|(own, byte)| own == byte || *own == b'?')
+            };
+            match MAGIC.iter().find(fits) {
+                Some((magic, compression)) if magic.len() == len => return Ok(Some(*compression)),
+                Some(_) => {}
+                None => break,
+            }
+        }
+        Ok(None)
+    }
+}
+
+pub(super) fn unpacked(mut input: OpenFile) -> io::Result<Bytes> {
+    let Some(compression) = Compression::of(&mut input)? else { return Ok(Bytes::Plain(Box::new(input))) };
+    let input = io::BufReader::with_capacity(BLOCK_SIZE / 4, input);
+    Ok(Bytes::Decoded(match compression {
+        Compression::Gzip => Box::new(Members(Some(GzDecoder::new(input)))),
+        Compression::Zstd => Box::new(zstd::Decoder::with_buffer(input)?),
+        Compression::Xz => Box::new(liblzma::bufread::XzDecoder::new_multi_decoder(input)),
+        Compression::Bzip2 => Box::new(bzip2::bufread::MultiBzDecoder::new(input)),
+    }))
 }
 
 /// The members of a gzip file, one after another. Zeros after one are padding, as tapes and `dd` leave, and `gzip` skips.

@@ -1,7 +1,7 @@
 //! One input, as bytes: a regular file, or a stream that a signal can end.
 
 use std::fs::{File, Metadata};
-use std::io::{self, PipeReader, Read};
+use std::io::{self, PipeReader, Read, Seek, SeekFrom};
 use std::os::fd::AsFd;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
@@ -12,15 +12,15 @@ use rustix::event::{PollFd, PollFlags, poll};
 use rustix::fs::{Mode, OFlags};
 use rustix::io::{Errno, retry_on_intr};
 
-use super::compression::Compression;
-use crate::codec::Input;
+use super::compression::{Compression, EXTENSIONS, unpacked};
+use crate::codec::{Excerpts, Input};
 use crate::error::{Error, Result};
 use crate::event::{InputFile, printable};
 use crate::runtime::metrics::Flow;
 use crate::time::since_epoch;
 
 /// Tells whether two names are of one regular file.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Identity(u64, u64);
 
 impl Identity {
@@ -46,16 +46,23 @@ fn stdin() -> io::Result<File> {
     io::stdin().as_fd().try_clone_to_owned().map(File::from)
 }
 
+/// The paths that match a glob, in order. A path that exists, or that nothing matches, is only itself.
+pub(super) fn expand(path: &Path) -> Vec<PathBuf> {
+    let matches = path.to_str().filter(|_| !path.exists()).and_then(|pattern| glob::glob(pattern).ok());
+    let found: Vec<PathBuf> = matches.into_iter().flatten().flatten().collect();
+    if found.is_empty() { vec![path.to_owned()] } else { found }
+}
+
 impl InputPath {
     /// No paths at all mean standard input, as `-` does.
     pub fn find_all(paths: &[PathBuf]) -> Result<Vec<InputPath>> {
         match paths {
             [] => Ok(vec![InputPath::find(Path::new("-"))?]),
-            _ => paths.iter().map(|path| InputPath::find(path)).collect(),
+            _ => paths.iter().flat_map(|path| expand(path)).map(|path| InputPath::find(&path)).collect(),
         }
     }
 
-    fn find(path: &Path) -> Result<InputPath> {
+    pub(super) fn find(path: &Path) -> Result<InputPath> {
         let path = (path != "-").then(|| path.to_owned());
         let name = path.as_ref().map_or("standard input".to_owned(), |path| path.display().to_string());
         let metadata =
@@ -76,17 +83,16 @@ impl InputPath {
         self.name.rsplit('.').take(self.name.matches('.').count()).map(str::to_lowercase)
     }
 
-    pub(super) fn compression(&self) -> Option<Compression> {
-        match self.extensions().next()?.as_str() {
-            "gz" => Some(Compression::Gzip),
-            "zst" => Some(Compression::Zstd),
-            _ => None,
-        }
+    /// Whether its name is that of an archive, and it is too short to show what kind.
+    pub(super) fn is_stump(&self) -> bool {
+        !self.is_live()
+            && self.metadata.len() < 8
+            && self.extensions().next().is_some_and(|last| EXTENSIONS.contains(&&*last))
     }
 
     /// The ending of its name, before that of any compression.
     pub(super) fn extension(&self) -> Option<String> {
-        self.extensions().nth(self.compression().is_some().into())
+        self.extensions().find(|extension| !EXTENSIONS.contains(&&**extension))
     }
 
     pub(super) fn describe(&self, number: usize, with_file: bool) -> InputFile {
@@ -98,6 +104,11 @@ impl InputPath {
             name: self.name.clone(),
             modified: self.metadata.modified().ok().filter(|_| !self.is_live()).map(since_epoch),
         }
+    }
+
+    /// Opens a regular file a second time.
+    fn open_apart(&self) -> Option<OpenFile> {
+        self.path.as_ref().filter(|_| !self.is_live()).and_then(|_| self.open(None, Arc::default()).ok())
     }
 
     /// The input ends early once `stop` can be read.
@@ -112,7 +123,37 @@ impl InputPath {
         if self.is_live() {
             super::sink::widen_pipe(&file);
         }
-        Ok(OpenFile { file, is_live: self.is_live(), stop, left_at_stop: None, flow })
+        Ok(OpenFile { file, is_live: self.is_live(), stop, left_at_stop: None, flow, peeked: Vec::new() })
+    }
+}
+
+/// How much of a file an excerpt has.
+const EXCERPT: u64 = 64 << 10;
+
+impl Excerpts for Arc<[InputPath]> {
+    fn count(&self) -> usize {
+        self.len()
+    }
+
+    fn head(&self, input: usize) -> Option<Vec<u8>> {
+        let (file, mut head) = (self.get(input)?.open_apart()?, Vec::new());
+        unpacked(file).ok()?.into_reader().take(EXCERPT).read_to_end(&mut head).ok().map(|_| head)
+    }
+
+    fn tail(&self, input: usize) -> Option<Vec<u8>> {
+        let (mut file, mut tail) = (self.get(input)?.open_apart()?, Vec::new());
+        if Compression::of(&mut file).ok()?.is_none() {
+            file.peeked.clear();
+            file.file.seek(SeekFrom::Start(self[input].metadata.len().saturating_sub(EXCERPT))).ok()?;
+        }
+        let mut reader = unpacked(file).ok()?.into_reader();
+        while reader.by_ref().take(EXCERPT).read_to_end(&mut tail).ok()? > 0 {
+            tail.drain(..tail.len().saturating_sub(EXCERPT as usize));
+        }
+        // The first line may be cut.
+        Some(tail.split_off(
+            memchr::memchr(b'\n', &tail).filter(|_| tail.len() == EXCERPT as usize).map_or(0, |end| end + 1),
+        ))
     }
 }
 
@@ -123,11 +164,18 @@ pub(super) struct OpenFile {
     /// What a writer had already put in the pipe when the stop came. It is still read, so that it is not lost.
     left_at_stop: Option<u64>,
     flow: Arc<Flow>,
+    /// The first bytes, which are given again.
+    peeked: Vec<u8>,
 }
 
 impl Input for OpenFile {
     fn fill(&mut self, block: &mut Vec<u8>) -> io::Result<usize> {
-        self.read_with(|file| rustix::io::read(file, rustix::buffer::spare_capacity(block)))
+        let peeked = self.peeked.len();
+        block.append(&mut self.peeked);
+        if peeked > 0 && self.is_live && self.stays_quiet(Duration::ZERO) {
+            return Ok(peeked);
+        }
+        Ok(peeked + self.read_with(|file| rustix::io::read(file, rustix::buffer::spare_capacity(block)))?)
     }
 
     fn stays_quiet(&self, wait: Duration) -> bool {
@@ -137,6 +185,15 @@ impl Input for OpenFile {
 }
 
 impl OpenFile {
+    /// The first `len` bytes, or fewer at the end.
+    pub fn peek(&mut self, len: usize) -> io::Result<&[u8]> {
+        let mut byte = [0];
+        while self.peeked.len() < len && self.read_with(|file| rustix::io::read(file, &mut byte))? > 0 {
+            self.peeked.push(byte[0]);
+        }
+        Ok(&self.peeked[..len.min(self.peeked.len())])
+    }
+
     fn read_with(&mut self, mut read: impl FnMut(&File) -> rustix::io::Result<usize>) -> io::Result<usize> {
         loop {
             self.wait()?;
@@ -171,6 +228,10 @@ impl OpenFile {
 
 impl Read for OpenFile {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        if let peeked @ 1.. = (&self.peeked[..]).read(buffer)? {
+            self.peeked.drain(..peeked);
+            return Ok(peeked);
+        }
         self.read_with(|file| rustix::io::read(file, &mut *buffer))
     }
 }

@@ -1,7 +1,10 @@
 //! Files and pipes.
 
 mod compression;
+mod follow;
+mod growing;
 mod input;
+mod logs;
 mod options;
 mod overlap;
 mod replace;
@@ -9,7 +12,9 @@ mod sink;
 mod source;
 mod synced;
 
+pub(crate) use follow::Follow;
 pub(crate) use input::{Identity, InputPath};
+pub(crate) use logs::find_logs;
 pub(crate) use options::{FileSettings, Target, sink_type, source_type, stdout_type};
 pub(crate) use overlap::check_overlap;
 pub(crate) use replace::Replacement;

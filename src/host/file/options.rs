@@ -63,6 +63,8 @@ pub(crate) struct FileSettings {
     pub keeps_style: bool,
     pub(super) max_event_size: usize,
     pub(super) with_file: bool,
+    /// Whether an input that cannot be begun is left out with a warning.
+    pub(super) skips_unreadable: bool,
     /// The one that was chosen, or else all, for each file's name to pick from.
     codecs: Vec<Codec>,
 }
@@ -84,10 +86,16 @@ impl FileSettings {
         FileSettings {
             paths: table.get("paths", |node| node.items().iter().map(read::file).collect()).unwrap_or_default(),
             keeps_style: false,
+            skips_unreadable: false,
             max_event_size: table.value("max_event_size", read::modest_size),
             with_file: table.value("with_file", read::switch),
             codecs,
         }
+    }
+
+    /// The same, for a timeline: `decoder` reads every input that it can.
+    pub fn for_logs(self, decoder: Arc<dyn Decoder>) -> FileSettings {
+        FileSettings { skips_unreadable: true, codecs: vec![Codec { name: "text", extensions: &[], decoder }], ..self }
     }
 
     pub(super) fn codec(&self, input: &InputPath) -> &Codec {

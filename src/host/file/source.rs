@@ -21,7 +21,7 @@ use crate::runtime::{Intake, Needs, PartitionId, Source, Stop};
 use crate::time::RateLimit;
 
 pub(super) struct Files {
-    paths: Vec<InputPath>,
+    paths: Arc<[InputPath]>,
     inputs: Arc<Inputs>,
     settings: FileSettings,
     is_side_by_side: bool,
@@ -31,7 +31,7 @@ pub(super) struct Files {
 
 impl Files {
     pub fn new(settings: &FileSettings, needs: Needs) -> Result<Files> {
-        let paths = InputPath::find_all(&settings.paths)?;
+        let paths: Arc<[InputPath]> = InputPath::find_all(&settings.paths)?.into();
         if let Some(alone) = paths.iter().find(|path| settings.codec(path).decoder.stands_alone())
             && let codec = settings.codec(alone).name
             && let Some(other) = paths.iter().find(|path| settings.codec(path).name != codec)
@@ -45,7 +45,8 @@ impl Files {
             count: paths.len(),
             size: paths.iter().map(|path| (!path.is_live()).then(|| path.metadata.len())).sum(),
             max_event_size: settings.max_event_size,
-            has_timezone: needs.has_timezone,
+            times: needs.times,
+            excerpts: Some(Box::new(paths.clone())),
             keeps_style: settings.keeps_style,
             ..Inputs::default()
         };
@@ -110,8 +111,10 @@ struct Pieces {
 impl Pieces {
     fn open(&self, index: usize) -> Result<Box<dyn Framer>> {
         let (Files { settings, inputs, is_prompt, .. }, path) = (&*self.files, &self.files.paths[index]);
-        let bytes =
-            path.open(self.stopped.clone(), self.flow.clone()).and_then(|file| unpacked(file, path.compression()));
+        if path.is_stump() {
+            return Err(Error::Failed(format!("cannot unpack {}: the archive is cut short; copy it again", path.name)));
+        }
+        let bytes = path.open(self.stopped.clone(), self.flow.clone()).and_then(unpacked);
         let pace = match (path.is_live(), is_prompt) {
             (false, _) => Pace::Regular,
             (true, false) => Pace::Piped,
@@ -151,7 +154,14 @@ impl Pieces {
         while let Some(index) = self.left.clone().next() {
             let framer = match &mut self.framer {
                 Some(framer) => framer,
-                None => self.framer.insert(self.open(index)?),
+                None => match self.open(index) {
+                    Err(error) if self.files.settings.skips_unreadable => {
+                        tracing::warn!("left out: {error}");
+                        self.left.start += 1;
+                        continue;
+                    }
+                    opened => self.framer.insert(opened?),
+                },
             };
             match (framer.read()?, framer.terms()) {
                 (Some(Frame::Events(piece)), terms) => {

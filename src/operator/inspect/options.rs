@@ -8,7 +8,7 @@ use crate::key::{Axis, KeyType, Nulls};
 use crate::operator::keys::{self, GROUP_BY, KEYS, MAX_FUTURE, WATERMARK_BY};
 use crate::operator::{FieldReader, Fields};
 use crate::options::{Faults, Kind, Node, Setting, Shape, Table, option, read};
-use crate::time::Nanos;
+use crate::time::{Nanos, TimeReader};
 use crate::transform::{Budget, Environment, OnError, OnLate, Operator, Outbox, Policy};
 
 /// The flags of `streamsort inspect`, beside those of its key and its source.
@@ -55,8 +55,8 @@ impl Inspection {
         }
     }
 
-    pub fn has_timezone(&self) -> bool {
-        self.fields.has_timezone()
+    pub fn times(&self) -> Option<TimeReader> {
+        self.fields.times()
     }
 
     /// A transform that passes nothing on, and fills `findings` at the end of its input.

@@ -10,7 +10,7 @@ use crate::key::Column;
 use crate::spill::Tournament;
 use crate::time::{Nanos, Years};
 use crate::transform::hints::Hints;
-use crate::transform::{BatchCursor, Extract, Extracted, Lookahead, Outbox, Policy, Port, Preparer, extracted};
+use crate::transform::{BatchCursor, Extract, Extracted, Outbox, Policy, Port, Preparer, extracted};
 
 pub(crate) use self::options::{OPTIONS, transform_type};
 
@@ -109,7 +109,7 @@ impl Merger {
     }
 
     pub fn preparer(&self) -> Preparer {
-        Preparer(vec![Lookahead { extractor: self.reader.clone(), budget: usize::MAX }])
+        Preparer::of(self.reader.clone())
     }
 
     /// Gives the input that was needed its next batch, or `None` at its end.

@@ -25,7 +25,11 @@ pub(crate) fn transform_type() -> TransformType {
             let (keys, most_inputs) = (Arc::new(FieldReader::new(&fields)), (budget.bytes() / MEMORY_PER_INPUT).max(2));
             let settings = sort::Settings { checks_order: true, ..settings };
             let sort = sort::blueprint(fields, settings, Policy::read(table, environment), budget);
-            Some(Blueprint { is_blocking: false, side_by_side: Some(SideBySide { keys, most_inputs }), ..sort })
+            Some(Blueprint {
+                is_blocking: false,
+                side_by_side: Some(SideBySide { keys, most_inputs, patience: None }),
+                ..sort
+            })
         },
     )
 }

@@ -10,6 +10,8 @@ use crate::transform::{Budget, FORWARD_ERRORS, Policy, TransformType};
 
 const REMAP: &[Setting] = &[
     option("source", Shape::Vrl, "The VRL program").required(),
+    option("timezone", Shape::Text, "The zone of times that VRL reads with no offset, such as Europe/Vienna")
+        .unless_set("UTC"),
     option("memory_limit", Shape::Size, "The most memory for one event as VRL values").default("1G"),
 ];
 
@@ -22,7 +24,13 @@ pub(crate) fn transform_type() -> TransformType {
             let (policy, limit) =
                 (Policy::read(table, environment), Budget::limit(table).map_or(VRL_MEMORY, Budget::bytes));
             let program = |node: &Node| Program::compile(&read::text(node)?, environment.is_journaled, limit);
-            Some(Remap(table.require("source", "'del(.debug)'", program)?).blueprint(policy))
+            let zone = table.get("timezone", |node| {
+                let named = Some(read::zone(node)?).filter(|zone| zone.iana_name().is_some());
+                named.ok_or_else(|| {
+                    "VRL takes only the name of a zone; write it like \"Europe/Vienna\" or \"Etc/GMT-1\"".to_owned()
+                })
+            });
+            Some(Remap(table.require("source", "'del(.debug)'", program)?.in_zone(zone.as_ref())).blueprint(policy))
         },
     )
 }

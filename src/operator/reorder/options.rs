@@ -1,5 +1,6 @@
 //! The options of `reorder`.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use super::{Range, Reorder, Sequence, Settings};
@@ -9,9 +10,11 @@ use crate::operator::keys::{self, GROUP_BY, KEYS, MAX_FUTURE, WATERMARK_BY};
 use crate::operator::{FieldReader, Fields};
 use crate::options::{Node, Parsed, Setting, Shape, Table, option, read};
 use crate::time::duration;
-use crate::transform::{Blueprint, Budget, Environment, FORWARD_ERRORS, MEMORY, Policy, TransformType};
+use crate::transform::{Blueprint, Budget, Environment, FORWARD_ERRORS, MEMORY, Policy, SideBySide, TransformType};
 
 const LEAST_CATCH_UP: Duration = Duration::from_secs(5);
+/// Each input that is read side by side takes up to a MiB beside the budget.
+const MOST_INPUTS: usize = 64;
 const EXPIRE_AFTER: Duration = Duration::from_secs(600);
 
 const CATCH_UP: Setting =
@@ -62,7 +65,12 @@ pub(crate) fn transform_type() -> TransformType {
         let ((fields, settings), budget) = (read(table, environment), Budget::read(table));
         Some(Blueprint {
             lineage: Some(fields.lineage()),
-            has_timezone: fields.has_timezone(),
+            times: fields.times(),
+            side_by_side: Some(SideBySide {
+                keys: Arc::new(FieldReader::new(&fields)),
+                most_inputs: MOST_INPUTS,
+                patience: Some(settings.catch_up.unwrap_or_default()),
+            }),
             frees_much: !fields.group_by.is_empty() && budget.bytes() <= 128 << 20,
             ..Blueprint::new(Policy::read(table, environment), move |stage, environment| {
                 let (settings, budget) =

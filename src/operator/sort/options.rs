@@ -31,7 +31,7 @@ pub(crate) fn blueprint(fields: Fields, settings: Settings, policy: Policy, budg
     Blueprint {
         lineage: Some(format!("{} {:?}", fields.lineage(), settings.windows)),
         is_blocking: matches!(settings.windows, Windows::None),
-        has_timezone: fields.has_timezone(),
+        times: fields.times(),
         frees_much: true,
         ..Blueprint::new(policy, move |stage, environment| {
             let (reader, timing) = window::for_input(&fields, settings.timing, stage, environment.live)?;

@@ -55,7 +55,7 @@ pub(crate) fn transform_type() -> TransformType {
             lineage: Some(format!("{} {:?} {:?} {totals:?}", fields.lineage(), settings.windows, fields.label_by)),
             adds_fields: true,
             is_blocking: !table.has("window"),
-            has_timezone: fields.has_timezone(),
+            times: fields.times(),
             ..Blueprint::new(policy, move |stage, environment| {
                 let (is_live, budget) = (environment.live, budget.usable(environment));
                 let (reader, timing) = window::for_input(&fields, settings.timing, stage, is_live)?;

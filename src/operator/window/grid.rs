@@ -4,7 +4,8 @@ use std::ops::Range;
 
 use jiff::tz::TimeZone;
 
-use crate::time::calendar::{DAY_SECONDS, offset_in};
+use crate::time::calendar::DAY_SECONDS;
+use crate::time::zone::offset_in;
 use crate::time::{Nanos, SECOND};
 
 const DAY: Nanos = DAY_SECONDS as Nanos * SECOND;

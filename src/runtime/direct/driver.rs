@@ -5,6 +5,7 @@ use std::sync::Arc;
 use tokio::sync::mpsc;
 
 use super::Reading;
+use super::interleave::Interleaver;
 use super::outlets::Outlets;
 use super::reload::Successor;
 use crate::error::Result;
@@ -18,6 +19,8 @@ use crate::transform::{Chain, Output, Port, Transform};
 /// The transforms work on the task that runs it.
 pub(super) struct Driver {
     pub reading: Reading,
+    /// Makes one stream of the partitions, if there are several.
+    pub interleaver: Option<Interleaver>,
     pub outlets: Outlets,
     pub meters: Arc<Meters>,
     pub is_live: bool,
@@ -34,14 +37,20 @@ impl Driver {
         let ending = loop {
             self.meters.set_transforms(chain.counts());
             let (reading, outlets) = (&mut self.reading, &mut self.outlets);
+            let next = async {
+                match &mut self.interleaver {
+                    Some(interleaver) => interleaver.next(reading).await,
+                    None => reading.next(0).await,
+                }
+            };
             let stepped = tokio::select! {
                 biased;
-                Some(next) = successors.recv() => {
-                    let handed_over = next.take_over(chain, outlets.clock.now(), outlets).await;
+                Some(successor) = successors.recv() => {
+                    let handed_over = successor.take_over(chain, outlets.clock.now(), outlets).await;
                     reading.prepare_with(chain.preparer());
                     handed_over
                 }
-                batch = reading.next(0) => match batch {
+                batch = next => match batch {
                     Ok(Some(batch)) => chain.process(batch, outlets.clock.now(), outlets).await,
                     Ok(None) => break Ok(()),
                     // A stream cannot be read again, so what is held must leave even though the run fails.

@@ -1,6 +1,7 @@
 //! The direct loop: source, transforms and sinks, joined by bounded queues, with no journal.
 
 mod driver;
+mod interleave;
 mod outlets;
 mod reading;
 mod reload;
@@ -12,6 +13,7 @@ use tokio::sync::mpsc;
 use tokio::task::JoinSet;
 
 use self::driver::Driver;
+use self::interleave::Interleaver;
 use self::outlets::{Outlets, Patience};
 use super::clock::Clock;
 use super::data_dir::DataDir;
@@ -22,7 +24,7 @@ use super::{Control, Listeners, Pipeline, Report, Source};
 use crate::codec::Inputs;
 use crate::error::{Error, Result};
 use crate::operator::merge::Merger;
-use crate::transform::{Chain, Environment, Transform};
+use crate::transform::{Chain, Environment, SideBySide, Transform};
 
 pub(crate) use outlets::Watcher;
 pub(crate) use reading::Reading;
@@ -83,12 +85,26 @@ impl Direct {
         (outlets.patience, outlets.watcher) = (Patience { limit, abandon: abandon.clone() }, watcher);
 
         let inputs = self.source.partitions().len();
-        let mut merger = self.pipeline.stages.first().filter(|_| inputs == self.inputs.count).and_then(|stage| {
-            Some(Merger::new(stage.blueprint.side_by_side.clone()?.keys, stage.blueprint.policy, inputs))
-        });
-        let preparer = merger.as_ref().map_or_else(|| self.chain.preparer(), |merger| Some(merger.preparer()));
+        let first = self.pipeline.stages.first().map(|stage| &stage.blueprint);
+        let side_by_side = first.and_then(|first| Some((first.side_by_side.clone()?, first.policy)));
+        let (mut merger, mut interleaver) = (None, None);
+        match side_by_side {
+            Some((SideBySide { keys, patience: None, .. }, policy)) if inputs == self.inputs.count => {
+                merger = Some(Merger::new(keys, policy, inputs))
+            }
+            Some((SideBySide { keys, patience: Some(patience), .. }, _)) if inputs > 1 => {
+                interleaver = Some(Interleaver::new(keys, inputs, self.environment.live.then_some(patience)));
+            }
+            Some((SideBySide { most_inputs, patience: Some(_), .. }, _)) if self.inputs.count > 1 => tracing::warn!(
+                "more than {most_inputs} files are read one after another, so those that overlap in time give late events; use sort for them"
+            ),
+            _ => {}
+        }
+        let keys = merger.as_ref().map(Merger::preparer).or(interleaver.as_ref().map(Interleaver::preparer));
+        let preparer = keys.or_else(|| self.chain.preparer());
         let reading = Reading::start(self.source, preparer, meters.source.clone(), stop.clone(), &self.environment);
-        let mut driver = Driver { reading, outlets, meters: meters.clone(), is_live: self.environment.live };
+        let mut driver =
+            Driver { reading, interleaver, outlets, meters: meters.clone(), is_live: self.environment.live };
         let (sender, successors) = mpsc::unbounded_channel();
         if let Some(reloads) = reloads {
             tokio::spawn(reload::watch(reloads, self.pipeline, self.environment, sender));
@@ -120,7 +136,7 @@ pub(crate) async fn consume(
 ) -> Result<Report> {
     reading.prepare_with(chain.preparer());
     let outlets = Outlets::start(Vec::new(), None, &meters, Clock::start(is_live))?;
-    let (mut driver, mut report) = (Driver { reading, outlets, meters, is_live }, Report::default());
+    let (mut driver, mut report) = (Driver { reading, interleaver: None, outlets, meters, is_live }, Report::default());
     let outcome = driver.run(&mut chain, mpsc::unbounded_channel().1, false).await;
     driver.close(outcome, chain.counts(), &mut report).await.map(|()| report)
 }
