@@ -16,7 +16,7 @@ use crate::registry::Registry;
 type Members = Vec<(String, Node)>;
 
 /// Options of a key that a flag sets for every time key.
-const TIME_OPTIONS: [&str; 3] = ["format", "timezone", "unit"];
+const TIME_OPTIONS: [&str; 4] = ["format", "timezone", "unit", "precision"];
 /// A flag that names a file for an output, the output, and the option that routes to it.
 const ROUTES: [(&str, &str, &str); 2] = [("late-to", "late", "on_late"), ("errors-to", "errors", "on_error")];
 

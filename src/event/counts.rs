@@ -32,6 +32,8 @@ pub struct Counts {
     pub emitted: u64,
     /// Late and bad events that `drop` discarded.
     pub dropped: u64,
+    /// Events that `unique` left out. They count as placed.
+    pub duplicates: u64,
     /// Events released early to stay within the memory budget.
     pub forced_releases: u64,
     /// Events from a fast clock that left before their turn.

@@ -4,7 +4,7 @@ use std::borrow::Cow;
 
 use super::{Program, encode};
 use crate::event::cell::{self, Content, Decimal};
-use crate::event::{Code, Field, Form, LongInteger, Number, Path, Problem};
+use crate::event::{Code, Field, Form, LongInteger, Number, Path, Problem, json};
 use crate::time::calendar::{INSTANTS, rfc3339};
 use crate::time::{DateOrder, Dating, LastDate, Moment, Nanos, Stamp, TimeReader, Zone, formats_for, spell};
 
@@ -84,6 +84,8 @@ pub(crate) struct Key {
     /// Whether a missing path is null, or else an error.
     pub lenient: bool,
     pub time: TimeReader,
+    /// Times are cut down to a whole number of these.
+    pub precision: Option<Nanos>,
     /// How far ahead of the clock a time may be.
     pub max_future: Option<Nanos>,
     /// For a key of a row of totals that was a cell: the decimal mark and the content of its column, if it had one.
@@ -105,6 +107,7 @@ impl Key {
             nulls: Nulls::First,
             lenient: true,
             time: TimeReader::default(),
+            precision: None,
             max_future: None,
             cell: None,
         }
@@ -120,7 +123,8 @@ impl Key {
     /// A shortcut past [`Key::read`] for the commonest key, an ISO time. `None` leaves the field to that.
     #[inline(always)]
     pub fn plain_time(&self, field: &Field<'_>, wall: Nanos, date: &LastDate) -> Option<Nanos> {
-        let (KeyType::Auto | KeyType::Timestamp, Field::Text(text), None) = (self.kind, field, &self.time.format)
+        let (KeyType::Auto | KeyType::Timestamp, Field::Text(text), None, None) =
+            (self.kind, field, &self.time.format, self.precision)
         else {
             return None;
         };
@@ -165,6 +169,7 @@ impl Key {
             Some(Value::Time(time)) if self.max_future.is_some_and(|limit| time - wall > limit) => {
                 Err(self.future(time, wall))
             }
+            Some(Value::Time(time)) if let Some(unit) = self.precision => Ok(Value::Time(time - time.rem_euclid(unit))),
             Some(value) => Ok(value),
         }
     }
@@ -314,7 +319,9 @@ impl Key {
             ),
             _ => (
                 Code::UnsortableKey,
-                format!("{label} is {found}, and arrays and objects have no order; name a value inside it"),
+                format!(
+                    "{label} is {found}, and arrays and objects have no order; name a value inside it, or make the key's type string"
+                ),
             ),
         };
         Problem::at(code, label, message)
@@ -343,11 +350,15 @@ impl Key {
     }
 }
 
-/// Numbers and booleans compare as they are spelled.
+/// Numbers and booleans compare as they are spelled, and an object as its JSON with the names in order.
 fn as_text<'a>(field: &'a Field<'_>) -> Option<Value<'a>> {
     Some(Value::Text(match field {
         Field::Text(text) => text[..].into(),
-        Field::Nested(_) => return None,
+        Field::Nested(text) => {
+            let mut sorted = Vec::new();
+            json::alphabetical(text, &mut sorted);
+            sorted.into()
+        }
         Field::Time(time) => rfc3339(*time).into_bytes().into(),
         Field::Float(float) if float.is_infinite() => {
             (if *float < 0.0 { &b"-Infinity"[..] } else { b"Infinity" }).into()

@@ -36,7 +36,8 @@ impl Fields {
     /// What an operator's state depends on among these.
     pub fn lineage(&self) -> String {
         let keys = self.keys.iter().chain(&self.time).chain(&self.end).chain(&self.amounts);
-        let keys: Vec<_> = keys.map(|key| (&key.label, key.kind, key.descending, key.nulls, &key.time)).collect();
+        let keys: Vec<_> =
+            keys.map(|key| (&key.label, key.kind, key.descending, key.nulls, &key.time, key.precision)).collect();
         format!("{keys:?} {:?}", self.group_by)
     }
 }

@@ -4,7 +4,7 @@ use super::Fields;
 use crate::event::Path;
 use crate::key::{Key, KeySource, KeyType, Nulls, Program};
 use crate::options::{Node, Parsed, Setting, Shape, Table, Value, option, read};
-use crate::time::{TimeReader, Unit};
+use crate::time::{SECOND, TimeReader, Unit};
 use crate::transform::Environment;
 
 pub(super) const KEYS: &[Setting] = &[
@@ -25,6 +25,12 @@ pub(crate) const KEY: &[Setting] = &[
     option("nulls", Shape::Choice(&["first", "last", "error"]), "Where nulls go in the output, whatever the direction")
         .unless_set("as nulls_last says"),
     option("unit", Shape::Choice(&["s", "ms", "us", "ns"]), "The unit of epoch numbers").unless_set("by size"),
+    option(
+        "precision",
+        Shape::Choice(&["s", "ms", "us", "ns"]),
+        "Compare times only to this unit, as a store that cuts them does",
+    )
+    .default("ns"),
     option("format", Shape::Text, "A strftime pattern for times, such as %d/%m/%Y %H:%M"),
     option("timezone", Shape::Text, "The zone of times that have no offset, such as Europe/Vienna").unless_set("UTC"),
 ];
@@ -126,11 +132,14 @@ fn typed_key(table: &Table<'_>, environment: &Environment) -> Option<Key> {
         Some("string") => KeyType::String,
         Some("number") => KeyType::Number,
         Some("timestamp") => KeyType::Timestamp,
-        _ if table.has("format") || table.has("unit") => KeyType::Timestamp,
+        _ if ["format", "unit", "precision"].iter().any(|name| table.has(name)) => KeyType::Timestamp,
         _ => KeyType::Auto,
     };
     if matches!(kind, KeyType::String | KeyType::Number) {
-        table.forbid(&["unit", "format", "timezone"], "it is for times; remove it, or make the key's type timestamp");
+        table.forbid(
+            &["unit", "format", "timezone", "precision"],
+            "it is for times; remove it, or make the key's type timestamp",
+        );
     } else if table.has("format") {
         table.forbid(&["unit"], "it is for epoch numbers, which need no format; remove one of the two");
     }
@@ -140,7 +149,8 @@ fn typed_key(table: &Table<'_>, environment: &Environment) -> Option<Key> {
     } else {
         KeySource::Path(table.require("path", "\".timestamp\"", read::path)?)
     };
-    Some(Key { time, ..Key::new(source, kind) })
+    let precision = table.choice("precision", &[("s", SECOND), ("ms", SECOND / 1000), ("us", 1000)]);
+    Some(Key { time, precision, ..Key::new(source, kind) })
 }
 
 /// Reads `watermark_by`.

@@ -15,6 +15,7 @@ pub(crate) mod select;
 pub(crate) mod sort;
 mod spilling;
 pub(crate) mod top_k;
+mod unique;
 pub(crate) mod window;
 
 pub(crate) use fields::{FieldReader, Fields};

@@ -14,6 +14,8 @@ pub(crate) struct Report {
     pub oversized: u64,
     /// Rows of CSV that were no events: titles, empty rows and repeated headers.
     pub rows_left_out: u64,
+    /// Events that `unique` left out.
+    pub duplicates: u64,
     /// Values that a `sequence` skipped.
     pub gaps: u64,
     pub spilled_runs: u64,
@@ -29,6 +31,7 @@ impl Report {
             emitted,
             late: total(|counts| counts.late),
             errors: total(|counts| counts.errors),
+            duplicates: total(|counts| counts.duplicates),
             oversized: 0,
             rows_left_out: 0,
             gaps: transforms.iter().fold(0, |sum, counts| sum.saturating_add(counts.gaps)),

@@ -12,4 +12,5 @@ mod shipper;
 mod sort;
 mod support;
 mod top_k;
+mod unique;
 mod windows;

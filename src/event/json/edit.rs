@@ -121,7 +121,6 @@ fn select_present(json: &[u8], paths: &[&[Segment]], out: &mut Vec<u8>) {
 }
 
 /// Writes `json` with the members of each object in alphabetical order, as VRL has them.
-#[cfg(feature = "vrl")]
 pub(crate) fn alphabetical(json: &[u8], out: &mut Vec<u8>) {
     match json.first() {
         Some(b'{') => {

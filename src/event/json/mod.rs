@@ -6,13 +6,11 @@ mod scan;
 mod text;
 mod walk;
 
-#[cfg(feature = "vrl")]
 pub(crate) use edit::alphabetical;
 pub(crate) use edit::{Placement, close, select, set, write_member};
 pub(crate) use layout::Layout;
 pub(crate) use scan::{MAX_DEPTH, is_valid, pick};
 pub(crate) use text::{compact, unescape, write_plain, write_string};
-#[cfg(feature = "vrl")]
 pub(crate) use walk::Member;
 pub(crate) use walk::{distinct_members, elements, members, position};
 

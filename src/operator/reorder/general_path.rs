@@ -1,4 +1,4 @@
-//! The general path of an event, for `range = "auto"`, `watermark_by`, `sequence`, `max_jump` and `on_late = "clamp"`.
+//! The general path of an event, for `range = "auto"`, `watermark_by`, `sequence`, `max_jump`, `unique` and `on_late = "clamp"`.
 
 use std::mem::take;
 use std::time::Duration;
@@ -11,6 +11,7 @@ use super::{Range, Reorder, lateness};
 use crate::error::Result;
 use crate::event::{Code, Number, Problem};
 use crate::key::group;
+use crate::operator::unique::Unique;
 use crate::time::{Nanos, duration, nanos, spell};
 use crate::transform::Outbox;
 
@@ -98,10 +99,32 @@ impl Reorder {
         }
         if is_late {
             self.send_late(id, entry, label, out);
+        } else if self.settings.unique.is_some() && self.groups[id].has_last_key(&entry, &self.store) {
+            self.drop_duplicate(handle, out);
         } else {
             self.hold(id, entry, self.came_ahead(handle));
         }
         self.set_release_bound(id, entry.prefix());
+    }
+
+    fn drop_duplicate(&mut self, handle: Handle, out: &mut Outbox) {
+        out.counts.duplicates += 1;
+        self.store.remove(handle, |_, _| {});
+    }
+
+    /// Takes the events whose keys equal those of `first` out of its group, and gives the one that stays.
+    #[inline(never)]
+    pub(super) fn deduplicate(&mut self, id: u32, first: Entry, unique: Unique, out: &mut Outbox) -> Handle {
+        let mut kept = first;
+        loop {
+            let (group, store) = (&mut self.groups[id], &self.store);
+            let is_equal = |next: &Entry| next.prefix() == kept.prefix() && next.rest(store) == kept.rest(store);
+            let queue = [false, true].into_iter().find(|is_ahead| group.first(*is_ahead, store).is_some_and(is_equal));
+            let Some(next) = queue.and_then(|is_ahead| group.pop(is_ahead, store)) else { return kept.handle() };
+            let is_better = (next.handle() > kept.handle()) == (unique == Unique::Last);
+            let dropped = if is_better { std::mem::replace(&mut kept, next) } else { next };
+            self.drop_duplicate(dropped.handle(), out);
+        }
     }
 
     /// The watermark: the position that a group's range is measured from.

@@ -39,6 +39,10 @@ impl Group {
             || (entry.prefix() == self.last_key && entry.rest(store) < &self.last_key_rest[..])
     }
 
+    pub fn has_last_key(&self, entry: &Entry, store: &Store) -> bool {
+        entry.prefix() == self.last_key && entry.rest(store) == self.last_key_rest
+    }
+
     #[inline(always)]
     pub fn hold(&mut self, entry: Entry, is_ahead: bool, store: &Store) {
         if is_ahead { self.ahead.get_or_insert_default().push(entry, store) } else { self.queue.push(entry, store) }

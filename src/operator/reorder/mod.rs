@@ -199,7 +199,8 @@ impl Reorder {
             } else if !self.is_ending {
                 self.note_out_of_turn(id, entry.handle(), out);
             }
-            self.released.push(entry.handle());
+            let kept = self.settings.unique.map_or(entry.handle(), |unique| self.deduplicate(id, entry, unique, out));
+            self.released.push(kept);
         }
         self.after_release(id, footprint, out);
     }

@@ -7,6 +7,7 @@ use super::{Range, Reorder, Sequence, Settings};
 use crate::event::{Number, Path};
 use crate::key::{Axis, Key, KeyType, Nulls};
 use crate::operator::keys::{self, GROUP_BY, KEYS, MAX_FUTURE, WATERMARK_BY};
+use crate::operator::unique::{UNIQUE, Unique};
 use crate::operator::{FieldReader, Fields};
 use crate::options::{Node, Parsed, Setting, Shape, Table, option, read};
 use crate::time::duration;
@@ -32,9 +33,10 @@ const REORDER: &[Setting] = &[
         .unless_set("twice a duration range, max_range or source_timeout, 2s at least; else 30s"),
     CATCH_UP,
     GROUP_BY,
+    UNIQUE,
     MAX_FUTURE,
     option("expire_after", Shape::Timeout, "Forget a group that has been empty this long")
-        .unless_set("10m; off with sequence, or any on_late but forward"),
+        .unless_set("10m; off with sequence, unique, or any on_late but forward"),
     FORWARD_ERRORS,
     option(
         "on_late",
@@ -115,7 +117,8 @@ fn read(table: &Table<'_>, environment: &Environment) -> (Fields, Settings) {
         table.forbid(&["catch_up"], "it needs an ascending first key and a range that is a duration, or watermark_by");
     }
     // A group that has been forgotten cannot tell what is late, nor where its counter stood.
-    let may_forget = sequence.is_none() && table.word("on_late").is_none_or(|fate| fate == "forward");
+    let may_forget =
+        sequence.is_none() && !table.has("unique") && table.word("on_late").is_none_or(|fate| fate == "forward");
     let expire_after = environment.timeout(table, "expire_after", read::duration, Some(EXPIRE_AFTER));
     let settings = Settings {
         key_label: fields.keys.first().map(|key| key.label.clone()).unwrap_or_default(),
@@ -134,6 +137,7 @@ fn read(table: &Table<'_>, environment: &Environment) -> (Fields, Settings) {
         source_timeout,
         sequence,
         max_jump,
+        unique: Unique::read(table),
         clamp: fields.keys.first().and_then(|key| clamped_path(key, table)),
     };
     let has_hold = table.node.member("max_hold").is_some_and(|node| read::or_off(read::duration)(node) != Ok(None));

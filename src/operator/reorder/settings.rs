@@ -5,6 +5,7 @@ use std::time::Duration;
 use super::sequence::Sequence;
 use crate::event::{Number, Path};
 use crate::key::Axis;
+use crate::operator::unique::Unique;
 
 /// A distance along the first key.
 #[derive(Clone, Copy, Debug)]
@@ -42,6 +43,7 @@ pub(crate) struct Settings {
     pub max_jump: Option<Range>,
     /// The first key's path, for `on_late = "clamp"`.
     pub clamp: Option<Path>,
+    pub unique: Option<Unique>,
 }
 
 impl Settings {
@@ -62,5 +64,6 @@ impl Settings {
             && self.sequence.is_none()
             && self.max_jump.is_none()
             && self.clamp.is_none()
+            && self.unique.is_none()
     }
 }

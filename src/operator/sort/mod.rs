@@ -11,6 +11,7 @@ use std::time::Duration;
 
 use self::buffer::{SortBuffer, Sorted};
 use super::merge::OrderCheck;
+use super::unique::{Deduplicator, Unique};
 use super::window::{Grid, Timing, Watermark};
 use crate::error::{Error, Result};
 use crate::event::{Counts, SnapshotReader, SnapshotWriter, loading, saving};
@@ -36,6 +37,7 @@ pub(crate) struct Settings {
     pub timing: Timing,
     pub disk: SpillSettings,
     pub workers: usize,
+    pub unique: Option<Unique>,
     /// Whether it stands in for `merge`, and so fails if an input is not sorted already.
     pub checks_order: bool,
 }
@@ -64,6 +66,7 @@ pub(crate) struct Sort {
     /// The batch that is being fed, which is the buffer's newest, and its times.
     feeding: Option<(BatchCursor, Vec<Nanos>)>,
     leaving: Option<Leaving>,
+    deduplicator: Deduplicator,
     order: OrderCheck,
     failure: Option<Error>,
 }
@@ -84,6 +87,7 @@ impl Sort {
             now: Now::default(),
             feeding: None,
             leaving: None,
+            deduplicator: Deduplicator::default(),
             order: OrderCheck::default(),
             failure: None,
         }
@@ -182,8 +186,11 @@ impl Sort {
     fn emit(&mut self, leaving: Leaving, out: &mut Outbox) -> Result<Option<Leaving>> {
         match leaving {
             Leaving::Memory(sorted, mut sent) => {
-                for (_, event) in self.buffer.gather(&sorted.entries[sent..], false) {
-                    out.emit(event);
+                for (key, event) in self.buffer.gather(&sorted.entries[sent..], self.settings.unique.is_some()) {
+                    match self.settings.unique {
+                        Some(unique) => self.deduplicator.offer(unique, key, event, out),
+                        None => out.emit(event),
+                    }
                     sent += 1;
                     if out.is_full() {
                         break;
@@ -205,7 +212,10 @@ impl Sort {
                     if is_timed {
                         self.watermark.note_left(window_of(key));
                     }
-                    out.emit(event);
+                    match self.settings.unique {
+                        Some(unique) => self.deduplicator.offer(unique, key, event, out),
+                        None => out.emit(event),
+                    }
                     merge.advance()?;
                     if out.is_full() {
                         return Ok(Some(Leaving::Disk(merge)));
@@ -214,6 +224,7 @@ impl Sort {
                 self.runs.finish(merge);
             }
         }
+        self.deduplicator.flush(out);
         Ok(None)
     }
 }

@@ -4,6 +4,7 @@ use super::{Settings, Sort, Windows};
 use crate::operator::Fields;
 use crate::operator::keys::{self, KEYS, MAX_FUTURE};
 use crate::operator::spilling::{self, SPILL};
+use crate::operator::unique::{UNIQUE, Unique};
 use crate::operator::window::{self, WINDOW, Window};
 use crate::options::{Setting, Shape, Table, option, read};
 use crate::transform::{Blueprint, Budget, Environment, FORWARD_ERRORS, MEMORY, Policy, TransformType};
@@ -12,6 +13,7 @@ const MAX_WORKERS: usize = 1024;
 
 const SORT: &[Setting] = &[
     WINDOW,
+    UNIQUE,
     MAX_FUTURE,
     option("workers", Shape::Count, "How many threads sort").unless_set("the cores"),
     FORWARD_ERRORS,
@@ -64,5 +66,15 @@ pub(crate) fn read(table: &Table<'_>, environment: &Environment) -> (Fields, Set
         table.refuse("workers", format!("the limit is {MAX_WORKERS}; more than the machine has cores gains nothing"));
     }
     let workers = workers.unwrap_or(environment.cores.max(1));
-    (fields, Settings { windows, timing, disk: spilling::read(table, environment), workers, checks_order: false })
+    (
+        fields,
+        Settings {
+            windows,
+            timing,
+            disk: spilling::read(table, environment),
+            workers,
+            unique: Unique::read(table),
+            checks_order: false,
+        },
+    )
 }

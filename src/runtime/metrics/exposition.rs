@@ -26,7 +26,7 @@ const BUILD: Family = ("streamsort_build_info", "Always 1. Its label tells build
 
 type Figure = (Family, fn(&Counts) -> u64);
 
-const OF_TRANSFORMS: [Figure; 17] = [
+const OF_TRANSFORMS: [Figure; 18] = [
     (RECEIVED, |counts| counts.received),
     (SENT, |counts| counts.emitted),
     (DISCARDED, |counts| counts.dropped),
@@ -46,6 +46,7 @@ const OF_TRANSFORMS: [Figure; 17] = [
     (("streamsort_forgotten_sources_total", "Sources of `watermark_by` that were given up on."), |counts| {
         counts.sources_forgotten
     }),
+    (("streamsort_duplicate_events_total", "Events that `unique` left out."), |counts| counts.duplicates),
     (("streamsort_gaps_total", "Values that a `sequence` skipped."), |counts| counts.gaps),
     (("streamsort_jumps_total", "Times that a group moved by more than `max_jump`."), |counts| counts.jumps),
     (("streamsort_spilled_runs_total", "Sorted runs written to disk."), |counts| counts.spilled_runs),
