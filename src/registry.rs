@@ -13,7 +13,7 @@ use crate::transform::TransformType;
 use crate::{host, runtime::SinkType, runtime::SourceType};
 
 /// The first is the default for files.
-static FORMATS: [Format; 4] = [codec::json::FORMAT, codec::text::FORMAT, codec::csv::FORMAT, codec::vector::FORMAT];
+static FORMATS: &[Format] = &[codec::json::FORMAT, codec::text::FORMAT, codec::csv::FORMAT, codec::vector::FORMAT];
 
 static BUILT_IN: LazyLock<Registry> = LazyLock::new(|| Registry {
     transforms: vec![
@@ -27,15 +27,15 @@ static BUILT_IN: LazyLock<Registry> = LazyLock::new(|| Registry {
     #[cfg(feature = "cli")]
     sources: vec![
         // The default.
-        host::file::source_type(&FORMATS),
+        host::file::source_type(FORMATS),
         host::vector::source_type(),
         host::fluvio::source_type(),
     ],
     #[cfg(feature = "cli")]
     sinks: vec![
         // The default.
-        host::file::stdout_type(),
-        host::file::sink_type(),
+        host::file::stdout_type(FORMATS),
+        host::file::sink_type(FORMATS),
         host::vector::sink_type(),
         host::fluvio::sink_type(),
     ],

@@ -110,9 +110,13 @@ fn flag(setting: Setting) -> Arg {
             .value_name("DURATION|N|TABLE")
             .help("Tumbling windows of this length, windows of N events, or an inline TOML table"),
         Shape::File | Shape::Files => flag.value_name("PATH"),
-        Shape::Text | Shape::Counts | Shape::Keys(_) | Shape::Table(_) | Shape::Section | Shape::Sections => {
-            flag.value_name("VALUE")
-        }
+        Shape::Text
+        | Shape::Secrets
+        | Shape::Counts
+        | Shape::Keys(_)
+        | Shape::Table(_)
+        | Shape::Section
+        | Shape::Sections => flag.value_name("VALUE"),
     }
 }
 

@@ -48,7 +48,7 @@ fn value(shape: Shape) -> String {
         Shape::Paths => "paths",
         Shape::Key(_) => "key",
         Shape::Keys(_) => "keys",
-        Shape::Table(_) | Shape::Aggregates | Shape::Typed(_) | Shape::Section => "table",
+        Shape::Table(_) | Shape::Secrets | Shape::Aggregates | Shape::Typed(_) | Shape::Section => "table",
         Shape::Sections => "tables",
     };
     words.to_owned()

@@ -11,7 +11,7 @@ use super::messages;
 use super::progress::Progress;
 use super::signals::{self, Ending};
 use crate::error::{Error, Result};
-use crate::host::file::{FileSettings, InputPath, Target, check_overlap, is_closed_stdout, open_output};
+use crate::host::file::{FileSettings, InputPath, Lines, Target, check_overlap, is_closed_stdout, open_output};
 use crate::runtime::direct::Direct;
 use crate::runtime::{Control, Pipeline, Reloads, Report, SinkEntry, SourceEntry, Stop, journaled};
 use crate::transform::{Environment, Port};
@@ -82,12 +82,12 @@ pub(super) fn run_on(
         };
         outcome.and(write_report(&format!("{}\n", serde_json::json!(report))))?;
         check()?;
-        signals::uninterrupted(|| output.map_or(Ok(()), |output| output.commit()))
+        signals::uninterrupted(|| output.map_or(Ok(()), |output| output.target.commit()))
     })
 }
 
 fn is_stdout(sink: &SinkEntry) -> bool {
-    matches!((&*sink.settings as &dyn Any).downcast_ref(), Some(Target::Stdout))
+    matches!(Target::of(sink), Some(Target::Stdout))
 }
 
 fn output_path(arguments: &ArgMatches) -> Option<&PathBuf> {
@@ -97,8 +97,9 @@ fn output_path(arguments: &ArgMatches) -> Option<&PathBuf> {
 }
 
 /// Puts `-o` in place of standard output.
-fn name_output(pipeline: &mut Pipeline, arguments: &ArgMatches) -> Option<Arc<Target>> {
-    let output = Arc::new(Target::Replaced(output_path(arguments)?.clone(), Mutex::default()));
+fn name_output(pipeline: &mut Pipeline, arguments: &ArgMatches) -> Option<Arc<Lines>> {
+    let output =
+        Arc::new(Lines { target: Target::Replaced(output_path(arguments)?.clone(), Mutex::default()), write: None });
     pipeline.sinks.retain(|sink| sink.input != Port::Main || !is_stdout(sink));
     pipeline
         .sinks

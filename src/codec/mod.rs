@@ -9,12 +9,14 @@ mod lines;
 mod stream;
 pub(crate) mod text;
 pub(crate) mod vector;
+pub(crate) mod wire;
 
+use std::borrow::Cow;
 use std::io;
 use std::sync::Arc;
 
 use crate::error::Result;
-use crate::event::Encoding;
+use crate::event::{Encoding, Event};
 use crate::options::{Setting, Table};
 
 pub(crate) use framer::{Frame, Framer, Opened, Pace, Piece, Place, Terms};
@@ -32,6 +34,8 @@ pub(crate) struct Format {
     pub files: Option<FileFormat>,
 }
 
+pub(crate) type WriteLine = fn(Event<'_>) -> Cow<'_, [u8]>;
+
 type Load = fn(&[u8]) -> io::Result<Box<dyn Encoding>>;
 
 /// How files of a format are read.
@@ -41,6 +45,8 @@ pub(crate) struct FileFormat {
     /// Its own options in a `file` source. Any of them picks it too.
     pub options: &'static [Setting],
     pub read: fn(&Table<'_>) -> Arc<dyn Decoder>,
+    /// How any event is written as a line of it, if a sink can be told to.
+    pub write: Option<WriteLine>,
 }
 
 /// A format with its options. It lasts for one run, so it can hold what one input tells of the others.

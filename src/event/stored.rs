@@ -49,12 +49,17 @@ impl Batch {
         Ok(Batch::from_spans(data, spans, contexts))
     }
 
-    /// Strips it of all that is not stored, spare capacity included, so that a transform cannot tell it from its replay.
-    pub(crate) fn into_stored(mut self) -> Batch {
+    /// Strips it of all that is not stored, so that a transform cannot tell it from its replay: spare capacity, and that other
+    /// batches share its contexts.
+    pub(crate) fn into_stored(mut self, load: LoadEncoding) -> io::Result<Batch> {
         self.data.shrink_to_fit();
         self.spans.shrink_to_fit();
         let mut contexts = Contexts::default();
-        self.contexts.all().iter().take(slots(&self.spans)).for_each(|context| _ = contexts.push(context.clone()));
-        Batch::from_spans(take(&mut self.data), take(&mut self.spans), contexts)
+        for context in self.contexts.all().iter().take(slots(&self.spans)) {
+            let mut saved = Vec::new();
+            context.save(&mut saved)?;
+            contexts.push(Context::load(&mut &saved[..], load)?);
+        }
+        Ok(Batch::from_spans(take(&mut self.data), take(&mut self.spans), contexts))
     }
 }

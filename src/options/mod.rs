@@ -49,6 +49,8 @@ pub(crate) enum Shape {
     Keys(&'static [Setting]),
     /// A table of these.
     Table(&'static [Setting]),
+    /// A table of names, each with a secret text.
+    Secrets,
     /// A table of names, each `"count"` or a table such as `{ sum = ".size" }`.
     Aggregates,
     /// A table whose `type` picks one of these.

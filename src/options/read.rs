@@ -164,26 +164,35 @@ pub(crate) struct Address {
     pub authority: String,
     /// Whether the scheme is `https` rather than `http`, if there is one.
     pub is_https: Option<bool>,
+    /// What follows the port, without a last slash.
+    pub path: String,
 }
 
-/// A URL may end in `path`.
-pub(crate) fn address(example: &str, path: &str) -> impl Fn(&Node) -> Parsed<Address> {
+/// `takes_path` says which paths a URL may have, beside none.
+pub(crate) fn address(example: &str, takes_path: fn(&str) -> bool) -> impl Fn(&Node) -> Parsed<Address> {
     move |node| {
-        let text = text(node).unwrap_or_default().trim().to_lowercase();
+        let text = text(node).unwrap_or_default();
         if text.contains('@') {
             return Err("it cannot hold a user or a password; remove them".to_owned());
         }
-        let (is_https, rest) = match text.split_once("://") {
-            Some((scheme @ ("http" | "https"), rest)) => (Some(scheme == "https"), rest),
-            _ => (None, &text[..]),
+        let (is_https, rest) = match text.trim().split_once("://").map(|(scheme, rest)| (scheme.to_lowercase(), rest)) {
+            Some((scheme, rest)) if scheme == "http" || scheme == "https" => (Some(scheme == "https"), rest),
+            _ => (None, text.trim()),
         };
+        let (authority, path) = rest.split_at(rest.find('/').unwrap_or(rest.len()));
+        let (authority, path) = (authority.to_lowercase(), path.trim_end_matches('/').to_owned());
         let is_host = |host: &str| match host.strip_prefix('[').and_then(|host| host.strip_suffix(']')) {
             Some(numeric) => numeric.parse::<std::net::Ipv6Addr>().is_ok(),
             None => !host.is_empty() && host.bytes().all(|byte| byte.is_ascii_alphanumeric() || b".-_".contains(&byte)),
         };
-        let rest = rest.trim_end_matches('/');
-        match rest.strip_suffix(path).unwrap_or(rest).rsplit_once(':').map(|(host, port)| (host, port.parse::<u16>())) {
-            Some((host, Ok(port))) if is_host(host) => Ok(Address { authority: format!("{host}:{port}"), is_https }),
+        let usual_port =
+            is_https.filter(|_| is_host(&authority)).map(|is_https| (&*authority, if is_https { 443 } else { 80 }));
+        match usual_port
+            .or_else(|| authority.rsplit_once(':').and_then(|(host, port)| Some((host, port.parse::<u16>().ok()?))))
+        {
+            Some((host, port)) if is_host(host) && (path.is_empty() || takes_path(&path)) => {
+                Ok(Address { authority: format!("{host}:{port}"), is_https, path })
+            }
             _ => Err(format!(
                 "{node} is not a host and a port; write it like {example}, with an IPv6 address in brackets"
             )),

@@ -59,6 +59,7 @@ impl Catalog {
             Shape::Choice(choices) => json!({ "enum": choices }),
             Shape::Key(settings) => key(settings),
             Shape::Keys(settings) => list(key(settings)),
+            Shape::Secrets => json!({ "type": "object", "additionalProperties": { "type": "string" } }),
             Shape::Aggregates => {
                 let functions = json!({ "enum": ["sum", "min", "max", "mean"] });
                 let of_path =

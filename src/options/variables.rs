@@ -69,7 +69,7 @@ fn expand_node(option: &str, node: &mut Node, lookup: &dyn Fn(&str) -> Option<St
 
 /// Says whether `value` is concealed from now on. Numbers, numeric addresses and the shortest words are not: they would
 /// garble counts and other text.
-fn hide(value: &str, shown: &str) -> bool {
+pub(crate) fn hide(value: &str, shown: &str) -> bool {
     let value = value.trim();
     if value.len() < 4 || value.bytes().all(|byte| b"0123456789.:".contains(&byte)) {
         return false;

@@ -67,7 +67,7 @@ impl Service {
         };
         let example = "\"127.0.0.1:9598\"";
         let metrics_address = top.inner("metrics", "[metrics]").and_then(|metrics| {
-            let address = metrics.require("address", example, read::address(example, "/metrics"))?;
+            let address = metrics.require("address", example, read::address(example, |path| path == "/metrics"))?;
             if address.is_https == Some(true) {
                 metrics.refuse("address", "metrics are served without TLS; leave out https://");
             }

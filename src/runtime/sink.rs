@@ -5,6 +5,7 @@ use std::collections::VecDeque;
 use std::fmt::Debug;
 use std::ops::Range;
 use std::sync::Arc;
+use std::time::Duration;
 
 use async_trait::async_trait;
 
@@ -21,8 +22,10 @@ use crate::transform::Port;
 pub(crate) struct SinkType {
     pub kind: Kind,
     /// It notes each problem in the table.
-    pub read: fn(&Table<'_>) -> Arc<dyn SinkSettings>,
+    pub read: Arc<Read>,
 }
+
+type Read = dyn Fn(&Table<'_>) -> Arc<dyn SinkSettings> + Send + Sync;
 
 const INPUT: Setting =
     option("input", Shape::Choice(&["main", "late", "errors"]), "Which output it takes").default("main");
@@ -32,9 +35,9 @@ impl SinkType {
         name: &'static str,
         help: &'static str,
         settings: &[Setting],
-        read: fn(&Table<'_>) -> Arc<dyn SinkSettings>,
+        read: impl Fn(&Table<'_>) -> Arc<dyn SinkSettings> + Send + Sync + 'static,
     ) -> SinkType {
-        SinkType { kind: Kind::new(name, help, &[&[INPUT], settings]), read }
+        SinkType { kind: Kind::new(name, help, &[&[INPUT], settings]), read: Arc::new(read) }
     }
 }
 
@@ -82,6 +85,9 @@ pub(crate) trait Sink: Send {
     /// The most that one request may weigh. A request has at least one event, whatever that weighs.
     fn capacity(&self) -> usize;
 
+    /// Called before the events of a request are weighed, for a sink in which neighbours share something.
+    fn begin_request(&mut self) {}
+
     /// At most what the event adds to a request, or why this sink can never take it.
     fn weigh(&mut self, event: Event<'_>) -> Result<usize, String> {
         Ok(event.bytes.len() + 1)
@@ -104,6 +110,10 @@ pub(crate) trait Sink: Send {
 /// What became of a request.
 pub(crate) enum Delivery {
     Confirmed,
+    /// The receiver has taken the request, but left out this many events, and does not say which.
+    Partial(usize, String),
+    /// The same request is sent again after the pause that the receiver has asked for.
+    RetryAfter(Duration, String),
     /// The same request is sent again after a pause.
     Retry(String),
     /// The receiver could not write some of it, or any. It may never be able to.

@@ -22,7 +22,7 @@ const NUMBER: u8 = 4;
 pub(crate) const FORMAT: Format = Format {
     name: "csv",
     encoding: Some((NUMBER, Header::load)),
-    files: Some(FileFormat { extensions: &["csv", "tsv"], options: OPTIONS, read: CsvDecoder::read }),
+    files: Some(FileFormat { extensions: &["csv", "tsv"], options: OPTIONS, read: CsvDecoder::read, write: None }),
 };
 
 const OPTIONS: &[Setting] = &[

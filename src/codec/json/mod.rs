@@ -15,10 +15,15 @@ use crate::event::{Batch, Field, Path, Placement, Span, json};
 pub(crate) const FORMAT: Format = Format {
     name: "json",
     encoding: None,
-    files: Some(FileFormat { extensions: &[], options: &[], read: |_| Arc::new(JsonDecoder) }),
+    files: Some(FileFormat {
+        extensions: &[],
+        options: &[],
+        read: |_| Arc::new(JsonDecoder),
+        write: Some(|event| event.json()),
+    }),
 };
 
-struct JsonDecoder;
+pub(super) struct JsonDecoder;
 
 impl Decoder for JsonDecoder {
     fn open(self: Arc<Self>, mut input: Opened) -> Result<Box<dyn Framer>> {

@@ -34,6 +34,7 @@ pub(crate) const FORMAT: Format = Format {
     files: Some(FileFormat {
         extensions: &[],
         options: OPTIONS,
+        write: None,
         read: |table| TextDecoder::new(table.get("pattern", pattern), None),
     }),
 };

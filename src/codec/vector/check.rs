@@ -6,8 +6,8 @@
 use super::metric::{self, Metric};
 use super::schema::{self, Message, Type};
 use super::value::{self, ARRAY, BOOL, BYTES, FLOAT, INT, ITEMS, MAP, NULL, TIME};
-use super::wire::{self, Wire};
 use super::{Kind, Parts};
+use crate::codec::wire::{self, Wire};
 use crate::event::json;
 
 /// What is wrong with an event. It quotes nothing, so that it cannot give a secret away.

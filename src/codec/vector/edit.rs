@@ -2,8 +2,8 @@
 
 use super::metric::{self, Metric};
 use super::value::{self, ARRAY, ITEMS, MAP, MESSAGE, Value};
-use super::wire::{self, written};
 use super::{Kind, LOG_VALUE, METADATA_VALUE, Parts};
+use crate::codec::wire::{self, written};
 use crate::event::{Field, Path, Placement, Segment, json};
 
 /// Writes `event` with `field` at `path`. What the body has no place for goes into the metadata.

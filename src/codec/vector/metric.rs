@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use super::schema;
 use super::value::{self, ITEMS, MAP, Value};
-use super::wire::{self, Wire};
+use crate::codec::wire::{self, Wire};
 use crate::event::{Field, Segment, excerpt};
 use crate::time::{Nanos, calendar};
 

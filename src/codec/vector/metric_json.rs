@@ -3,7 +3,7 @@
 use super::metric::{Metric, SKETCH, doubles, varints};
 use super::schema::{self, Message, Type};
 use super::value::Value;
-use super::wire;
+use crate::codec::wire;
 use crate::event::json;
 
 impl Metric<'_> {

@@ -11,7 +11,6 @@ mod schema;
 #[cfg(feature = "vrl")]
 mod tree;
 mod value;
-mod wire;
 
 pub(crate) use request::{MAX_REQUEST, append_to_request, read_request, weigh};
 
@@ -19,8 +18,8 @@ use std::sync::LazyLock;
 
 use self::metric::Metric;
 use self::value::Value;
-use self::wire::Wire;
 use super::Format;
+use super::wire::{self, Wire};
 use crate::event::selector::Node;
 use crate::event::{Code, Context, Encoding, Event, Field, Origin, Path, Placement, Problem, Selector};
 

@@ -5,7 +5,7 @@ use std::borrow::Cow;
 use super::Kind;
 use super::check::{self, Flaw};
 use super::value::{self, ITEMS, MESSAGE, Value};
-use super::wire::{self, Wire};
+use crate::codec::wire::{self, Wire};
 use crate::event::{Batch, Contexts, Event, Field, Span, json};
 
 /// The largest request that Vector takes, and that we do.

@@ -6,8 +6,8 @@ use std::collections::BTreeMap;
 use vrl::value::Value as Vrl;
 
 use super::value::{self, ARRAY, ITEMS, MAP, Value};
-use super::wire::{self, written};
 use super::{Kind, Native, Parts, edit};
+use crate::codec::wire::{self, written};
 use crate::event::Event;
 use crate::event::tree::{Tree, Trees, from_field, to_field};
 

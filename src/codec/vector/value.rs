@@ -1,6 +1,6 @@
 //! Vector's `Value` message: read in place, and turned to and from fields and JSON.
 
-use super::wire::{self, Repeated, Wire};
+use crate::codec::wire::{self, Repeated, Wire};
 use crate::event::{Field, Segment, json};
 use crate::time::{Nanos, SECOND};
 

@@ -15,7 +15,7 @@ mod synced;
 pub(crate) use follow::Follow;
 pub(crate) use input::{Identity, InputPath};
 pub(crate) use logs::find_logs;
-pub(crate) use options::{FileSettings, Target, sink_type, source_type, stdout_type};
+pub(crate) use options::{FileSettings, Lines, Target, sink_type, source_type, stdout_type};
 pub(crate) use overlap::check_overlap;
 pub(crate) use replace::Replacement;
 pub(crate) use sink::{FileSink, is_closed_stdout, open_output};

@@ -1,5 +1,7 @@
 //! The options of the `file` source, and of the `file` and `stdout` sinks.
 
+use std::any::Any;
+use std::fmt::{self, Debug};
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex, PoisonError};
 
@@ -8,10 +10,12 @@ use async_trait::async_trait;
 use super::source::Files;
 use super::synced::SyncedFile;
 use super::{FileSink, InputPath, Replacement};
-use crate::codec::{Decoder, FileFormat, Format};
+use crate::codec::{Decoder, FileFormat, Format, WriteLine};
 use crate::error::Result;
 use crate::options::{Kind, Setting, Shape, Table, option, read};
-use crate::runtime::{Feed, Listeners, Needs, Sink, SinkSettings, SinkType, Source, SourceSettings, SourceType};
+use crate::runtime::{
+    Feed, Listeners, Needs, Sink, SinkEntry, SinkSettings, SinkType, Source, SourceSettings, SourceType,
+};
 
 const PATHS: Setting =
     option("paths", Shape::Files, "Files to read, one after another; - is standard input").unless_set("standard input");
@@ -34,17 +38,34 @@ pub(crate) fn source_type(formats: &'static [Format]) -> SourceType {
     }
 }
 
-pub(crate) fn stdout_type() -> SinkType {
-    SinkType::new("stdout", "Writes lines to standard output", &[], |_| Arc::new(Target::Stdout))
+pub(crate) fn stdout_type(formats: &'static [Format]) -> SinkType {
+    lines_type("stdout", "Writes lines to standard output", &[], formats, |_| Target::Stdout)
 }
 
-pub(crate) fn sink_type() -> SinkType {
-    SinkType::new(
+pub(crate) fn sink_type(formats: &'static [Format]) -> SinkType {
+    lines_type(
         "file",
         "Writes lines to a file",
         &[option("path", Shape::File, "The file to write").required()],
-        |table| Arc::new(Target::File(table.require("path", "\"sorted.jsonl\"", read::file).unwrap_or_default())),
+        formats,
+        |table| Target::File(table.require("path", "\"sorted.jsonl\"", read::file).unwrap_or_default()),
     )
+}
+
+fn lines_type(
+    name: &'static str,
+    help: &'static str,
+    own: &[Setting],
+    formats: &'static [Format],
+    target: fn(&Table<'_>) -> Target,
+) -> SinkType {
+    let writers: Vec<_> =
+        formats.iter().filter_map(|format| Some((format.name, format.files.as_ref()?.write?))).collect();
+    let names = writers.iter().map(|(name, _)| *name).collect::<Vec<_>>().leak();
+    let codec = option("codec", Shape::Choice(names), "How each event is written").unless_set("as it came");
+    SinkType::new(name, help, &[own, &[codec]].concat(), move |table| {
+        Arc::new(Lines { target: target(table), write: table.choice("codec", &writers) })
+    })
 }
 
 /// A format, with its options.
@@ -111,6 +132,18 @@ impl SourceSettings for FileSettings {
     }
 }
 
+/// The options of a sink that writes lines.
+pub(crate) struct Lines {
+    pub target: Target,
+    pub write: Option<WriteLine>,
+}
+
+impl Debug for Lines {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.target.fmt(f)
+    }
+}
+
 /// Where lines are written.
 #[derive(Debug)]
 pub(crate) enum Target {
@@ -121,6 +154,11 @@ pub(crate) enum Target {
 }
 
 impl Target {
+    /// That of a sink, if it writes lines.
+    pub fn of(sink: &SinkEntry) -> Option<&Target> {
+        (&*sink.settings as &dyn Any).downcast_ref().map(|lines: &Lines| &lines.target)
+    }
+
     /// Puts the output in its place, if it has waited for the run to succeed.
     pub fn commit(&self) -> Result<()> {
         let Target::Replaced(_, replacement) = self else { return Ok(()) };
@@ -129,18 +167,18 @@ impl Target {
 }
 
 #[async_trait]
-impl SinkSettings for Target {
+impl SinkSettings for Lines {
     fn place(&self) -> Option<String> {
-        match self {
+        match &self.target {
             Target::Stdout => None,
             Target::File(path) | Target::Replaced(path, _) => Some(path.display().to_string()),
         }
     }
 
     async fn open(&self, feed: &Feed) -> Result<Box<dyn Sink>> {
-        let sink = match self {
-            Target::Stdout if feed.is_journaled => return Ok(Box::new(SyncedFile::stdout()?)),
-            Target::File(path) if feed.is_journaled => return Ok(Box::new(SyncedFile::open(path)?)),
+        let sink = match &self.target {
+            Target::Stdout if feed.is_journaled => return Ok(Box::new(SyncedFile::stdout(self.write)?)),
+            Target::File(path) if feed.is_journaled => return Ok(Box::new(SyncedFile::open(path, self.write)?)),
             Target::Stdout => FileSink::stdout()?,
             Target::File(path) => FileSink::open(path, feed.inputs.size.is_none())?,
             Target::Replaced(path, replacement) => {
@@ -149,7 +187,7 @@ impl SinkSettings for Target {
                 sink.keeping_style(feed.inputs.keeps_style)
             }
         };
-        Ok(Box::new(sink.fed_by(feed)))
+        Ok(Box::new(sink.fed_by(feed).writing(self.write)))
     }
 
     fn can_refuse(&self) -> bool {
@@ -157,6 +195,6 @@ impl SinkSettings for Target {
     }
 
     fn can_be_shared(&self) -> bool {
-        matches!(self, Target::Stdout)
+        matches!(self.target, Target::Stdout)
     }
 }

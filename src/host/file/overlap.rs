@@ -1,6 +1,5 @@
 //! Outputs that would destroy an input, or each other.
 
-use std::any::Any;
 use std::path::{Path, PathBuf};
 
 use super::compression::EXTENSIONS;
@@ -10,7 +9,7 @@ use crate::runtime::SinkEntry;
 
 /// `report` is one more file that will be written.
 pub(crate) fn check_overlap(sinks: &[SinkEntry], report: Option<&PathBuf>, inputs: &[InputPath]) -> Result<()> {
-    let mut targets = sinks.iter().filter_map(|sink| (&*sink.settings as &dyn Any).downcast_ref::<Target>());
+    let mut targets = sinks.iter().filter_map(Target::of);
     let output =
         targets.clone().find_map(|target| if let Target::Replaced(path, _) = target { Some(path) } else { None });
     let is_input = |output: Option<Identity>| {

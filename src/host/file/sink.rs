@@ -11,7 +11,7 @@ use async_trait::async_trait;
 use rustix::event::{PollFd, PollFlags, poll};
 
 use super::Identity;
-use crate::codec::{BYTE_ORDER_MARK, Inputs, Style};
+use crate::codec::{BYTE_ORDER_MARK, Inputs, Style, WriteLine};
 use crate::error::{Error, Result};
 use crate::event::Encoding;
 use crate::runtime::{Delivery, Feed, Request, Sink};
@@ -64,6 +64,8 @@ pub(crate) struct FileSink {
     lines: Vec<u8>,
     /// Text and CSV are written as JSON, as those of their events are that a transform has changed.
     as_json: bool,
+    /// How every event is written, if not as it came.
+    write: Option<WriteLine>,
     /// Whether a CSV header is still to be written.
     lacks_header: bool,
     /// Whether it is written even if no row comes.
@@ -84,6 +86,7 @@ impl FileSink {
             is_mid_line: false,
             lines: Vec::new(),
             as_json: false,
+            write: None,
             lacks_header: true,
             always_has_header: false,
             inputs: Arc::default(),
@@ -132,6 +135,10 @@ impl FileSink {
         }
     }
 
+    pub fn writing(self, write: Option<WriteLine>) -> FileSink {
+        FileSink { write, as_json: self.as_json || write.is_some(), ..self }
+    }
+
     /// Makes it write the events as their file was saved.
     pub fn keeping_style(self, keeps_style: bool) -> FileSink {
         FileSink { takes_style: keeps_style, ..self }
@@ -162,14 +169,20 @@ impl FileSink {
     pub(super) fn write_lines(&mut self, request: &Request<'_>) -> io::Result<()> {
         self.lines.clear();
         self.add_style();
-        if let Some(lines) = request.as_lines().filter(|_| self.lines.is_empty() && self.line_end == b"\n") {
+        if let Some(lines) =
+            request.as_lines().filter(|_| self.lines.is_empty() && self.line_end == b"\n" && self.write.is_none())
+        {
             return self.write_all(lines);
         }
         for event in request.events() {
             if self.lacks_header && event.encoding().is_some_and(Encoding::has_header) {
                 self.add_header();
             }
-            self.lines.extend_from_slice(&if self.as_json { event.json() } else { event.text() });
+            self.lines.extend_from_slice(&match self.write {
+                Some(write) => write(event),
+                None if self.as_json && event.has_cells() => event.json(),
+                None => event.text(),
+            });
             // An entry of a plain log has kept its own return.
             let has_return = self.line_end.len() > 1
                 && self.lines.ends_with(b"\r")

@@ -102,8 +102,8 @@ fn name(node: &Node) -> Parsed<String> {
 }
 
 fn endpoint(node: &Node) -> Parsed<String> {
-    match read::address("", "")(node) {
-        Ok(Address { authority, is_https: None }) => Ok(authority),
+    match read::address("", |_| false)(node) {
+        Ok(Address { authority, is_https: None, .. }) => Ok(authority),
         _ => Err(format!("{node} is not HOST:PORT; write it like \"127.0.0.1:9003\"")),
     }
 }

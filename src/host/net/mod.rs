@@ -1,10 +1,14 @@
 //! What hosts on the network share: addresses, TLS, connections and gRPC.
 
+mod budget;
+pub(crate) mod client;
+pub(crate) mod message;
 pub(crate) mod peer;
 pub(crate) mod raw;
-pub(crate) mod seats;
-pub(crate) mod socket;
-pub(crate) mod tls;
+mod seats;
+pub(crate) mod server;
+mod socket;
+mod tls;
 
 use std::error::Error;
 use std::time::Duration;

@@ -3,9 +3,18 @@
 use std::path::PathBuf;
 
 use crate::options::read::{self, Address};
-use crate::options::{Setting, Shape, Table, Value, option};
+use crate::options::{Node, Parsed, Setting, Shape, Table, Value, option};
 
-pub(crate) const TLS: &[Setting] = &[
+pub(crate) const SERVER_TLS: Setting = option(
+    "tls",
+    Shape::Table(TLS),
+    "Serve TLS with crt_file and key_file; with ca_file, also demand a client certificate",
+)
+.unless_set("none");
+pub(crate) const CLIENT_TLS: Setting =
+    option("tls", Shape::Table(TLS), "Use TLS, trusting ca_file or else the system's authorities").unless_set("none");
+
+const TLS: &[Setting] = &[
     option("crt_file", Shape::File, "This end's certificate, then any intermediate ones, in PEM"),
     option("key_file", Shape::File, "Its private key, in PEM, with no password"),
     option("ca_file", Shape::File, "The authorities that the other end's certificate must come from, in PEM"),
@@ -24,6 +33,8 @@ pub(crate) struct Server {
 pub(crate) struct Client {
     /// `host:port`
     pub address: String,
+    /// The rest of its URL.
+    pub path: String,
     pub tls: Option<Tls>,
 }
 
@@ -46,8 +57,9 @@ pub(crate) struct KeyPair {
 }
 
 impl Server {
-    pub fn read(table: &Table<'_>, example: &str) -> Server {
-        let (address, tls) = address_and_tls(table, example, true);
+    pub fn read(table: &Table<'_>, option: &str, example: &str) -> Server {
+        let (Address { authority: address, .. }, tls) =
+            address_and_tls(table, option, read::address(example, |_| false), example, true);
         Server {
             address,
             tls: tls.and_then(|Tls { identity, ca_file }| Some(ServerTls { identity: identity?, ca_file })),
@@ -56,29 +68,35 @@ impl Server {
 }
 
 impl Client {
-    pub fn read(table: &Table<'_>, example: &str) -> Client {
-        let (address, tls) = address_and_tls(table, example, false);
+    pub fn read(table: &Table<'_>, example: &str, takes_path: fn(&str) -> bool) -> Client {
+        let (Address { authority: address, path, .. }, tls) =
+            address_and_tls(table, "address", read::address(example, takes_path), example, false);
         if address.ends_with(":0") {
             table.refuse("address", "nothing listens on port 0; give the receiver's port");
         }
-        Client { address, tls }
+        Client { address, path, tls }
     }
 }
 
 /// An address may be a URL, whose scheme must agree with `tls`.
-fn address_and_tls(table: &Table<'_>, example: &str, is_server: bool) -> (String, Option<Tls>) {
-    let Address { is_https, authority } =
-        table.require("address", example, read::address(example, "")).unwrap_or_default();
+fn address_and_tls(
+    table: &Table<'_>,
+    option: &str,
+    read: impl Fn(&Node) -> Parsed<Address>,
+    example: &str,
+    is_server: bool,
+) -> (Address, Option<Tls>) {
+    let address = table.require(option, example, read).unwrap_or_default();
     let tls = table.inner("tls", "tls").map(|table| tls(&table, is_server));
-    match (is_https, &tls) {
-        (Some(false), Some(_)) => table.refuse("address", "http:// means no TLS, but tls is set; leave out http://"),
+    match (address.is_https, &tls) {
+        (Some(false), Some(_)) => table.refuse(option, "http:// means no TLS, but tls is set; leave out http://"),
         (Some(true), None) if is_server => {
-            table.refuse("address", "https:// needs tls = { crt_file = ..., key_file = ... }")
+            table.refuse(option, "https:// needs tls = { crt_file = ..., key_file = ... }")
         }
-        (Some(true), None) => return (authority, Some(Tls::default())),
+        (Some(true), None) => return (address, Some(Tls::default())),
         _ => {}
     }
-    (authority, tls)
+    (address, tls)
 }
 
 fn tls(table: &Table<'_>, is_server: bool) -> Tls {

@@ -17,14 +17,14 @@ const LEAST_IDLE: Duration = Duration::from_secs(1);
 /// One connection's place.
 pub(crate) struct Seat {
     /// Set by the first request for events, so that a health probe does not count as a sender.
-    presence: OnceLock<Presence>,
+    presence: OnceLock<Option<Presence>>,
     last_used: Mutex<Instant>,
     is_evicted: AtomicBool,
     reader: AtomicWaker,
 }
 
 impl Seat {
-    pub fn note_request(&self, presence: impl FnOnce() -> Presence) {
+    pub fn note_request(&self, presence: impl FnOnce() -> Option<Presence>) {
         self.presence.get_or_init(presence);
         *lock(&self.last_used) = Instant::now();
     }

@@ -3,14 +3,13 @@
 use std::path::Path;
 use std::sync::Arc;
 
-use tokio_rustls::TlsAcceptor;
 use tokio_rustls::rustls::crypto::{CryptoProvider, ring};
 use tokio_rustls::rustls::pki_types::pem::PemObject;
 use tokio_rustls::rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use tokio_rustls::rustls::server::WebPkiClientVerifier;
 use tokio_rustls::rustls::sign::{CertifiedKey, SingleCertAndKey};
-use tokio_rustls::rustls::{RootCertStore, ServerConfig};
-use tonic::transport::{Certificate, ClientTlsConfig, Identity};
+use tokio_rustls::rustls::{ClientConfig, RootCertStore, ServerConfig};
+use tokio_rustls::{TlsAcceptor, TlsConnector};
 
 use super::peer::{KeyPair, ServerTls, Tls};
 use crate::error::{Error, Result};
@@ -28,26 +27,25 @@ pub(crate) fn acceptor(tls: &ServerTls) -> Result<TlsAcceptor> {
         }
     };
     let mut config = builder.with_cert_resolver(Arc::new(SingleCertAndKey::from(certified_key(&tls.identity)?)));
-    config.alpn_protocols = vec![b"h2".to_vec()];
+    config.alpn_protocols = vec![b"h2".to_vec(), b"http/1.1".to_vec()];
     Ok(TlsAcceptor::from(Arc::new(config)))
 }
 
 /// Without a `ca_file`, the server's certificate must come from an authority that the system trusts.
-pub(crate) fn client(tls: &Tls) -> Result<ClientTlsConfig> {
-    // Vector speaks HTTP/2 whether or not its `alpn_protocols` says so.
-    let mut config = ClientTlsConfig::new().assume_http2(true);
-    // tonic reads the files again, but its errors do not say which one is wrong.
-    config = match &tls.ca_file {
-        Some(ca_file) => {
-            authorities(ca_file).and_then(|_| Ok(config.ca_certificate(Certificate::from_pem(read(ca_file)?))))?
-        }
-        None => config.with_native_roots(),
-    };
-    if let Some(pair) = &tls.identity {
-        certified_key(pair)?;
-        config = config.identity(Identity::from_pem(read(&pair.crt_file)?, read(&pair.key_file)?));
+pub(crate) fn connector(tls: &Tls, protocol: &[u8]) -> Result<TlsConnector> {
+    let builder = ClientConfig::builder_with_provider(provider()).with_safe_default_protocol_versions();
+    let builder = builder.map_err(|cause| Error::Failed(format!("cannot set up TLS: {cause}")))?;
+    let mut roots = tls.ca_file.as_deref().map_or(Ok(RootCertStore::empty()), authorities)?;
+    if tls.ca_file.is_none() {
+        roots.add_parsable_certificates(rustls_native_certs::load_native_certs().certs);
     }
-    Ok(config)
+    let builder = builder.with_root_certificates(roots);
+    let mut config = match &tls.identity {
+        Some(pair) => builder.with_client_cert_resolver(Arc::new(SingleCertAndKey::from(certified_key(pair)?))),
+        None => builder.with_no_client_auth(),
+    };
+    config.alpn_protocols = vec![protocol.to_vec()];
+    Ok(TlsConnector::from(Arc::new(config)))
 }
 
 /// What to do about a certificate that was refused for this `cause`, in rustls's words.

@@ -8,36 +8,30 @@ use async_trait::async_trait;
 use super::sink::VectorSink;
 use super::source::VectorSource;
 use crate::error::Result;
-use crate::host::net::peer::{Client, Server, TLS};
+use crate::host::net::peer::{CLIENT_TLS, Client, SERVER_TLS, Server};
+use crate::host::net::server::Listener;
 use crate::options::{Kind, Setting, Shape, option};
 use crate::runtime::{Feed, Listeners, Needs, Sink, SinkSettings, SinkType, Source, SourceSettings, SourceType};
 
-const SOURCE: &[Setting] = &[
-    option("address", Shape::Text, "The host and port to listen on, such as 127.0.0.1:6000").required(),
-    option(
-        "tls",
-        Shape::Table(TLS),
-        "Serve TLS with crt_file and key_file; with ca_file, also demand a client certificate",
-    )
-    .unless_set("none"),
-];
+const SOURCE: &[Setting] =
+    &[option("address", Shape::Text, "The host and port to listen on, such as 127.0.0.1:6000").required(), SERVER_TLS];
 
 const SINK: &[Setting] = &[
     option("address", Shape::Text, "The host and port of Vector's `vector` source, such as 127.0.0.1:6001").required(),
-    option("tls", Shape::Table(TLS), "Use TLS, trusting ca_file or else the system's authorities").unless_set("none"),
+    CLIENT_TLS,
 ];
 
 pub(crate) fn source_type() -> SourceType {
     SourceType {
         kind: Kind::new("vector", "Receives from Vector's vector sink", &[SOURCE]),
         is_journaled: true,
-        read: Arc::new(|table| Arc::new(Listen(Server::read(table, "\"127.0.0.1:6000\"")))),
+        read: Arc::new(|table| Arc::new(Listen(Server::read(table, "address", "\"127.0.0.1:6000\"")))),
     }
 }
 
 pub(crate) fn sink_type() -> SinkType {
     SinkType::new("vector", "Sends to Vector's vector source", SINK, |table| {
-        Arc::new(Connect(Client::read(table, "\"127.0.0.1:6001\"")))
+        Arc::new(Connect(Client::read(table, "\"127.0.0.1:6001\"", |_| false)))
     })
 }
 
@@ -46,7 +40,7 @@ struct Listen(Server);
 #[async_trait]
 impl SourceSettings for Listen {
     async fn open(&self, _: Needs, listeners: &mut Listeners) -> Result<Box<dyn Source>> {
-        Ok(Box::new(VectorSource::bind(&self.0, listeners).await?))
+        Ok(Box::new(VectorSource(Listener::bind(&self.0, listeners).await?)))
     }
 
     fn refuse_loop(&self, sink: &dyn SinkSettings) -> Option<(&'static str, &'static str)> {
@@ -100,7 +94,7 @@ mod tests {
             (" http://Vector:6001/", "vector:6001", false),
             ("https://v.test:443", "v.test:443", true),
         ] {
-            let wanted = Client { address: address.to_owned(), tls: has_tls.then(Tls::default) };
+            let wanted = Client { address: address.to_owned(), path: String::new(), tls: has_tls.then(Tls::default) };
             assert_eq!(sink(&format!("address = '{written}'")), Ok(format!("{:?}", Connect(wanted))));
         }
     }

@@ -1,22 +1,21 @@
 //! Sends to a `vector` source. The driver keeps one request in flight, because Vector keeps no order between them.
 
-use std::io;
 use std::pin::pin;
 use std::time::Duration;
 
 use async_trait::async_trait;
 use tonic::client::Grpc;
 use tonic::codegen::http::uri::PathAndQuery;
-use tonic::transport::{Channel, Endpoint};
+use tonic::transport::Channel;
 use tonic::{Code, Status};
 
 use super::PUSH_EVENTS;
 use crate::codec::vector;
-use crate::error::{Error, Result};
+use crate::error::Result;
 use crate::event::{Event, excerpt};
 use crate::host::net::peer::Client;
 use crate::host::net::raw::Raw;
-use crate::host::net::{PING, causes, root_cause, tls};
+use crate::host::net::{PING, root_cause};
 use crate::runtime::{Delivery, Request, Sink};
 use crate::time::RateLimit;
 
@@ -24,7 +23,6 @@ use crate::time::RateLimit;
 /// sets the memory that both ends need after an outage.
 const CAPACITY: usize = 64 << 20;
 
-const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 const SLOW_ANSWER: Duration = Duration::from_secs(20);
 /// What a gRPC receiver takes unless it is told otherwise.
 const USUAL_LIMIT: usize = 4 << 20;
@@ -35,49 +33,12 @@ pub(super) struct VectorSink {
     slowness: RateLimit,
 }
 
-/// It reads the certificates, so each connection has the latest.
-fn endpoint(Client { address, tls }: &Client) -> Result<Endpoint> {
-    let refused = |error: tonic::transport::Error| {
-        Error::Failed(format!("cannot send to Vector at {address}: {}", root_cause(&error)))
-    };
-    let endpoint = match tls {
-        None => Endpoint::from_shared(format!("http://{address}")),
-        Some(tls) => {
-            let tls = tls::client(tls)?.timeout(CONNECT_TIMEOUT);
-            Endpoint::from_shared(format!("https://{address}")).and_then(|endpoint| endpoint.tls_config(tls))
-        }
-    };
-    Ok(endpoint
-        .map_err(refused)?
-        .connect_timeout(CONNECT_TIMEOUT)
-        .http2_keep_alive_interval(PING)
-        .keep_alive_timeout(PING))
-}
-
 impl VectorSink {
     pub fn new(settings: &Client) -> Result<VectorSink> {
-        endpoint(settings).map(|_| VectorSink {
+        settings.check().map(|()| VectorSink {
             settings: settings.clone(),
             connection: None,
             slowness: RateLimit::new(1, 10 * PING),
-        })
-    }
-
-    async fn connect(&self) -> Result<Grpc<Channel>, String> {
-        let connected = endpoint(&self.settings).map_err(|error| error.to_string())?.connect().await;
-        connected.map(Grpc::new).map_err(|error| {
-            let cause = root_cause(&error);
-            let is_unreachable = causes(&error).any(|cause| {
-                cause.downcast_ref::<io::Error>().is_some_and(|error| {
-                    use io::ErrorKind::{ConnectionRefused, HostUnreachable, NetworkUnreachable};
-                    matches!(error.kind(), ConnectionRefused | HostUnreachable | NetworkUnreachable)
-                })
-            });
-            let advice = tls::advice(&cause).unwrap_or(match self.settings.tls.is_none() || is_unreachable {
-                true => "check that a `vector` source listens there",
-                false => "check that a `vector` source listens there, with tls.enabled",
-            });
-            format!("cannot connect: {cause}; {advice}")
         })
     }
 
@@ -119,7 +80,7 @@ impl Sink for VectorSink {
         // Connecting comes first, so that an outage costs no copies of the events.
         let mut connection = match self.connection.take() {
             Some(connection) => connection,
-            None => match self.connect().await {
+            None => match self.settings.grpc("a `vector` source").await {
                 Ok(connection) => connection,
                 Err(cause) => return Delivery::Retry(cause),
             },

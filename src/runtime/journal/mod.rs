@@ -16,6 +16,7 @@ pub(super) mod tests;
 mod unanswered;
 pub(crate) mod undeliverable;
 
+use std::io;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -123,9 +124,11 @@ impl Journal {
         let was_stale = std::mem::replace(&mut self.is_stale, true);
         self.waited = step.now.waited;
         self.position = step.position.or(self.position.take());
-        let mut batches = step.batches.into_iter().filter(|batch| !batch.is_empty()).map(Batch::into_stored).peekable();
+        let mut batches = step.batches.into_iter().filter(|batch| !batch.is_empty()).peekable();
         while batches.peek().is_some() {
-            let mut next: Vec<Batch> = batches.by_ref().take(self.plan.cores.max(1)).collect();
+            let next =
+                batches.by_ref().take(self.plan.cores.max(1)).map(|batch| batch.into_stored(self.plan.load_encoding));
+            let mut next = next.collect::<io::Result<Vec<_>>>().map_err(Error::io("take in a batch"))?;
             self.chain.preparer().inspect(|preparer| prepare_together(preparer, &mut next, step.now));
             for batch in next {
                 self.chain.process(batch, step.now, &mut self.emitter).await?;

@@ -119,7 +119,7 @@ impl Page {
         }
         for sink in &*lock(&meters.sinks) {
             let labels = format!("{},input=\"{}\"", labels(&sink.name, "sink", sink.kind), sink.input.name());
-            let (sent, discarded) = (sink.flow.events.get(), sink.flow.discarded.get());
+            let (sent, discarded) = (sink.flow.events.get(), sink.flow.discarded.get() + sink.flow.rejected.get());
             for (family, count) in
                 [(RECEIVED, sent + discarded), (SENT, sent), (DISCARDED, discarded), (ERRORS, sink.flow.errors.get())]
             {

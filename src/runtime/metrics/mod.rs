@@ -38,6 +38,8 @@ pub(crate) struct Flow {
     pub errors: Counter,
     /// Events that a source could not take, or that a sink would not.
     pub discarded: Counter,
+    /// Events that a receiver left out of a request that it took. They are not kept.
+    pub rejected: Counter,
     pub refused_requests: Counter,
     /// Until when a sink counts as making progress.
     progress: Mutex<Option<Instant>>,
@@ -115,7 +117,7 @@ impl Meters {
             let taken = sinks
                 .iter()
                 .filter(|sink| sink.input == port)
-                .map(|sink| sink.flow.events.get() + sink.flow.discarded.get());
+                .map(|sink| sink.flow.events.get() + sink.flow.discarded.get() + sink.flow.rejected.get());
             taken.min().map_or(0, |taken| sent[port as usize].saturating_sub(taken))
         };
         Port::ALL.into_iter().map(left).sum()

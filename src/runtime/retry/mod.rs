@@ -23,6 +23,8 @@ use crate::time::RateLimit;
 
 const FIRST_PAUSE: Duration = Duration::from_millis(50);
 const LONGEST_PAUSE: Duration = Duration::from_secs(2);
+/// A receiver that asks for more is taken to be mistaken.
+const LONGEST_ASKED_PAUSE: Duration = Duration::from_secs(3600);
 /// Requests start at this weight, and each full one that is confirmed lets the next grow. So the time of the next answer can
 /// be foreseen, and a stop can tell a slow sink from a dead one.
 const FIRST_CAPACITY: usize = 256 << 10;
@@ -56,7 +58,8 @@ struct Refused {
 
 /// Why an attempt has to be followed by another.
 enum Setback {
-    Passing(String),
+    /// With the least pause.
+    Passing(String, Duration),
     Unwritten(String),
     TooLarge,
 }
@@ -96,6 +99,7 @@ impl RetryingSink {
     /// has to be cut another way, or if `give_up` completed between two attempts.
     pub async fn send(&mut self, mut waiting: Request<'_>, give_up: impl Future<Output = ()>) -> Result<usize> {
         let (mut request, mut refused, mut weight) = (Request::default(), Refused::default(), 0);
+        self.sink.begin_request();
         let (takes_all, mut is_full) = (self.sink.takes_all(), false);
         while let Some((batch, events)) =
             waiting.first().filter(|_| request.len() + refused.events.len() < self.search.limit())
@@ -129,10 +133,10 @@ impl RetryingSink {
                     (self.capacity, self.ceiling) = (weight / 2, weight / 2);
                     return Ok(0);
                 }
-                Setback::Passing(cause) => {
+                Setback::Passing(cause, asked) => {
                     self.note_outage(&cause);
                     let doubled = LONGEST_PAUSE.min(pause * 2);
-                    (std::mem::replace(&mut pause, doubled), false)
+                    (std::mem::replace(&mut pause, doubled).max(asked.min(LONGEST_ASKED_PAUSE)), false)
                 }
                 Setback::Unwritten(cause) => {
                     self.note_outage(&cause);
@@ -194,7 +198,17 @@ impl RetryingSink {
         if !request.is_empty() {
             match self.sink.deliver(request).await {
                 Delivery::Confirmed => self.flow.events.add(request.len() as u64),
-                Delivery::Retry(cause) => return Ok(Some(Setback::Passing(cause))),
+                Delivery::Partial(rejected, cause) => {
+                    let rejected = rejected.min(request.len());
+                    self.flow.events.add((request.len() - rejected) as u64);
+                    self.flow.rejected.add(rejected as u64);
+                    self.flow.errors.add(u64::from(rejected > 0));
+                    self.refusals.warn(|| {
+                        format!("{}: the receiver left out {rejected} of {} events: {cause}", self.name, request.len())
+                    });
+                }
+                Delivery::RetryAfter(pause, cause) => return Ok(Some(Setback::Passing(cause, pause))),
+                Delivery::Retry(cause) => return Ok(Some(Setback::Passing(cause, Duration::ZERO))),
                 Delivery::Unwritten(cause) => return Ok(Some(Setback::Unwritten(cause))),
                 Delivery::TooLarge(_) if request.len() > 1 => return Ok(Some(Setback::TooLarge)),
                 Delivery::TooLarge(cause) | Delivery::Rejected(cause) => {
@@ -219,7 +233,7 @@ impl RetryingSink {
         };
         match dead_letters.keep(&refused.events) {
             Ok(place) => self.refusals.warn(|| format!("{what}; kept in {place}, for `streamsort resend`")),
-            Err(error) if is_disk_full(&error) => return Ok(Some(Setback::Passing(error.to_string()))),
+            Err(error) if is_disk_full(&error) => return Ok(Some(Setback::Passing(error.to_string(), Duration::ZERO))),
             Err(error) => return Err(error),
         }
         self.flow.discarded.add(count as u64);

@@ -1,0 +1,155 @@
+//! The body of a request, read and unpacked within a limit and a [`Budget`].
+//!
+//! tonic would unpack a request out of sight of the budget, and answer some failures with a status on which the sender discards
+//! its events. Here each host chooses the status.
+
+use std::convert::Infallible;
+use std::future::ready;
+use std::io::{self, Read};
+use std::time::Duration;
+
+use bytes::Bytes;
+use http_body_util::{BodyExt, Full};
+use hyper::body::Body as _;
+use tokio::sync::Semaphore;
+use tonic::body::Body;
+use tonic::codegen::http::header::CONTENT_TYPE;
+use tonic::codegen::http::{HeaderMap, HeaderValue, Request, Response};
+
+use super::budget::{Budget, Share};
+use crate::event::excerpt;
+
+/// Whether the message is compressed, and its length.
+const PREFIX: usize = 5;
+const UNPACKED_AT_ONCE: u64 = 1 << 20;
+
+/// With more at once, large requests would fill the budget half each, and all be refused.
+static UNPACKING: Semaphore = Semaphore::const_new(2);
+
+#[derive(Clone, Copy)]
+enum Coding {
+    Gzip,
+    Zstd,
+}
+
+/// Why a request was not read.
+#[derive(Debug)]
+pub(crate) enum Flaw {
+    /// It did not all arrive.
+    Cut(String),
+    /// It is whole, and cannot be unpacked.
+    Damaged(String),
+    TooLarge,
+    /// The budget is taken by other requests.
+    Busy,
+    /// It is compressed in this way, which is not known.
+    Coding(String),
+}
+
+/// Senders have given up on a request by then.
+const READ_TIMEOUT: Duration = Duration::from_secs(60);
+
+/// The message of a request, of at most `limit` bytes, and its share of the budget. A gRPC body has one, behind a prefix. The
+/// share grows as bytes arrive, so a stalled sender holds only what it has sent.
+pub(crate) async fn read(
+    request: Request<Body>,
+    is_grpc: bool,
+    limit: usize,
+    budget: &Budget,
+) -> Result<(Vec<u8>, Share), Flaw> {
+    let named = request.headers().get(if is_grpc { "grpc-encoding" } else { "content-encoding" });
+    let coding = match named.map(|value| value.as_bytes().to_ascii_lowercase()).as_deref() {
+        None | Some(b"identity" | b"") => None,
+        Some(b"gzip") => Some(Coding::Gzip),
+        Some(b"zstd") => Some(Coding::Zstd),
+        Some(other) => return Err(Flaw::Coding(excerpt(other))),
+    };
+    let receiving = tokio::time::timeout(READ_TIMEOUT, receive(request.into_body(), is_grpc, limit, budget));
+    let (prefix, message, share) =
+        receiving.await.map_err(|_| Flaw::Cut("it took over a minute to arrive".to_owned()))??;
+    match (prefix.first(), coding) {
+        (Some(0), _) | (None, None) => Ok((message, share)),
+        (Some(1) | None, Some(coding)) => {
+            let (turn, budget) = (UNPACKING.acquire().await, budget.clone());
+            let unpacking = tokio::task::spawn_blocking(move || {
+                let _held = (turn, share);
+                unpack(&message, coding, limit, &budget)
+            });
+            unpacking.await.map_err(damaged)?
+        }
+        _ => Err(damaged("it is compressed, and does not say how")),
+    }
+}
+
+fn damaged(cause: impl std::fmt::Display) -> Flaw {
+    Flaw::Damaged(cause.to_string())
+}
+
+/// Gives the prefix, the message and its share.
+async fn receive(
+    mut body: Body,
+    is_grpc: bool,
+    limit: usize,
+    budget: &Budget,
+) -> Result<(Vec<u8>, Vec<u8>, Share), Flaw> {
+    let (mut prefix, mut message, mut share) = (Vec::new(), Vec::new(), budget.take(0)?);
+    let (prefix_len, mut length) =
+        if is_grpc { (PREFIX, None) } else { (0, body.size_hint().exact().map(|length| length as usize)) };
+    while let Some(frame) = body.frame().await {
+        let Ok(data) = frame.map_err(|status| Flaw::Cut(status.message().to_owned()))?.into_data() else { continue };
+        let (head, rest) = data.split_at(data.len().min(prefix_len - prefix.len()));
+        prefix.extend_from_slice(head);
+        if let [_, a, b, c, d] = prefix[..] {
+            length = Some(u32::from_be_bytes([a, b, c, d]) as usize);
+        }
+        let size = message.len() + rest.len();
+        if length.unwrap_or(size) > limit {
+            return Err(Flaw::TooLarge);
+        } else if length.is_some_and(|length| size > length) {
+            return Err(damaged("it holds more than one message"));
+        }
+        // Pages cost nothing until they are written, and growing would copy.
+        let _ = message.try_reserve_exact(length.map_or(0, |length| length - message.len()));
+        share.grow(rest.len())?;
+        message.extend_from_slice(rest);
+    }
+    if is_grpc && length != Some(message.len()) {
+        return Err(Flaw::Cut("it does not hold one whole message".to_owned()));
+    }
+    Ok((prefix, message, share))
+}
+
+fn unpack(packed: &[u8], coding: Coding, limit: usize, budget: &Budget) -> Result<(Vec<u8>, Share), Flaw> {
+    let (mut decoder, claimed): (Box<dyn Read>, Option<u64>) = match coding {
+        Coding::Gzip => (
+            Box::new(flate2::bufread::MultiGzDecoder::new(packed)),
+            packed.last_chunk().map(|size| u32::from_le_bytes(*size).into()),
+        ),
+        Coding::Zstd => (
+            Box::new(zstd::Decoder::with_buffer(packed).map_err(damaged)?),
+            zstd::zstd_safe::get_frame_content_size(packed).ok().flatten(),
+        ),
+    };
+    let (mut message, mut share) = (Vec::new(), budget.take(0)?);
+    let _ = message.try_reserve_exact(claimed.unwrap_or(0).min(limit as u64) as usize);
+    loop {
+        let read = io::copy(&mut (&mut decoder).take(UNPACKED_AT_ONCE), &mut message).map_err(damaged)?;
+        if read == 0 {
+            return Ok((message, share));
+        } else if message.len() > limit {
+            return Err(Flaw::TooLarge);
+        }
+        share.grow(read as usize)?;
+    }
+}
+
+/// An answer that says all is well, with this message.
+pub(crate) fn answer(message: &[u8]) -> Response<Body> {
+    let framed = Bytes::from([&[0], &(message.len() as u32).to_be_bytes()[..], message].concat());
+    let mut trailers = HeaderMap::new();
+    trailers.insert("grpc-status", HeaderValue::from_static("0"));
+    let mut response =
+        Response::new(Body::new(Full::new(framed).with_trailers(ready(Some(Ok::<_, Infallible>(trailers))))));
+    response.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static("application/grpc"));
+    response
+}
