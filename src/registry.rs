@@ -13,7 +13,8 @@ use crate::transform::TransformType;
 use crate::{host, runtime::SinkType, runtime::SourceType};
 
 /// The first is the default for files.
-static FORMATS: &[Format] = &[codec::json::FORMAT, codec::text::FORMAT, codec::csv::FORMAT, codec::vector::FORMAT];
+static FORMATS: &[Format] =
+    &[codec::json::FORMAT, codec::text::FORMAT, codec::csv::FORMAT, codec::vector::FORMAT, codec::otlp::FORMAT];
 
 static BUILT_IN: LazyLock<Registry> = LazyLock::new(|| Registry {
     transforms: vec![
@@ -30,6 +31,7 @@ static BUILT_IN: LazyLock<Registry> = LazyLock::new(|| Registry {
         host::file::source_type(FORMATS),
         host::vector::source_type(),
         host::fluvio::source_type(),
+        host::otlp::source_type(),
     ],
     #[cfg(feature = "cli")]
     sinks: vec![
@@ -38,6 +40,7 @@ static BUILT_IN: LazyLock<Registry> = LazyLock::new(|| Registry {
         host::file::sink_type(FORMATS),
         host::vector::sink_type(),
         host::fluvio::sink_type(),
+        host::otlp::sink_type(),
     ],
 });
 

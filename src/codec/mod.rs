@@ -6,6 +6,7 @@ mod inputs;
 pub(crate) mod json;
 mod line_ends;
 mod lines;
+pub(crate) mod otlp;
 mod stream;
 pub(crate) mod text;
 pub(crate) mod vector;

@@ -5,6 +5,7 @@ use serde::de::IgnoredAny;
 use serde_json::Value;
 
 use super::picking::{check_picker, padded_batch};
+use crate::codec::otlp::{self, Signal};
 use crate::codec::vector;
 use crate::event::{Event, Field, Path, Placement, Selector, json};
 use crate::key::group;
@@ -76,6 +77,29 @@ pub fn vector(input: &[u8]) {
             assert!(
                 vector::read_request(sent).is_some_and(|batch| batch.iter().map(|sent| sent.bytes).eq([event.bytes]))
             );
+        }
+    }
+}
+
+/// A request of each signal, as protobuf or as JSON. What is taken must read, take edits, and come back the same.
+pub fn otlp(input: &[u8]) {
+    let paths = parse_all([".timestamp", ".attributes.a", ".body[0]", ".resource", "%series", ".value", "."]);
+    for signal in Signal::ALL {
+        let body = otlp::from_json(input, signal).unwrap_or_else(|_| input.to_vec());
+        let Ok(batch) = otlp::read_request(body, signal) else { continue };
+        let (_, body) = otlp::write_request(batch.iter());
+        let mut scales = otlp::Scales::default();
+        assert!(body.len() <= batch.iter().map(|event| scales.weigh(event, usize::MAX).unwrap().unwrap()).sum());
+        let again = otlp::read_request(body, signal).unwrap();
+        assert!(again.iter().map(|event| event.json()).eq(batch.iter().map(|event| event.json())));
+        for event in batch.iter().take(4) {
+            assert!(is_json(&event.json()) && paths.iter().all(|path| event.field(path).is_ok()));
+            let line = otlp::FORMAT.files.and_then(|files| files.write).unwrap()(event);
+            assert!(is_json(&line));
+            let scratch = &mut Vec::new();
+            let changed = event.with_field(&paths[1], &Field::Int(7), Placement::Last, scratch);
+            assert!(matches!(changed.field(&paths[1]), Ok(Field::Int(7) | Field::Number(b"7"))));
+            assert!(is_json(&event.selected(&paths[..3], scratch).json()));
         }
     }
 }

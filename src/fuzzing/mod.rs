@@ -47,6 +47,16 @@ pub const TARGETS: &[Target] = &[
         ],
     },
     Target {
+        name: "otlp",
+        check: events::otlp,
+        seeds: &[
+            br#"{"resourceLogs":[{"resource":{},"scopeLogs":[{"logRecords":[{"timeUnixNano":"1","traceId":"0a","body":{"arrayValue":{"values":[{"doubleValue":"NaN"}]}}}]}]}]}"#,
+            br#"{"resourceMetrics":[{"scopeMetrics":[{"metrics":[{"name":"a","histogram":{"dataPoints":[{"bucketCounts":["1",2],"attributes":[{"key":"a"}]}]}}]}]}]}"#,
+            b"\x0a\x15\x12\x13\x12\x11\x09\x01\0\0\0\0\0\0\0\x32\x06\x0a\x00\x12\x02\x18\x01",
+            b"\x0a\x14\x12\x12\x12\x10\x0a\x01a\x52\x0b\x0a\x09\x30\x03\x42\x05\x12\x03\x01\x02\x03",
+        ],
+    },
+    Target {
         name: "journal",
         check: crate::runtime::check_journal,
         seeds: &[

@@ -4,4 +4,5 @@ pub(crate) mod descriptors;
 pub(crate) mod file;
 pub(crate) mod fluvio;
 mod net;
+pub(crate) mod otlp;
 pub(crate) mod vector;

@@ -1,0 +1,173 @@
+//! Requests to events, in place, and events to requests.
+
+use super::edit::as_log;
+use super::schema::{INSIDE, METRIC, POINTS, REQUESTS, RESOURCES, Type};
+use super::value::{MAX_DEPTH, check};
+use super::{Block, NUMBER, OWN, Parts, Signal};
+use crate::codec::wire::{self, Wire};
+use crate::event::{Batch, Context, Contexts, Event, Origin, Span};
+
+/// A record can be two bytes, and takes more than that to hold. So their number is limited too, and that of scopes and metrics.
+pub(super) const MAX_RECORDS: usize = 1_000_000;
+const MAX_BLOCKS: usize = 100_000;
+/// The most that a field's tag and length take.
+const FRAME: usize = 6;
+
+/// Why a request is not taken.
+#[derive(Debug, PartialEq, Eq)]
+pub(crate) enum Refusal {
+    Malformed(String),
+    TooMany(String),
+}
+
+/// The events of a request, which stay where they lie in its body.
+pub(crate) fn read_request(body: Vec<u8>, signal: Signal) -> Result<Batch, Refusal> {
+    read(body, signal, false, |block| Context::new(None, Some(Box::new(block))))
+}
+
+pub(super) fn read(
+    mut body: Vec<u8>,
+    signal: Signal,
+    is_from_file: bool,
+    mut share: impl FnMut(Block) -> Context,
+) -> Result<Batch, Refusal> {
+    check(&body, &REQUESTS[signal as usize], MAX_DEPTH).map_err(Refusal::Malformed)?;
+    let without =
+        |message: &[u8], inside: u32| wire::written(|out| wire::copy_except(message, |number| number == inside, out));
+    let (mut contexts, mut spans, mut indexes, mut blocks) = (Contexts::default(), Vec::new(), Vec::new(), 0);
+    for resource in wire::repeated(&body, RESOURCES) {
+        let mut block = Block {
+            signal,
+            is_from_file,
+            resource: without(resource, INSIDE),
+            scopes: Vec::new(),
+            entries: Vec::new(),
+        };
+        for scope in wire::repeated(resource, INSIDE) {
+            // Each is what its records share, and the message and the field that list them.
+            let metrics = wire::repeated(scope, INSIDE).filter(|_| signal == Signal::Metrics).filter_map(split_metric);
+            let lists = metrics.chain((signal != Signal::Metrics).then(|| (Vec::new(), scope, INSIDE)));
+            let mut is_listed = false;
+            for (metric, list, number) in
+                lists.filter(|(_, list, number)| wire::repeated(list, *number).next().is_some())
+            {
+                if block.entries.len() == usize::from(OWN) {
+                    let next =
+                        Block { resource: block.resource.clone(), scopes: Vec::new(), entries: Vec::new(), ..block };
+                    contexts.push(share(std::mem::replace(&mut block, next)));
+                    is_listed = false;
+                }
+                if !std::mem::replace(&mut is_listed, true) {
+                    block.scopes.push(without(scope, INSIDE));
+                }
+                let origin = Origin::new(NUMBER, 0).in_slot(contexts.all().len() + 1);
+                for record in wire::repeated(list, number).take(MAX_RECORDS + 1 - spans.len()) {
+                    // The index takes the place of the record's tag and length.
+                    let start = record.as_ptr().addr() - body.as_ptr().addr() - 2;
+                    spans.push(Span { start: start as u32, len: record.len() as u32 + 2, origin });
+                    indexes.push(block.entries.len() as u16);
+                }
+                block.entries.push((block.scopes.len() - 1, metric));
+                blocks += 1;
+                if spans.len() > MAX_RECORDS || blocks > MAX_BLOCKS {
+                    return Err(Refusal::TooMany(format!(
+                        "it has over {MAX_RECORDS} records, or over {MAX_BLOCKS} scopes and metrics"
+                    )));
+                }
+            }
+        }
+        if !block.entries.is_empty() {
+            contexts.push(share(block));
+        }
+    }
+    for (span, index) in spans.iter().zip(indexes) {
+        body[span.start as usize..][..2].copy_from_slice(&index.to_le_bytes());
+    }
+    Ok(Batch::from_spans(body, spans, contexts))
+}
+
+/// A metric without its points, and the message and the field that list those.
+fn split_metric(metric: &[u8]) -> Option<(Vec<u8>, &[u8], u32)> {
+    let is_data = |number| {
+        METRIC.numbered(number).is_some_and(|member| matches!(member.kind, Type::Message(_)) && !member.is_repeated)
+    };
+    let (number, Wire::Bytes(data)) = wire::fields(metric).filter(|(number, _)| is_data(*number)).last()? else {
+        return None;
+    };
+    let mut description = wire::written(|out| wire::copy_except(metric, is_data, out));
+    wire::put_message(number, &mut description, |out| wire::copy_except(data, |number| number == POINTS, out));
+    Some((description, data, POINTS))
+}
+
+fn log(record: &[u8]) -> Parts<'_> {
+    Parts { signal: Signal::Logs, resource: &[], scope: &[], metric: &[], record }
+}
+
+/// Parts of one block lie in the same place, which spares comparing them.
+#[inline]
+fn is_same(one: &[u8], other: &[u8]) -> bool {
+    std::ptr::eq(one, other) || one == other
+}
+
+/// Weighs the events of one request in turn. A resource, scope or metric counts when it differs from that of the event before.
+#[derive(Default)]
+pub(crate) struct Scales {
+    signal: Option<Signal>,
+    last: [Vec<u8>; 3],
+}
+
+impl Scales {
+    /// What the event adds, or `None` if it is of another signal. An error says why it fits in no request of `limit` bytes.
+    pub fn weigh(&mut self, event: Event<'_>, limit: usize) -> Result<Option<usize>, String> {
+        let converted = Parts::of(event).map_or_else(|| as_log(event), |_| Ok(Vec::new()))?;
+        let parts = Parts::of(event).unwrap_or(log(&converted));
+        let (shared, mut added) = ([parts.resource, parts.scope, parts.metric], parts.record.len() + FRAME);
+        if added + shared.iter().map(|part| part.len() + 2 * FRAME).sum::<usize>() > limit {
+            return Err(format!("it is over max_request_size ({limit} bytes); raise that, if the receiver takes more"));
+        }
+        let mut is_new = self.signal.is_none();
+        for (part, last) in shared.into_iter().zip(&mut self.last) {
+            is_new |= part != last;
+            if is_new {
+                added += part.len() + 2 * FRAME;
+                part.clone_into(last);
+            }
+        }
+        Ok((*self.signal.get_or_insert(parts.signal) == parts.signal).then_some(added))
+    }
+}
+
+/// One request, for events of one signal that can be weighed. Neighbours that share a resource, a scope or a metric go under one.
+pub(crate) fn write_request<'a>(events: impl Iterator<Item = Event<'a>>) -> (Signal, Vec<u8>) {
+    let events: Vec<Result<Parts<'_>, Vec<u8>>> =
+        events.map(|event| Parts::of(event).ok_or_else(|| as_log(event).unwrap_or_default())).collect();
+    let all: Vec<Parts<'_>> =
+        events.iter().map(|event| event.as_ref().map_or_else(|record| log(record), |parts| *parts)).collect();
+    let mut out = Vec::with_capacity(all.iter().map(|parts| parts.record.len() + FRAME).sum());
+    for of_resource in all.chunk_by(|a, b| is_same(a.resource, b.resource)) {
+        wire::put_message(RESOURCES, &mut out, |out| {
+            out.extend_from_slice(of_resource[0].resource);
+            for of_scope in of_resource.chunk_by(|a, b| is_same(a.scope, b.scope)) {
+                wire::put_message(INSIDE, out, |out| write_scope(of_scope, out));
+            }
+        });
+    }
+    (all.first().map_or(Signal::Logs, |first| first.signal), out)
+}
+
+fn write_scope(records: &[Parts<'_>], out: &mut Vec<u8>) {
+    out.extend_from_slice(records[0].scope);
+    for of_metric in records.chunk_by(|a, b| is_same(a.metric, b.metric)) {
+        let Some((kind, _, data)) = of_metric[0].data() else {
+            of_metric.iter().for_each(|parts| wire::put_bytes(INSIDE, parts.record, out));
+            continue;
+        };
+        wire::put_message(INSIDE, out, |out| {
+            wire::copy_except(of_metric[0].metric, |number| number == kind.number, out);
+            wire::put_message(kind.number, out, |out| {
+                of_metric.iter().for_each(|parts| wire::put_bytes(POINTS, parts.record, out));
+                out.extend_from_slice(data);
+            });
+        });
+    }
+}

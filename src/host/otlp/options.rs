@@ -1,0 +1,139 @@
+//! The options of an `otlp` source or sink.
+
+use std::any::Any;
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use hyper::header::{HeaderMap, HeaderName, HeaderValue};
+
+use super::http_path;
+use super::sink::OtlpSink;
+use super::source::OtlpSource;
+use crate::codec::otlp::Signal;
+use crate::error::Result;
+use crate::host::net::peer::{CLIENT_TLS, Client, SERVER_TLS, Server};
+use crate::host::net::server::Listener;
+use crate::options::{Kind, Node, Parsed, Setting, Shape, Table, Value, option, read, variables};
+use crate::runtime::{Feed, Listeners, Needs, Sink, SinkSettings, SinkType, Source, SourceSettings, SourceType};
+
+const SOURCE: &[Setting] = &[
+    option("address", Shape::Text, "The host and port to listen on for gRPC, such as 127.0.0.1:4317"),
+    option("http_address", Shape::Text, "The same for HTTP, such as 127.0.0.1:4318; give either or both"),
+    SERVER_TLS,
+];
+
+const SINK: &[Setting] = &[
+    option("address", Shape::Text, "The receiver's host and port; for HTTP, also a URL up to /v1").required(),
+    option("protocol", Shape::Choice(&["grpc", "http"]), "How requests are sent")
+        .unless_set("http if the address has a path, else grpc"),
+    option("headers", Shape::Secrets, "Headers for each request; their values reach no log"),
+    option("compression", Shape::Choice(&["gzip", "none"]), "How requests are compressed").default("gzip"),
+    option("max_request_size", Shape::Size, "The most that a request holds, before compression").default("4M"),
+    CLIENT_TLS,
+];
+
+pub(crate) fn source_type() -> SourceType {
+    let read = |table: &Table<'_>| -> Arc<dyn SourceSettings> {
+        let given = ["address", "http_address"].into_iter().filter(|option| table.has(option));
+        let mut servers: Vec<Server> = given.map(|option| Server::read(table, option, "\"127.0.0.1:4317\"")).collect();
+        if servers.is_empty() {
+            table.refuse("address", "it or http_address is required; for example, address = \"127.0.0.1:4317\"");
+        }
+        // Each port speaks both protocols.
+        servers.dedup_by(|a, b| a.address == b.address && !a.address.ends_with(":0"));
+        Arc::new(Listen(servers))
+    };
+    SourceType {
+        kind: Kind::new("otlp", "Receives OpenTelemetry's logs, metrics and traces", &[SOURCE]),
+        is_journaled: true,
+        read: Arc::new(read),
+    }
+}
+
+pub(crate) fn sink_type() -> SinkType {
+    SinkType::new("otlp", "Sends to an OpenTelemetry receiver", SINK, |table| {
+        let mut client = Client::read(table, "\"127.0.0.1:4317\"", |path| {
+            path.bytes().all(|byte| byte.is_ascii_graphic() && !b"?#".contains(&byte))
+        });
+        let is_http = table.word("protocol").map_or(!client.path.is_empty(), |protocol| protocol == "http");
+        if !is_http && !client.path.is_empty() {
+            table.refuse("address", "gRPC takes no path; remove it, or set protocol = \"http\"");
+        }
+        // A receiver's documents often give the URL of one signal.
+        let base = Signal::ALL.into_iter().find_map(|signal| client.path.strip_suffix(http_path(signal))).map(str::len);
+        client.path.truncate(base.unwrap_or(usize::MAX));
+        Arc::new(Export {
+            client,
+            is_http,
+            headers: table.get("headers", headers).unwrap_or_default(),
+            gzips: table.choice("compression", &[("gzip", true)]).is_some(),
+            max_request_size: table.value("max_request_size", read::modest_size),
+        })
+    })
+}
+
+/// No message here shows a value, and from here on no other does.
+fn headers(node: &Node) -> Parsed<HeaderMap> {
+    let Value::Table(members) = &node.value else {
+        return Err("it must be a table, like { authorization = \"${TOKEN}\" }".to_owned());
+    };
+    let header = |(name, node): &(String, Node)| {
+        let name = HeaderName::try_from(name)
+            .map_err(|_| "a header's name may have only letters, digits and hyphens".to_owned())?;
+        let text = read::text(node).ok().inspect(|text| _ = variables::hide(text, "[a header's value]"));
+        let mut value = text
+            .and_then(|text| HeaderValue::try_from(text.trim()).ok())
+            .ok_or(format!("the value of {name} must be one line of text, in quotes"))?;
+        value.set_sensitive(true);
+        Ok((name, value))
+    };
+    members.iter().map(header).collect()
+}
+
+struct Listen(Vec<Server>);
+
+#[async_trait]
+impl SourceSettings for Listen {
+    async fn open(&self, _: Needs, listeners: &mut Listeners) -> Result<Box<dyn Source>> {
+        let mut bound = Vec::new();
+        for server in &self.0 {
+            bound.push(Listener::bind(server, listeners).await?);
+        }
+        Ok(Box::new(OtlpSource(bound)))
+    }
+
+    fn refuse_loop(&self, sink: &dyn SinkSettings) -> Option<(&'static str, &'static str)> {
+        let Export { client, .. } = (sink as &dyn Any).downcast_ref()?;
+        (!client.address.is_empty() && self.0.iter().any(|server| server.address == client.address))
+            .then_some(("address", "that is where the [source] listens; give the port of the next receiver"))
+    }
+
+    fn has_certificates(&self) -> bool {
+        self.0.iter().any(|server| server.tls.is_some())
+    }
+}
+
+#[derive(Clone, Debug)]
+pub(super) struct Export {
+    pub client: Client,
+    pub is_http: bool,
+    pub headers: HeaderMap,
+    pub gzips: bool,
+    pub max_request_size: usize,
+}
+
+#[async_trait]
+impl SinkSettings for Export {
+    fn place(&self) -> Option<String> {
+        Some(format!("{}{}", self.client.address, self.client.path))
+    }
+
+    async fn open(&self, _: &Feed) -> Result<Box<dyn Sink>> {
+        self.client.check()?;
+        Ok(Box::new(OtlpSink::new(self.clone())))
+    }
+
+    fn has_certificates(&self) -> bool {
+        self.client.tls.is_some()
+    }
+}
