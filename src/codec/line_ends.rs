@@ -42,7 +42,7 @@ mod tests {
             let text: Vec<u8> = (0..len).map(|_| b'\n' + rng.u8(..rarity)).collect();
             let from = rng.usize(..=len / 4);
             let wanted: Vec<u32> = (from as u32..len as u32).filter(|at| text[*at as usize] == b'\n').collect();
-            for level in crate::fuzzing::picking::levels() {
+            for level in crate::event::json::agreement::levels() {
                 assert_eq!(dispatch!(level, simd => line_ends_with(simd, &text, from)), wanted);
             }
         }

@@ -4,9 +4,9 @@ use regex::bytes::Regex;
 use serde::de::IgnoredAny;
 use serde_json::Value;
 
-use super::picking::{check_picker, padded_batch};
 use crate::codec::otlp::{self, Signal};
 use crate::codec::vector;
+use crate::event::json::agreement::{check_picker, padded_batch};
 use crate::event::{Event, Field, Path, Placement, Selector, json};
 use crate::key::group;
 

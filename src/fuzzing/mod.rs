@@ -3,7 +3,6 @@
 mod codecs;
 mod events;
 mod keys;
-pub(crate) mod picking;
 
 /// A check, which panics on a finding, and inputs to start from.
 pub struct Target {

@@ -145,7 +145,8 @@ fn typed_key(table: &Table<'_>, environment: &Environment) -> Option<Key> {
     }
     let source = if table.has("vrl") {
         table.forbid(&["path"], "a key has a path or a vrl expression, not both; remove one");
-        KeySource::Vrl(table.get("vrl", |node| program(node, environment))?.in_zone(time.zone.as_ref()))
+        let program = table.get("vrl", |node| program(node, environment));
+        program.map(|program| program.in_zone(time.zone.as_ref())).map(KeySource::Vrl)?
     } else {
         KeySource::Path(table.require("path", "\".timestamp\"", read::path)?)
     };

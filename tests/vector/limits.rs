@@ -56,7 +56,7 @@ fn requests_shrink_for_a_receiver_with_grpcs_own_limit() {
     let events: Vec<_> = (0..300).map(|n| proto::log(json!({"n": n, "text": "x".repeat(100_000)}))).collect();
     Client::new(site.source).push(&events).unwrap();
     let server = Server::start_at(address);
-    server.limit_as_grpc();
+    server.limit_as_grpc(4 << 20);
     assert!(server.wait_for(300) == events);
 }
 

@@ -19,7 +19,7 @@ use super::proto;
 
 #[path = "../../src/host/net/raw.rs"]
 mod codec;
-use codec::Raw;
+pub(crate) use codec::Raw;
 
 pub const PUSH_EVENTS: &str = "/vector.Vector/PushEvents";
 
@@ -169,6 +169,7 @@ impl Server {
             let (events, pace) = (proto::events(request.get_ref()), ledger.pace);
             let wait = pace * events.len() as u32;
             let answer = match ledger.answers.pop_front().or(too_large) {
+                Some(code) if too_large.is_some() => Err(Status::new(code, "message larger than max")),
                 Some(code) => Err(Status::new(code, "as the test asked")),
                 None => {
                     ledger.taken.push(events);
@@ -183,9 +184,10 @@ impl Server {
             }
         });
         let service = service_fn(move |request: http::Request<tonic::body::Body>| {
-            let (mut grpc, push) = (tonic::server::Grpc::new(Raw).max_decoding_message_size(100 << 20), push.clone());
+            let grpc = tonic::server::Grpc::new(Raw).accept_compressed(CompressionEncoding::Gzip);
+            let (mut grpc, push) = (grpc.max_decoding_message_size(100 << 20), push.clone());
             async move {
-                let known = request.uri().path() == PUSH_EVENTS;
+                let known = request.uri().path() == PUSH_EVENTS || request.uri().path().ends_with("Service/Export");
                 Ok::<_, Infallible>(if known {
                     grpc.unary(push, request).await
                 } else {
@@ -213,9 +215,9 @@ impl Server {
         self.ledger.lock().unwrap().limit = Some((bytes, Code::OutOfRange));
     }
 
-    /// Refuses requests of over 4 MiB, as gRPC does by default.
-    pub fn limit_as_grpc(&self) {
-        self.ledger.lock().unwrap().limit = Some((4 << 20, Code::ResourceExhausted));
+    /// The same, as other gRPC servers do.
+    pub fn limit_as_grpc(&self, bytes: usize) {
+        self.ledger.lock().unwrap().limit = Some((bytes, Code::ResourceExhausted));
     }
 
     pub fn take_for_each_event(&self, pace: Duration) {

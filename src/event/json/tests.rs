@@ -3,8 +3,8 @@ use proptest::test_runner::RngSeed;
 use serde_json::{Value, json};
 
 use super::*;
+use crate::event::json::agreement::{check_picker, levels, padded_batch};
 use crate::event::{Field, Path, Selector};
-use crate::fuzzing::picking::{check_picker, levels, padded_batch};
 
 fn value() -> impl Strategy<Value = Value> {
     let leaf = prop_oneof![

@@ -43,7 +43,7 @@ impl Files {
         }
         let inputs = Inputs {
             count: paths.len(),
-            size: paths.iter().map(|path| (!path.is_live()).then(|| path.metadata.len())).sum(),
+            size: paths.iter().map(|path| (!path.is_live()).then_some(path.metadata.len())).sum(),
             max_event_size: settings.max_event_size,
             times: needs.times,
             excerpts: Some(Box::new(paths.clone())),

@@ -1,7 +1,5 @@
 //! One partition of a topic as a sink.
 
-use std::time::SystemTime;
-
 use async_trait::async_trait;
 use fluvio::Compression;
 use fluvio::dataplane::link::ErrorCode;
@@ -14,9 +12,8 @@ use super::leader::{Leader, Stored};
 use super::options::Topic;
 use super::wire::{COUNT_SIZE, Entry, MILLISECOND};
 use crate::error::{Error, Result};
-use crate::event::Event;
-use crate::runtime::{Delivery, Sink};
-use crate::time::since_epoch;
+use crate::runtime::{Delivery, Request, Sink};
+use crate::time::wall_clock;
 
 const REQUEST_SIZE: usize = 1 << 20;
 /// Well below the 1 MiB that a consumer fetches, and that a SmartModule may return, at a time.

@@ -1,6 +1,6 @@
 //! A topic as a source.
 
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use async_trait::async_trait;
 use tokio::task::JoinSet;
@@ -12,6 +12,7 @@ use super::options::{Consumer, Topic};
 use super::reader::Reader;
 use crate::error::{Error, Result};
 use crate::runtime::{Intake, Source, Stop};
+use crate::time::RateLimit;
 
 /// A broker answers a fetch at once, so a quiet partition is asked ever less often.
 const SHORTEST_PAUSE: Duration = Duration::from_millis(2);

@@ -30,7 +30,9 @@ pub(crate) fn transform_type() -> TransformType {
                     "VRL takes only the name of a zone; write it like \"Europe/Vienna\" or \"Etc/GMT-1\"".to_owned()
                 })
             });
-            Some(Remap(table.require("source", "'del(.debug)'", program)?.in_zone(zone.as_ref())).blueprint(policy))
+            let program =
+                table.require("source", "'del(.debug)'", program).map(|program| program.in_zone(zone.as_ref()));
+            program.map(Remap).map(|remap| remap.blueprint(policy))
         },
     )
 }
