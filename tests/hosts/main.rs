@@ -7,12 +7,14 @@ mod cluster;
 mod files;
 #[cfg(feature = "fluvio")]
 mod fluvio;
+mod otlp;
+#[path = "../otlp/proto.rs"]
+mod otlp_proto;
 #[path = "../vector/peer.rs"]
 mod peer;
 #[allow(dead_code)]
 #[path = "../vector/process.rs"]
 mod process;
-#[allow(dead_code)]
 #[path = "../vector/proto.rs"]
 mod proto;
 mod suite;
@@ -25,6 +27,9 @@ use serde_json::Value as Json;
 
 /// What stands before a source.
 trait Sender: Send {
+    /// The path of an event's field `n`.
+    const KEY: &str = ".n";
+
     fn start() -> Self;
 
     /// The `[source]` table.
@@ -88,6 +93,8 @@ suite!(pipe_to_named_pipe: crate::files::Pipe => crate::files::NamedPipe, [order
 suite!(pipe_to_vector: crate::files::Pipe => crate::vector::Behind, [order, backpressure, bad_input, refusals, stops]);
 suite!(vector_to_file: crate::vector::Before => crate::files::Regular, [order, bad_input, stops, crashes]);
 suite!(vector_to_vector: crate::vector::Before => crate::vector::Behind, [order, backpressure, bad_input, refusals, stops, crashes]);
+suite!(pipe_to_otlp: crate::files::Pipe => crate::otlp::Behind, [order, backpressure, bad_input, refusals, stops]);
+suite!(otlp_to_otlp: crate::otlp::Before => crate::otlp::Behind, [order, backpressure, bad_input, refusals, stops, crashes]);
 #[cfg(feature = "fluvio")]
 suite!(#[ignore = "needs FLUVIO_RUN_BIN"] fluvio_to_vector: crate::fluvio::Topic => crate::vector::Behind, [order, backpressure, bad_input, stops, crashes]);
 #[cfg(feature = "fluvio")]

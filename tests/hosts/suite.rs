@@ -39,10 +39,11 @@ impl<R: Receiver> Site<R> {
         (S::start(), Site { receiver: R::start(dir.path()), metrics: free_address(), dir })
     }
 
-    fn start(&self, sender: &mut impl Sender) -> Process {
+    fn start<S: Sender>(&self, sender: &mut S) -> Process {
         let journal = if sender.is_journaled() { "max_journal = '1M'\non_shutdown = 'drain'" } else { "" };
         let order = format!(
-            "sort_paths = ['.n']\nmax_events = {HELD}\nmax_hold = 'off'\nlenient_paths = false\non_error = 'drop'"
+            "sort_paths = ['{}']\nmax_events = {HELD}\nmax_hold = 'off'\nlenient_paths = false\non_error = 'drop'",
+            S::KEY
         );
         let (source, sink, metrics) = (sender.config(), self.receiver.config(), self.metrics);
         let config = format!(

@@ -36,6 +36,16 @@ pub struct Behind {
     earlier: Vec<Vec<u8>>,
 }
 
+impl Behind {
+    pub fn server(&self) -> &Server {
+        self.server.as_ref().unwrap()
+    }
+
+    pub fn taken(&self) -> Vec<Vec<u8>> {
+        [self.earlier.clone(), self.server.as_ref().map(Server::events).unwrap_or_default()].concat()
+    }
+}
+
 impl Receiver for Behind {
     fn start(_: &Path) -> Behind {
         let server = Server::start();
@@ -47,8 +57,7 @@ impl Receiver for Behind {
     }
 
     fn received(&mut self) -> Vec<u64> {
-        let later = self.server.as_ref().map(Server::events).unwrap_or_default();
-        self.earlier.iter().chain(&later).filter_map(|event| proto::json(event)["n"].as_u64()).collect()
+        self.taken().iter().filter_map(|event| proto::json(event)["n"].as_u64()).collect()
     }
 
     fn set_down(&mut self, is_down: bool) {
@@ -57,6 +66,6 @@ impl Receiver for Behind {
     }
 
     fn refuse_large_events(&mut self) {
-        self.server.as_ref().unwrap().limit(50_000);
+        self.server().limit(50_000);
     }
 }
