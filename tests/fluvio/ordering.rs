@@ -102,7 +102,8 @@ async fn every_operator_gives_what_the_command_line_gives_across_a_restart() {
     };
     let events: Vec<_> = (0..2000).map(event).collect();
     let window = "window = { type = 'tumbling', size = '10s', time_path = '.t', allowed_lateness = '1s' }";
-    let reorder = "type = 'reorder'\nmax_hold = 'off'";
+    // A topic's backlog is waited for, and a pipe's is not, so fewer events would be late here.
+    let reorder = "type = 'reorder'\nmax_hold = 'off'\ncatch_up = 'off'";
     for (index, transform) in [
         format!("type = 'sort'\nsort_paths = ['.size']\n{window}"),
         format!("type = 'top_k'\nk = 2\nsort_paths = ['.size']\ngroup_by = ['.host']\n{window}"),
