@@ -82,7 +82,8 @@ impl<'a> Table<'a> {
             }
         };
         let index = names().position(|known| known == name)?;
-        Some((index, Table::new(node, &format!("a {name} {what}"), kinds[index].settings.clone(), faults)))
+        let article = if name.starts_with(['a', 'e', 'i', 'o']) { "an" } else { "a" };
+        Some((index, Table::new(node, &format!("{article} {name} {what}"), kinds[index].settings.clone(), faults)))
     }
 
     /// The table under one of its options, if that is set. `what` names it in messages.

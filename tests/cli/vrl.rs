@@ -52,7 +52,11 @@ fn a_list_of_records_unpacks_into_events() {
 fn filter_keeps_the_bytes_of_the_events_that_meet_its_condition() {
     let shell = Shell::new();
     let line = |n: u64| {
-        if n.is_multiple_of(101) { format!("bad {n}\n") } else { format!("{{ \"n\": {n}, \"v\": {}.50 }}\n", n * n % 7) }
+        if n.is_multiple_of(101) {
+            format!("bad {n}\n")
+        } else {
+            format!("{{ \"n\": {n}, \"v\": {}.50 }}\n", n * n % 7)
+        }
     };
     shell.write("c.toml", "[[transforms]]\ntype = 'filter'\ncondition = '.v == 2.5'");
     shell.write("in.jsonl", (1..30_000).map(line).collect::<String>()).write("in.csv", "n;v\r\n1;2,50\r\n2;3,5\r\n");

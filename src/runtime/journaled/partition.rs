@@ -289,7 +289,7 @@ impl Partition {
                 self.journal.place()
             )));
         } else if left > 0 {
-            tracing::info!("{left} events wait in {} for the next start", self.journal.place());
+            tracing::info!("{left} events are kept in {}, to carry on from there", self.journal.place());
         }
         let now = Instant::now();
         let waited = self.clock.waited(now);
