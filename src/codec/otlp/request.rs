@@ -119,8 +119,14 @@ pub(crate) struct Scales {
 impl Scales {
     /// What the event adds, or `None` if it is of another signal. An error says why it fits in no request of `limit` bytes.
     pub fn weigh(&mut self, event: Event<'_>, limit: usize) -> Result<Option<usize>, String> {
-        let converted = Parts::of(event).map_or_else(|| as_log(event), |_| Ok(Vec::new()))?;
-        let parts = Parts::of(event).unwrap_or(log(&converted));
+        let converted;
+        let parts = match Parts::of(event) {
+            Some(parts) => parts,
+            None => {
+                converted = as_log(event)?;
+                log(&converted)
+            }
+        };
         let (shared, mut added) = ([parts.resource, parts.scope, parts.metric], parts.record.len() + FRAME);
         if added + shared.iter().map(|part| part.len() + 2 * FRAME).sum::<usize>() > limit {
             return Err(format!("it is over max_request_size ({limit} bytes); raise that, if the receiver takes more"));

@@ -22,6 +22,11 @@ fn varint(message: &[u8], number: u32) -> u64 {
     })
 }
 
+/// Why a request got no answer.
+pub(super) fn broken(error: &(dyn std::error::Error + 'static)) -> String {
+    format!("the connection failed: {}; if this lasts, check protocol and tls", root_cause(error))
+}
+
 /// The reply to a request that was taken, perhaps in part. That is never sent again.
 pub(super) fn taken(reply: &[u8]) -> Delivery {
     let partial = wire::single(reply, 1).unwrap_or_default();
@@ -34,10 +39,7 @@ pub(super) fn taken(reply: &[u8]) -> Delivery {
 /// `size` is that of the request.
 pub(super) fn of_grpc(status: &Status, size: usize) -> Delivery {
     if let Some(cause) = std::error::Error::source(status) {
-        return Delivery::Retry(format!(
-            "the connection failed: {}; if this lasts, check protocol and tls",
-            root_cause(cause)
-        ));
+        return Delivery::Retry(broken(cause));
     }
     let answer = format!("it answered {:?} ({:?})", status.code(), excerpt(status.message().as_bytes()));
     let retry_info =

@@ -62,9 +62,6 @@ impl OtlpSink {
     }
 
     async fn over_http(&mut self, request: &Request<'_>) -> Result<Delivery, String> {
-        let failed = |error: &(dyn std::error::Error + 'static)| {
-            format!("the connection failed: {}; if this lasts, check protocol and tls", root_cause(error))
-        };
         let mut http = match self.http.take().filter(|http| !http.is_closed()) {
             Some(http) => http,
             None => {
@@ -74,15 +71,15 @@ impl OtlpSink {
                     .connect(b"http/1.1")
                     .await
                     .map_err(|error| client.explain(&error, "an OTLP receiver"))?;
-                let (http, connection) = http1::handshake(stream).await.map_err(|error| failed(&error))?;
+                let (http, connection) = http1::handshake(stream).await.map_err(|error| answer::broken(&error))?;
                 tokio::spawn(connection);
                 http
             }
         };
         let (signal, body) = write_request(request.events());
         let request = self.post(signal, body).map_err(|error| error.to_string())?;
-        http.ready().await.map_err(|error| failed(&error))?;
-        let (head, body) = http.send_request(request).await.map_err(|error| failed(&error))?.into_parts();
+        http.ready().await.map_err(|error| answer::broken(&error))?;
+        let (head, body) = http.send_request(request).await.map_err(|error| answer::broken(&error))?.into_parts();
         // The status stands even if the rest of the answer is lost.
         let body = Limited::new(body, MAX_ANSWER).collect().await.ok().map(|body| body.to_bytes());
         self.http = body.is_some().then_some(http);
