@@ -57,6 +57,11 @@ impl Selector {
         selector
     }
 
+    /// Whether each path starts with the name of a member of the event.
+    pub fn wants_only_members(&self) -> bool {
+        self.root.slot.is_none() && self.root.indexed.is_empty() && self.metadata_slots.is_empty()
+    }
+
     /// Returns the path's slot.
     pub fn add(&mut self, path: &Path) -> usize {
         if let Some(slot) = self.paths.iter().position(|known| known == path) {

@@ -1,7 +1,8 @@
-//! The fast way to pick fields, held against the plain one.
+//! The fast ways to pick fields, held against the plain one.
 
 use fearless_simd::Level;
 
+use super::Index;
 use crate::event::{Batch, Field, Picker, Selector};
 
 /// Each set of vector instructions that this processor has.
@@ -36,5 +37,22 @@ pub(crate) fn check_picker(batch: &Batch, selector: &Selector) {
             }
         }
         assert_eq!(count, batch.len());
+        check_index(batch, selector, level);
     }
+}
+
+/// Tries each event alone, and with the next, which moves that against the chunks. Gives how many were accepted alone.
+pub(crate) fn check_index(batch: &Batch, selector: &Selector, level: Level) -> usize {
+    let (Some(mut index), row_len) = (Index::new(selector, level), selector.paths.len()) else { return 0 };
+    let mut accepts = |events: std::ops::Range<usize>| {
+        let (mut found, mut wanted) = (vec![Field::Missing; events.len() * row_len], vec![Field::Missing; row_len]);
+        let is_accepted = index.pick(&batch.data, &batch.spans[events.clone()], &mut found);
+        for (row, event) in events.map(|at| batch.event(at)).enumerate().filter(|_| is_accepted) {
+            let wanted = event.pick(selector, &mut wanted).ok().map(|()| &wanted[..]);
+            assert_eq!(Some(&found[row * row_len..][..row_len]), wanted, "{level:?}: {}", event.bytes.escape_ascii());
+        }
+        is_accepted
+    };
+    (1..batch.len()).for_each(|second| _ = accepts(second - 1..second + 1));
+    (0..batch.len()).filter(|at| accepts(*at..at + 1)).count()
 }

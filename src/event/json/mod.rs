@@ -3,6 +3,7 @@
 #[cfg(any(test, streamsort_fuzzing))]
 pub(crate) mod agreement;
 mod edit;
+mod index;
 mod layout;
 mod scan;
 mod text;
@@ -10,6 +11,7 @@ mod walk;
 
 pub(crate) use edit::alphabetical;
 pub(crate) use edit::{Placement, close, select, set, write_member};
+pub(crate) use index::Index;
 pub(crate) use layout::Layout;
 pub(crate) use scan::{MAX_DEPTH, is_valid, pick};
 pub(crate) use text::{compact, unescape, write_plain, write_string};

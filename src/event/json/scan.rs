@@ -4,6 +4,7 @@
 //! `-Infinity` are numbers, since Python writes them so.
 
 use fearless_simd::prelude::*;
+use fearless_simd::u8x16;
 
 use super::{unescape, walk};
 use crate::event::search::{Wanted, next_of};
@@ -204,7 +205,7 @@ impl<'a, 'f> Scanner<'a, 'f> {
 }
 
 #[derive(Clone, Copy)]
-pub(super) struct NoDigit;
+struct NoDigit;
 
 impl Wanted for NoDigit {
     #[inline(always)]
@@ -235,6 +236,21 @@ pub(super) fn escape_end(text: &[u8], at: usize) -> Scanned {
         }
         _ => Err(at),
     }
+}
+
+/// The end of a number that has no sign or exponent, and fits sixteen bytes. `None` says nothing about any other.
+#[inline(always)]
+pub(super) fn short_number_end<S: Simd>(simd: S, text: &[u8], at: u32) -> Option<u32> {
+    let bytes = text.get(at as usize..at as usize + 16)?;
+    let loaded = u8x16::from_slice(simd, bytes);
+    let (digits, points) = (!NoDigit.among(loaded) as u32 & 0xffff, [b'.'].among(loaded) as u32);
+    let len = (digits | points).trailing_ones();
+    // Whether a number has a fraction is hard to predict, so these make one decision together.
+    let points = points & ((1 << len) - 1);
+    let has_stray_point = points & points.wrapping_sub(1) | points & !(digits << 1 & digits >> 1) != 0;
+    let has_leading_zero = (bytes[0] == b'0') & (digits & 2 != 0);
+    let goes_on = bytes.get(len as usize)? | 0x20 == b'e';
+    ((len > 0) & !(has_stray_point | has_leading_zero | goes_on)).then_some(at + len)
 }
 
 #[cold]

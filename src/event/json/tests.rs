@@ -3,7 +3,7 @@ use proptest::test_runner::RngSeed;
 use serde_json::{Value, json};
 
 use super::*;
-use crate::event::json::agreement::{check_picker, levels, padded_batch};
+use crate::event::json::agreement::{check_index, check_picker, levels, padded_batch};
 use crate::event::{Field, Path, Selector};
 
 fn value() -> impl Strategy<Value = Value> {
@@ -116,6 +116,58 @@ fn a_layout_fits_events_that_are_alike_and_no_others() {
         assert_eq!(layout.follow(&batch.data, &batch.spans, &mut fields), 0b111);
         assert_eq!(fields[..3], [Field::Number(b"1"), Field::Number(b"-2e1"), Field::Text(b"3".into())]);
     }
+}
+
+#[test]
+fn the_index_accepts_what_programs_write_and_nothing_that_is_not_json() {
+    let selector = Selector::new([".a", ".b.c"].map(|path| Path::parse(path).unwrap()));
+    let compact = r#""a":"x\\\"\\","xa":{"a":1},"b":{"c":[-1.5e3,null,{"d":[]},[{}],"\u00e9,:[{"]},"e":0,"a":10.25}"#;
+    for (pad, members) in
+        (0..64).flat_map(|pad| [(pad, compact.to_owned()), (pad, compact.replace(":", ": ").replace(",", ", "))])
+    {
+        let event = format!(r#"{{"pad":"{}",{members}"#, "x".repeat(pad));
+        levels()
+            .into_iter()
+            .for_each(|level| assert_eq!(check_index(&padded_batch([&event; 2]), &selector, level), 2, "{event}"));
+        // Each byte replaced, removed or doubled. The paddings share that work.
+        let damaged = (pad % 8..event.len()).step_by(8).flat_map(|at| {
+            let others = [
+                " ",
+                "\"",
+                "\\",
+                "{",
+                "}",
+                "[",
+                "]",
+                ":",
+                ",",
+                "0",
+                ".",
+                "x",
+                "\n",
+                "\x01",
+                "",
+                &event[at..=at].repeat(2),
+            ];
+            others.map(|other| format!("{}{other}{}", &event[..at], &event[at + 1..]))
+        });
+        check_index(&padded_batch(damaged), &selector, fearless_simd::Level::new());
+    }
+    let deep = |depth: usize| format!("{{\"a\":{}{}}}", "[".repeat(depth), "]".repeat(depth));
+    let odd = [
+        r#"{"\u0061":1}"#,
+        r#"{"x\"a":1}"#,
+        r#"{"a"}"#,
+        r#"{"a":1:2}"#,
+        r#"{"a":["a":1]}"#,
+        "{1:2}",
+        "{},{}",
+        "{}{}",
+        "{",
+        "}",
+        "{}",
+    ];
+    check_picker(&padded_batch(odd.map(str::to_owned).into_iter().chain([62, 63, 64, 200].map(deep))), &selector);
 }
 
 #[test]

@@ -4,15 +4,12 @@
 //! Everything here is inlined by force, since only inlined code gets the instructions that were chosen at run time.
 //! Offsets are 32 bits, which spares each load a check for overflow.
 
-use std::num::NonZero;
-
 use fearless_simd::prelude::*;
-use fearless_simd::u8x16;
 
 use super::simd_template::Chunk;
 use super::template::{Filling, Gap};
 use crate::event::Field;
-use crate::event::json::scan::{NoDigit, Scanner, Special, escape_end};
+use crate::event::json::scan::{Scanner, Special, escape_end, short_number_end};
 use crate::event::json::unescape;
 use crate::event::search::Wanted;
 
@@ -158,19 +155,4 @@ fn string_end<S: Simd>(simd: S, text: &[u8], mut at: u32) -> Option<(u32, bool)>
         }
         (at, is_escaped) = (escape_end(text, at as usize + 1).ok()? as u32, true);
     }
-}
-
-/// The end of a number that has no sign or exponent, and fits sixteen bytes. `None` says nothing about any other.
-#[inline(always)]
-fn short_number_end<S: Simd>(simd: S, text: &[u8], at: u32) -> Option<u32> {
-    let bytes = text.get(at as usize..at as usize + 16)?;
-    let digits = !(NoDigit.among(u8x16::from_slice(simd, bytes)) as u16);
-    let mut len = digits.trailing_ones();
-    if len == 0 || (bytes[0] == b'0' && len > 1) {
-        return None;
-    }
-    if *bytes.get(len as usize)? == b'.' {
-        len += 1 + NonZero::new((digits >> len >> 1).trailing_ones())?.get();
-    }
-    (bytes.get(len as usize)? | 0x20 != b'e').then_some(at + len)
 }

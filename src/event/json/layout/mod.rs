@@ -29,8 +29,7 @@ impl<'s> Layout<'s> {
 
     /// `None` if the selector wants more than gaps can give.
     pub fn new(selector: &'s Selector, level: Level) -> Option<Layout<'s>> {
-        let Selector { root, metadata_slots, .. } = selector;
-        (root.slot.is_none() && root.indexed.is_empty() && metadata_slots.is_empty()).then(|| Layout {
+        selector.wants_only_members().then(|| Layout {
             selector,
             level,
             template: Template::default(),
