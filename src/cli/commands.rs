@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use clap::{Arg, Command, value_parser};
 
-use super::{flags, inspect, manual, messages};
+use super::{flags, headings, inspect, manual, messages};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -81,7 +81,14 @@ fn resend() -> Command {
 }
 
 fn short(name: &'static str, about: &'static str, examples: &[&str]) -> Command {
-    with_examples(Command::new(name), examples).about(about).args(flags::of(name)).args(ends())
+    with_flags(with_examples(Command::new(name), examples).about(about), flags::of(name).into_iter().chain(ends()))
+}
+
+/// For a command that has so many flags that they need headings.
+pub(super) fn with_flags(command: Command, flags: impl IntoIterator<Item = Arg>) -> Command {
+    // The usual one would come first, under a heading of its own.
+    let help = Arg::new("help").short('h').long("help").action(clap::ArgAction::Help).help("Print help");
+    command.disable_help_flag(true).args(headings::arranged(flags.into_iter().chain([help])))
 }
 
 pub(super) fn with_examples(command: Command, examples: &[&str]) -> Command {

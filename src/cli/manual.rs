@@ -62,6 +62,9 @@ fn with_choices(flag: Arg) -> Arg {
 /// One page for all the commands.
 fn man_page(out: &mut Vec<u8>) -> io::Result<()> {
     let mut all = commands::all().about(env!("CARGO_PKG_DESCRIPTION")).disable_help_subcommand(true);
+    // A heading would begin a section of the page, and that is for a command.
+    let plain = |command: Command| command.mut_args(|flag| flag.help_heading(None));
+    all = plain(all).mut_subcommands(plain);
     all.build();
     let top = Man::new(all.clone());
     top.render_title(out)?;

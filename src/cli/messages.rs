@@ -23,6 +23,9 @@ use crate::options::variables::conceal;
 use crate::registry::Registry;
 use crate::time::{RateLimit, wall_clock};
 
+/// With its label, a line of this many characters has 120.
+const LONG_LINE: usize = 111;
+
 static SHOWS_TIMES: AtomicBool = AtomicBool::new(false);
 
 /// From now on each line begins with the time, as a service's log should.
@@ -33,7 +36,7 @@ pub(super) fn show_times() {
 pub(super) fn flags() -> [Arg; 2] {
     let flag = |name: &'static str, values: &'static [&'static str], default: &'static str| {
         let flag = Arg::new(name).long(name).value_parser(values.to_vec()).default_value(default);
-        flag.ignore_case(true).global(true).display_order(1000)
+        flag.ignore_case(true).global(true).display_order(1000).help_heading(super::headings::OTHERS)
     };
     [
         flag("log-format", &["text", "json"], "text")
@@ -82,7 +85,10 @@ impl Printer {
     fn line(&self, level: Level, message: &str) -> String {
         let time = format!("{:.3}", jiff::Timestamp::now());
         let lines = message.split(|c| c == LINE_BREAK && level == Level::ERROR);
-        let text = lines.map(printable).collect::<Vec<_>>().join("\n");
+        // A collector takes each line of a service's log for a message, so those stay whole.
+        let is_for_a_person = !self.is_json && !SHOWS_TIMES.load(Ordering::Relaxed);
+        let lines = lines.map(printable).map(|line| if is_for_a_person { cause_first(line) } else { line });
+        let text = lines.collect::<Vec<_>>().join("\n");
         if self.is_json {
             return format!(
                 "{}\n",
@@ -100,6 +106,20 @@ impl Printer {
         } else {
             format!("{time}{label}: {text}\n")
         }
+    }
+}
+
+/// A message is its cause, a semicolon, and the rest. In a long one, the rest gets a line of its own.
+fn cause_first(line: String) -> String {
+    let mut is_quoted = false;
+    let mut ends_cause = |(at, sign): &(usize, char)| {
+        is_quoted ^= matches!(sign, '"' | '`');
+        !is_quoted && line[*at..].starts_with("; ")
+    };
+    let indent = if line.starts_with(' ') { "    " } else { "  " };
+    match line.char_indices().find(|sign| ends_cause(sign)).filter(|_| line.chars().count() > LONG_LINE) {
+        Some((at, _)) => format!("{};\n{indent}{}", &line[..at], &line[at + 2..]),
+        None => line,
     }
 }
 

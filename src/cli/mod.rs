@@ -2,6 +2,7 @@
 
 mod commands;
 mod flags;
+mod headings;
 mod inspect;
 mod manual;
 mod messages;

@@ -30,36 +30,36 @@ pub(super) fn command() -> Command {
         |name: &'static str, help: &'static str| Arg::new(name).long(name).action(ArgAction::SetTrue).help(help);
     let for_files =
         |name, value_name, help| value(name, value_name, help).action(ArgAction::Append).allow_hyphen_values(true);
-    commands::with_examples(Command::new("timeline"), &EXAMPLES)
+    let flags = [
+        value("since", "TIME|DURATION", "Keep entries from this time on, or from this long ago"),
+        value("until", "TIME|DURATION", "Keep entries before this time, or before this long ago"),
+        switch("with-file", "Put the name of its file before each entry"),
+        switch("with-time", "Put its time before each entry, in UTC or the --timezone that has no glob"),
+        switch("follow", "Go on as the files grow, rotate and appear").short('f').conflicts_with("output"),
+        value("range", "DURATION", "With --follow, how long an entry waits for earlier ones [default: 2s]")
+            .requires("follow"),
+        for_files(
+            "timezone",
+            "[GLOB=]ZONE",
+            "The zone of times with no offset, in all files or those that match [default: UTC]",
+        ),
+        for_files(
+            "pattern",
+            "[GLOB=]REGEX",
+            "A regular expression for the first line of an entry, with a group timestamp",
+        ),
+        for_files("format", "[GLOB=]FORMAT", "A strftime pattern for the times, such as %d/%m/%Y %H:%M"),
+        value("memory_limit", "SIZE", "The memory budget; beyond it, sorted runs go to disk")
+            .long("memory-limit")
+            .default_value("64M"),
+        value("spill_dir", "PATH", "Where those runs go [default: $TMPDIR, else /var/tmp]")
+            .long("spill-dir")
+            .conflicts_with("follow"),
+        value("max_event_size", "SIZE", "The largest entry that is taken [default: 16M]").long("max-event-size"),
+    ];
+    let command = commands::with_examples(Command::new("timeline"), &EXAMPLES);
+    commands::with_flags(command, flags.into_iter().chain(commands::ends()))
         .about("Make one timeline from log files and folders, whatever their formats")
-        .args([
-            value("since", "TIME|DURATION", "Keep entries from this time on, or from this long ago"),
-            value("until", "TIME|DURATION", "Keep entries before this time, or before this long ago"),
-            switch("with-file", "Put the name of its file before each entry"),
-            switch("with-time", "Put its time before each entry, in UTC or the --timezone that has no glob"),
-            switch("follow", "Go on as the files grow, rotate and appear").short('f').conflicts_with("output"),
-            value("range", "DURATION", "With --follow, how long an entry waits for earlier ones [default: 2s]")
-                .requires("follow"),
-            for_files(
-                "timezone",
-                "[GLOB=]ZONE",
-                "The zone of times with no offset, in all files or those that match [default: UTC]",
-            ),
-            for_files(
-                "pattern",
-                "[GLOB=]REGEX",
-                "A regular expression for the first line of an entry, with a group timestamp",
-            ),
-            for_files("format", "[GLOB=]FORMAT", "A strftime pattern for the times, such as %d/%m/%Y %H:%M"),
-            value("memory_limit", "SIZE", "The memory budget; beyond it, sorted runs go to disk")
-                .long("memory-limit")
-                .default_value("64M"),
-            value("spill_dir", "PATH", "Where those runs go [default: $TMPDIR, else /var/tmp]")
-                .long("spill-dir")
-                .conflicts_with("follow"),
-            value("max_event_size", "SIZE", "The largest entry that is taken [default: 16M]").long("max-event-size"),
-        ])
-        .args(commands::ends())
         .mut_arg("inputs", |inputs| {
             inputs.value_name("PATH").required(true).help("Files and folders; - is standard input")
         })

@@ -133,7 +133,7 @@ fn outputs_that_are_a_standard_stream_share_it() {
         ("--late-to out >> out", 6),
         ("--report /dev/stdout >> out", 7),
         ("-o /dev/stdout >> out", 6),
-        ("--on-late drop --report /dev/stderr 2>> out", 3),
+        ("--on-late drop --report /dev/stderr 2>> out", 4),
     ] {
         shell.write("out", "old\n").ok(&format!("streamsort reorder -k .n --range 1 in.jsonl {ends}"));
         let out = shell.read("out");

@@ -29,13 +29,18 @@ const EXAMPLES: [&str; 2] =
     ["inspect -k .timestamp app.jsonl", "inspect -k .timestamp --group-by .host --svg disorder.svg app.jsonl"];
 
 pub(super) fn command() -> Command {
-    commands::with_examples(Command::new("inspect"), &EXAMPLES)
+    let command = commands::with_examples(Command::new("inspect"), &EXAMPLES);
+    let own = [
+        Arg::new("json").long("json").action(ArgAction::SetTrue).help("Write the figures as one JSON object"),
+        commands::file("svg", "Also draw the curve as a chart, in this file"),
+        commands::inputs(),
+    ];
+    commands::with_flags(command, flags::of("inspect").into_iter().chain(own))
         .about("Measure how disordered a stream is, and what range it needs")
-        .args(flags::of("inspect"))
-        .mut_arg("key", |key| key.help("The key: a time or a number. An inline TOML table works too"))
-        .arg(Arg::new("json").long("json").action(ArgAction::SetTrue).help("Write the figures as one JSON object"))
-        .arg(commands::file("svg", "Also draw the curve as a chart, in this file"))
-        .arg(commands::inputs())
+        .mut_args(|flag| match flag.get_long() {
+            Some("key") => flag.help("The key: a time or a number. An inline TOML table works too"),
+            _ => flag,
+        })
 }
 
 /// All that the three forms of the answer are made from.
