@@ -53,6 +53,24 @@ impl Request {
         format!("{{{}}}", self.members().join(","))
     }
 
+    /// As one of sixty services writes it, of which a few write most. Each has its own order of fields and one field of its own,
+    /// some fields come and go, and a few events have a stack trace.
+    pub fn mixed_json(&self) -> String {
+        let mut random = fastrand::Rng::with_seed(self.noise);
+        let (service, mut members) = ((60.0 * random.f64().powi(3)) as u64, Vec::from(self.members()));
+        let own = ["null", "true", "4711", "-0.5", r#""Zürich""#, "[]", "[1,2,3]", r#"{"retry":false}"#];
+        members.push(format!(r#""extra_{service}":{}"#, own[random.usize(..own.len())]));
+        let trace =
+            if random.u8(..32) == 0 { r"\n\tat shop.Basket.put(Basket.java:41)".repeat(8) } else { String::new() };
+        members[6] =
+            format!(r#""text":"{}{trace}""#, &"answered from the cache of the second shard"[..random.usize(..40)]);
+        fastrand::Rng::with_seed(service).shuffle(&mut members);
+        members.retain(|member| {
+            !(member.starts_with(r#""request""#) || member.starts_with(r#""trace""#)) || random.u8(..5) > 0
+        });
+        format!("{{{}}}", members.join(","))
+    }
+
     pub fn log_line(&self) -> String {
         let Request { time, host, level, status, millis, noise, .. } = self;
         format!(

@@ -1,4 +1,6 @@
-//! `reorder` from OTLP to OTLP with its journal, beside a relay that only syncs each request and forwards it.
+//! `reorder` with its journal, in Vector's protocol and in OTLP, beside a relay that only syncs each request and forwards it.
+//!
+//! The requests are encoded beforehand. The rate from the senders straight to the receiver shows that neither holds the stage up.
 
 use std::convert::Infallible;
 use std::fs::{self, File};
@@ -9,40 +11,88 @@ use std::sync::{Arc, Mutex, mpsc};
 use std::thread;
 use std::time::Instant;
 
+use bytes::Bytes;
 use prost::Message;
-use serde_json::json;
+use serde_json::{Value as Json, json};
 use tokio::runtime::Runtime;
 use tonic::codegen::http;
 use tower::service_fn;
 
-use crate::Bench;
 use crate::measure::median;
 use crate::otlp_proto::{EXPORT, Log, Request, attributes, request, value};
-use crate::peer::{Client, Raw, eventually, free_address};
+use crate::peer::{Client, PUSH_EVENTS, Raw, eventually, free_address};
 use crate::process::Process;
+use crate::{Bench, proto};
 
 const IN_REQUEST: u64 = 1024;
 const SENDERS: usize = 4;
 /// The events span ten seconds, and the last of them stay held.
 const RANGE_SHARE: u64 = 10;
 
-/// Logs of about 200 bytes from ten resources. One in five is up to half a second late.
-fn requests(events: u64) -> Vec<Vec<u8>> {
+struct Protocol {
+    name: &'static str,
+    method: &'static str,
+    /// Makes one request from its number, and the time and fields of each of its logs.
+    request: fn(u64, Vec<(u64, Json)>) -> Vec<u8>,
+    count: fn(Bytes) -> Option<usize>,
+    sink_options: &'static str,
+}
+
+/// A request of Vector's, whose events are not copied.
+#[derive(Message)]
+struct Pushed {
+    #[prost(bytes = "bytes", repeated, tag = "1")]
+    events: Vec<Bytes>,
+}
+
+const PROTOCOLS: [Protocol; 2] = [
+    Protocol {
+        name: "vector",
+        method: PUSH_EVENTS,
+        request: |number, logs| {
+            let log = |(time, mut fields): (u64, Json)| {
+                (fields["timestamp"], fields["host"]) = (time.into(), format!("web-{}", number % 10).into());
+                proto::log(fields)
+            };
+            proto::request(&logs.into_iter().map(log).collect::<Vec<_>>())
+        },
+        count: |request| Some(Pushed::decode(request).ok()?.events.len()),
+        sink_options: "",
+    },
+    Protocol {
+        name: "otlp",
+        method: EXPORT,
+        request: |number, logs| {
+            let log = |(time, mut fields): (u64, Json)| {
+                let body = fields.as_object_mut().and_then(|fields| fields.remove("message"));
+                Log { time, body: body.as_ref().map(value), attributes: attributes(&fields) }
+            };
+            request(
+                &json!({"service.name": "shop", "host.name": format!("web-{}", number % 10)}),
+                logs.into_iter().map(log),
+            )
+        },
+        count: |request| {
+            let scopes = Request::decode(request).ok()?.resources.into_iter().flat_map(|block| block.scopes);
+            Some(scopes.map(|scope| scope.logs.len()).sum())
+        },
+        sink_options: "compression = 'none'",
+    },
+];
+
+/// Logs of about 200 bytes from ten hosts. One in five is up to half a second late.
+fn requests(protocol: &Protocol, events: u64) -> Vec<Vec<u8>> {
     let mut random = fastrand::Rng::with_seed(1);
-    let mut log = |n: u64| Log {
-        time: 1_714_521_600_000_000_000 + n * (10_000_000_000 / events)
-            - if random.u8(..5) == 0 { random.u64(..500_000_000) } else { 0 },
-        body: Some(value(
-            &format!("GET /orders/{:032x} was served from the cache of the shop's second replica", random.u128(..))
-                .into(),
-        )),
-        attributes: attributes(&json!({"http.status": 200, "http.method": "GET", "duration_ms": random.u32(..900)})),
+    let mut log = |n: u64| {
+        let delay = if random.u8(..5) == 0 { random.u64(..500_000_000) } else { 0 };
+        let message =
+            format!("GET /orders/{:032x} was served from the cache of the shop's second replica", random.u128(..));
+        let fields =
+            json!({"message": message, "http.status": 200, "http.method": "GET", "duration_ms": random.u32(..900)});
+        (1_714_521_600_000_000_000 + n * (10_000_000_000 / events) - delay, fields)
     };
-    let one = |index: u64| {
-        request(
-            &json!({"service.name": "shop", "host.name": format!("web-{}", index % 10)}),
-            (index * IN_REQUEST..(index + 1) * IN_REQUEST).map(&mut log),
-        )
+    let one = |number: u64| {
+        (protocol.request)(number, (number * IN_REQUEST..(number + 1) * IN_REQUEST).map(&mut log).collect())
     };
     (0..events / IN_REQUEST).map(one).collect()
 }
@@ -56,7 +106,11 @@ fn serve(take: impl Fn(Vec<u8>) + Send + Sync + 'static) -> io::Result<(Runtime,
     });
     let service = service_fn(move |request: http::Request<tonic::body::Body>| {
         let export = export.clone();
-        async move { Ok::<_, Infallible>(tonic::server::Grpc::new(Raw).unary(export, request).await) }
+        async move {
+            Ok::<_, Infallible>(
+                tonic::server::Grpc::new(Raw).max_decoding_message_size(usize::MAX).unary(export, request).await,
+            )
+        }
     });
     runtime.spawn(tonic::transport::Server::builder().serve(address, service));
     Ok((runtime, address))
@@ -64,18 +118,14 @@ fn serve(take: impl Fn(Vec<u8>) + Send + Sync + 'static) -> io::Result<(Runtime,
 
 /// Records a second at the receiver. `start` gives the stage that sends to it, and where that listens.
 fn carry<Stage>(
+    protocol: &Protocol,
     requests: &[Vec<u8>],
     start: impl FnOnce(SocketAddr) -> io::Result<(Stage, SocketAddr)>,
 ) -> io::Result<f64> {
     let received = Arc::new(AtomicU64::new(0));
-    let counter = received.clone();
-    let (_receiver, behind) = serve(move |request| {
-        let scopes = Request::decode(bytes::Bytes::from(request))
-            .into_iter()
-            .flat_map(|request| request.resources)
-            .flat_map(|block| block.scopes);
-        counter.fetch_add(scopes.map(|scope| scope.logs.len() as u64).sum(), Relaxed);
-    })?;
+    let (counter, count) = (received.clone(), protocol.count);
+    let (_receiver, behind) =
+        serve(move |request| _ = counter.fetch_add(count(request.into()).unwrap_or(0) as u64, Relaxed))?;
     let (_stage, address) = start(behind)?;
     eventually("the port", || std::net::TcpStream::connect(address).ok());
     let (next, began) = (AtomicU64::new(0), Instant::now());
@@ -84,7 +134,7 @@ fn carry<Stage>(
             scope.spawn(|| {
                 let client = Client::new(address);
                 while let Some(request) = requests.get(next.fetch_add(1, Relaxed) as usize) {
-                    eventually("the request to be taken", || client.call(EXPORT, request.clone()).ok());
+                    eventually("the request to be taken", || client.call(protocol.method, request.clone()).ok());
                 }
             });
         }
@@ -96,11 +146,11 @@ fn carry<Stage>(
     Ok(count as f64 / began.elapsed().as_secs_f64())
 }
 
-fn relay(bench: &Bench, behind: SocketAddr) -> io::Result<(Runtime, SocketAddr)> {
+fn relay(bench: &Bench, method: &'static str, behind: SocketAddr) -> io::Result<(Runtime, SocketAddr)> {
     let (log, (queue, queued)) = (Mutex::new(File::create(bench.folder.join("relay"))?), mpsc::sync_channel(256));
     thread::spawn(move || {
         let client = Client::new(behind);
-        queued.into_iter().try_for_each(|request| client.call(EXPORT, request).map(drop)).ok();
+        queued.into_iter().try_for_each(|request| client.call(method, request).map(drop)).ok();
     });
     serve(move |request| {
         let mut log = log.lock().unwrap();
@@ -109,28 +159,31 @@ fn relay(bench: &Bench, behind: SocketAddr) -> io::Result<(Runtime, SocketAddr)>
     })
 }
 
-fn ours(bench: &Bench, behind: SocketAddr) -> io::Result<(Process, SocketAddr)> {
-    let address = free_address();
-    let source = format!("data_dir = 'data'\n[source]\ntype = 'otlp'\naddress = '{address}'");
+fn ours(bench: &Bench, protocol: &Protocol, behind: SocketAddr) -> io::Result<(Process, SocketAddr)> {
+    let (address, Protocol { name, sink_options, .. }) = (free_address(), protocol);
+    let source = format!("data_dir = 'data'\n[source]\ntype = '{name}'\naddress = '{address}'");
     // The records are old, and are not to be waited for as a backlog.
     let order = "[[transforms]]\ntype = 'reorder'\nsort_paths = ['.timestamp']\nrange = '1s'\ncatch_up = 'off'";
-    let sink = format!("[[sinks]]\ntype = 'otlp'\naddress = '{behind}'\ncompression = 'none'");
-    fs::write(bench.folder.join("otlp.toml"), [&source, order, &sink].join("\n"))?;
-    Ok((
-        Process::spawn(&mut bench.shell("rm -rf data; exec \"$STREAMSORT\" run -c otlp.toml"), &bench.folder, "otlp"),
-        address,
-    ))
+    let sink = format!("[[sinks]]\ntype = '{name}'\naddress = '{behind}'\n{sink_options}");
+    fs::write(bench.folder.join("stage.toml"), [&source, order, &sink].join("\n"))?;
+    let mut command = bench.shell("rm -rf data; exec \"$STREAMSORT\" run -c stage.toml");
+    Ok((Process::spawn(&mut command, &bench.folder, "stage"), address))
 }
 
 pub fn run(bench: &Bench) -> io::Result<()> {
-    let (requests, mut runs) = (requests(bench.events), Vec::new());
-    for _ in 0..bench.runs.max(1) {
-        runs.push([carry(&requests, |behind| ours(bench, behind))?, carry(&requests, |behind| relay(bench, behind))?]);
+    println!("| Protocol | streamsort | The relay | Ratio | No stage |\n{}|", "|---".repeat(5));
+    for protocol in PROTOCOLS.iter().filter(|protocol| bench.wants(protocol.name)) {
+        let (requests, mut runs) = (requests(protocol, bench.events), Vec::new());
+        for _ in 0..bench.runs.max(1) {
+            runs.push([
+                carry(protocol, &requests, |behind| ours(bench, protocol, behind))?,
+                carry(protocol, &requests, |behind| relay(bench, protocol.method, behind))?,
+                carry(protocol, &requests, |behind| Ok(((), behind)))?,
+            ]);
+        }
+        let [ours, relay, straight] = [0, 1, 2].map(|index| median(runs.iter().map(|run| run[index])));
+        let ratio = median(runs.iter().map(|[ours, relay, _]| ours / relay));
+        println!("| `{}` | {ours:.0} | {relay:.0} | {ratio:.2} | {straight:.0} |", protocol.name);
     }
-    let [ours, relay] = [0, 1].map(|index| median(runs.iter().map(|run| run[index])));
-    let ratio = median(runs.iter().map(|[ours, relay]| ours / relay));
-    println!(
-        "| streamsort, records a second | The relay | Ratio |\n|---|---|---|\n| {ours:.0} | {relay:.0} | {ratio:.2} |"
-    );
     Ok(())
 }

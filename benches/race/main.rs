@@ -1,16 +1,16 @@
 //! The benchmark. `cargo bench` races the peers that are installed; `cargo bench -- PART [WORD...]` runs another part,
 //! or only the jobs whose names hold a word. The parts are `race`, `shapes`, `scale`, `cores`, `memory`, `growth`, `timeline`,
-//! `otlp` and `latency`.
+//! `journaled` and `latency`.
 //!
 //! `EVENTS` (default 2,000,000) and `RUNS` (default 3) set the size. `STREAMSORT` names another binary to measure.
 
 mod chart;
 mod data;
 mod growth;
+mod journaled;
 mod latency;
 mod measure;
 mod memory;
-mod otlp;
 #[path = "../../tests/otlp/proto.rs"]
 mod otlp_proto;
 #[path = "../../tests/vector/peer.rs"]
@@ -62,10 +62,10 @@ fn main() -> io::Result<()> {
         Some("memory") => memory::run(&bench),
         Some("growth") => growth::run(&bench),
         Some("timeline") => timeline::run(&bench),
-        Some("otlp") => otlp::run(&bench),
+        Some("journaled") => journaled::run(&bench),
         Some("latency") => latency::run(&bench),
         Some(other) => Err(io::Error::other(format!(
-            "there is no part {other}; use race, shapes, scale, cores, memory, growth, timeline, otlp or latency"
+            "there is no part {other}; use race, shapes, scale, cores, memory, growth, timeline, journaled or latency"
         ))),
     }
 }

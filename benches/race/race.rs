@@ -1,4 +1,4 @@
-//! streamsort beside DuckDB, Polars, GNU sort and a plain copy.
+//! streamsort beside ClickHouse, DuckDB, Polars, GNU sort and a plain copy.
 
 use std::io;
 use std::path::Path;
@@ -7,7 +7,8 @@ use crate::data::{self, Layout, Order, Request};
 use crate::measure::{PLAIN_COPY, ours};
 use crate::{Bench, chart};
 
-const PEERS: [(&str, &str); 3] = [
+const PEERS: [(&str, &str); 4] = [
+    ("ClickHouse", "python3 -c 'import chdb'"),
     ("DuckDB", "python3 -c 'import duckdb'"),
     ("Polars", "python3 -c 'import polars'"),
     ("GNU sort", "sort --version | grep GNU"),
@@ -19,13 +20,22 @@ pub struct Job {
     pub layout: Layout,
     pub arguments: &'static str,
     /// A command for each of [`PEERS`] that can do the job.
-    peers: [Option<String>; 3],
+    peers: [Option<String>; 4],
     /// Filters output down to what every right answer has in common.
     essence: &'static str,
 }
 
 fn python(program: &str) -> Option<String> {
     Some(format!("exec python3 - <<'END'\n{program}\nEND"))
+}
+
+/// Each line is one value, whose keys are found by a search for their names, with no parsing. `spill_at` is 0 for never.
+fn clickhouse(spill_at: u64, order: &str) -> Option<String> {
+    python(&format!(
+        "import chdb\nchdb.query(\"\"\"insert into function file('out', 'LineAsString') select line from file('in', 'LineAsString') \
+         order by {order} settings engine_file_truncate_on_insert = 1, max_bytes_before_external_sort = {spill_at}, \
+         max_bytes_ratio_before_external_sort = 0\"\"\")"
+    ))
 }
 
 /// Rows are written as they are, with no quoting.
@@ -50,13 +60,33 @@ pub fn jobs() -> Vec<Job> {
     // Reading each line as one value is DuckDB's fastest way to sort it.
     let lines_by = |keys: &str| format!("from read_ndjson_objects('in') order by {keys}");
     let (time, host_and_time) = ("cast(json->>'time' as timestamp)", "json->>'host', cast(json->>'time' as timestamp)");
-    let by_time = || [duckdb("8GB", &lines_by(time)), polars("sort('time')"), gnu("-S 4G -t '\"' -k 12,12")];
+    let [host_text, time_text] = ["host", "time"].map(|name| format!("simpleJSONExtractString(line, '{name}')"));
+    let by_time = || {
+        [
+            clickhouse(0, &time_text),
+            duckdb("8GB", &lines_by(time)),
+            polars("sort('time')"),
+            gnu("-S 4G -t '\"' -k 12,12"),
+        ]
+    };
     let by_host = || {
-        [duckdb("8GB", &lines_by(host_and_time)), polars("sort('host', 'time')"), gnu("-S 4G -t '\"' -k 8,8 -k 12,12")]
+        [
+            clickhouse(0, &format!("{host_text}, {time_text}")),
+            duckdb("8GB", &lines_by(host_and_time)),
+            polars("sort('host', 'time')"),
+            gnu("-S 4G -t '\"' -k 8,8 -k 12,12"),
+        ]
+    };
+    // Polars needs one schema, and GNU sort one layout.
+    let mixed = |job: Job| {
+        let peers = [clickhouse(0, &time_text), duckdb("8GB", &lines_by(time)), None, None];
+        Job { layout: Request::mixed_json, peers, essence: r#"grep -o '"time":"[^"]*'"#, ..job }
     };
     // DuckDB runs out of memory under 400 MB.
-    let spilling = [duckdb("400MB", &lines_by(time)), None, gnu("-S 100M -t '\"' -k 12,12")];
+    let spilling =
+        [clickhouse(100 << 20, &time_text), duckdb("400MB", &lines_by(time)), None, gnu("-S 100M -t '\"' -k 12,12")];
     let ranking = [
+        clickhouse(0, &format!("simpleJSONExtractFloat(line, 'millis') desc limit 10 by left({time_text}, 18)")),
         duckdb(
             "8GB",
             "from read_ndjson('in') qualify 10 >= rank() over (partition by epoch_ms(cast(time as timestamp)) // 10000 order by millis desc)",
@@ -66,7 +96,8 @@ pub fn jobs() -> Vec<Job> {
     ];
     let job =
         |name, order, arguments, peers, essence| Job { name, order, layout: Request::json, arguments, peers, essence };
-    let only_gnu = |options| [None, None, gnu(options)];
+    // Both peers are told where in a line the time stands.
+    let as_text = |key, options| [clickhouse(0, key), None, None, gnu(options)];
     let top = "top-k -n 10 -k .millis --window 10s --time-path .time --allowed-lateness 5s in";
     vec![
         job("sort", Order::Shuffled, "sort -k .time --memory-limit 4G in", by_time(), "cat"),
@@ -81,13 +112,15 @@ pub fn jobs() -> Vec<Job> {
             "sort -s -t '\"' -k 8,8",
         ),
         job("top 10 of each 10 s", Order::Jittered, top, ranking, "grep -Eo '[0-9a-f]{32}' | sort"),
+        mixed(job("sort mixed shapes", Order::Shuffled, "sort -k .time --memory-limit 4G in", by_time(), "")),
+        mixed(job("reorder mixed shapes", Order::Jittered, "reorder -k .time --range 5s in", by_time(), "")),
         Job {
             layout: Request::log_line,
             ..job(
                 "sort a plain log",
                 Order::Shuffled,
                 "sort --codec text -k .timestamp in",
-                only_gnu("-S 4G -t ' ' -k 1,1"),
+                as_text("left(line, 27)", "-S 4G -t ' ' -k 1,1"),
                 "cat",
             )
         },
@@ -98,7 +131,7 @@ pub fn jobs() -> Vec<Job> {
                 "sort CSV",
                 Order::Shuffled,
                 "sort --codec csv -k .time in",
-                only_gnu("-S 4G -t , -k 2,2"),
+                as_text("substring(line, position(line, ',') + 1, 27)", "-S 4G -t , -k 2,2"),
                 "grep -v ^level",
             )
         },
@@ -108,8 +141,8 @@ pub fn jobs() -> Vec<Job> {
 pub fn run(bench: &Bench) -> io::Result<()> {
     let installed = PEERS.map(|(_, probe)| bench.succeeds(probe));
     println!(
-        "| Job | streamsort | Peak MiB | DuckDB | Polars | GNU sort | Times the fastest peer | Plain copy |\n{}|",
-        "|---".repeat(8)
+        "| Job | streamsort | Peak MiB | ClickHouse | DuckDB | Polars | GNU sort | Times the fastest peer | Plain copy |\n{}|",
+        "|---".repeat(9)
     );
     let mut bars = Vec::new();
     for job in jobs().into_iter().filter(|job| bench.wants(job.name)) {
