@@ -32,6 +32,7 @@ static BUILT_IN: LazyLock<Registry> = LazyLock::new(|| Registry {
         host::vector::source_type(),
         host::fluvio::source_type(),
         host::otlp::source_type(),
+        host::kafka::source_type(),
     ],
     #[cfg(feature = "cli")]
     sinks: vec![
@@ -41,6 +42,7 @@ static BUILT_IN: LazyLock<Registry> = LazyLock::new(|| Registry {
         host::vector::sink_type(),
         host::fluvio::sink_type(),
         host::otlp::sink_type(),
+        host::kafka::sink_type(),
     ],
 });
 

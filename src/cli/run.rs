@@ -13,7 +13,7 @@ use super::signals::{self, Ending};
 use crate::error::{Error, Result};
 use crate::host::file::{FileSettings, InputPath, Lines, Target, check_overlap, is_closed_stdout, open_output};
 use crate::runtime::direct::Direct;
-use crate::runtime::{Control, Pipeline, Reloads, Report, SinkEntry, SourceEntry, Stop, journaled};
+use crate::runtime::{Control, Pipeline, Reloads, Report, SinkEntry, SourceEntry, Stop, grouped, journaled};
 use crate::transform::{Environment, Port};
 
 pub(super) fn run(
@@ -52,7 +52,10 @@ pub(super) fn run_on(
             write_report("")?;
             messages::show_times();
             signals::watch(&Ending { stop: Some(control.stop.clone()), abandon: None }, control.reloads.as_ref())?;
-            journaled::run(pipeline, environment, control, &mut report).await
+            match pipeline.group() {
+                Some(_) => grouped::run(pipeline, environment, control, &mut report).await,
+                None => journaled::run(pipeline, environment, control, &mut report).await,
+            }
         } else {
             if pipeline.any_stage(|stage| stage.frees_much) {
                 mimalloc::option_set(mimalloc::sys::mi_option_purge_delay, 0);

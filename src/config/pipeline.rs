@@ -12,7 +12,7 @@ use crate::options::{Catalog, Fallback, Faults, Node, Setting, Shape, Table, Val
 use crate::registry::{Registry, load_encoding};
 use crate::runtime::service::{self, Service};
 use crate::runtime::{Pipeline, SinkEntry, SinkType, SourceEntry, SourceType};
-use crate::transform::{Environment, Port, Stage};
+use crate::transform::{Environment, Merging, Port, Stage};
 
 const SOURCE: Setting = option("source", Shape::Section, "Where events come from")
     .unless_set("the files on the command line, else standard input");
@@ -51,11 +51,17 @@ impl Registry {
         let faults = Faults::new(&self.catalog());
         let top = Table::new(root, "the top of the file", faults.catalog.top.clone(), &faults);
         let source = self.source(root.member(SOURCE.name).unwrap_or(&EMPTY), &faults);
-        let is_journaled = source.as_ref().map(|source| source.is_journaled);
-        let service = Service::read(&top, is_journaled);
-        let environment = Environment { is_journaled: is_journaled == Some(true), ..environment.clone() };
+        let service = Service::read(&top, source.as_ref());
+        let environment = Environment {
+            is_journaled: source.as_ref().is_some_and(|source| source.is_journaled),
+            merges_partitions: source.as_ref().is_some_and(|source| source.settings.merges_partitions()),
+            ..environment.clone()
+        };
         let stages = self.stages(transforms(root, &faults), &environment, &faults);
         let sinks = self.sinks([root, written], source.as_ref(), &stages, &faults);
+        if let Some(source) = &source {
+            check_source(root, source, &stages, &sinks, &faults);
+        }
         let Some(source) = faults.verdict(file, source)? else { return Err(Error::usage("there is no source")) };
         let registry = self.clone();
         Ok(Pipeline {
@@ -136,6 +142,23 @@ impl Registry {
             sinks.extend(self.sink(&EMPTY, &EMPTY, self.sinks.first().map(|sink| sink.kind.name), faults));
         }
         sinks
+    }
+}
+
+/// Checks what the source asks of the rest.
+fn check_source(root: &Node, source: &SourceEntry, stages: &[Stage], sinks: &[SinkEntry], faults: &Faults) {
+    let table = root.member(SOURCE.name).unwrap_or(&EMPTY);
+    let refuse = |option, fix| faults.add(table.member(option).unwrap_or(table).line, option, fix);
+    if faults.count() > 0 {
+        return;
+    }
+    if source.settings.merges_partitions() && Merging::of(stages).is_none() {
+        let fix = "it merges by the key of a reorder, or by a window's time_path; put one first, or behind a filter";
+        refuse("merge_partitions", fix);
+    }
+    let group = source.settings.group().filter(|_| root.member("data_dir").is_none());
+    if let Some((option, fix)) = group.and_then(|group| group.refuse(sinks)) {
+        refuse(option, fix);
     }
 }
 

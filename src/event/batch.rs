@@ -3,7 +3,7 @@
 use std::any::Any;
 
 use super::blocks::BLOCK_SIZE;
-use super::record::Record;
+use super::record::{Annex, Record};
 use super::{BlockPool, Contexts, Event, JSON, Origin, RECORD};
 
 /// Where one event lies in its block.
@@ -72,15 +72,21 @@ impl Batch {
 
     /// Appends a record. Transforms that change an event change its value, and keep its other parts.
     pub fn push_record(&mut self, record: Record<'_>) {
-        let size = Record::HEADER_SIZE + record.key.map_or(0, <[u8]>::len) + record.value.len();
+        self.push_annexed(record, None);
+    }
+
+    pub(crate) fn push_annexed(&mut self, record: Record<'_>, annex: Option<Annex<'_>>) {
+        let parts = [record.key.unwrap_or_default(), record.value, annex.unwrap_or_default().headers];
+        let size = Record::FRAMING + parts.iter().map(|part| part.len()).sum::<usize>();
         if self.data.capacity() - self.data.len() < size {
             self.grow(size);
         }
         self.prepared = None;
         self.scattered = true;
-        let origin = Origin::new(RECORD, 0);
-        self.spans.push(Span { start: self.data.len() as u32, len: size as u32, origin });
-        record.write(&mut self.data);
+        let start = self.data.len();
+        record.write(annex, &mut self.data);
+        let len = (self.data.len() - start) as u32;
+        self.spans.push(Span { start: start as u32, len, origin: Origin::new(RECORD, 0) });
     }
 
     /// Appends a copy of an event.

@@ -27,7 +27,7 @@ mod value;
 
 use std::borrow::Cow;
 
-use self::record::Record;
+use self::record::{Annex, Record};
 use crate::time::{Dating, Nanos, Years};
 
 pub use batch::Batch;
@@ -84,6 +84,11 @@ impl<'a> Event<'a> {
     /// The event's parts, if it came as a record or is a row of totals.
     #[inline]
     pub fn record(&self) -> Option<Record<'a>> {
+        self.annexed().map(|(record, _)| record)
+    }
+
+    #[inline]
+    pub(crate) fn annexed(&self) -> Option<(Record<'a>, Option<Annex<'a>>)> {
         (self.origin.encoding() == RECORD).then(|| Record::read(self.bytes))
     }
 
@@ -118,8 +123,9 @@ impl<'a> Event<'a> {
 
     /// Where the event came from, for a message: `app.log, line 12`.
     pub(crate) fn place(&self) -> String {
-        if let Some(offset) = self.record().and_then(|record| record.offset) {
-            return format!("offset {offset}");
+        if let Some((Record { offset: Some(offset), .. }, annex)) = self.annexed() {
+            let partition = annex.map_or(String::new(), |annex| format!(" of partition {}", annex.partition));
+            return format!("offset {offset}{partition}");
         }
         match (self.file(), self.origin.line()) {
             (Some(file), 0) => file.name.clone(),
@@ -132,10 +138,10 @@ impl<'a> Event<'a> {
     /// Checks the whole event, and sets each of `fields` to what the selector's path of the same index names.
     #[inline]
     pub(crate) fn pick(&self, selector: &Selector, fields: &mut [Field<'a>]) -> Result<(), Problem> {
-        match (self.encoding(), self.record()) {
-            (Some(encoding), _) => encoding.pick(*self, selector, fields)?,
-            (None, Some(record)) => record.pick(selector, fields)?,
-            (None, None) => json::pick(self.bytes, selector, fields)?,
+        match self.encoding() {
+            Some(encoding) => encoding.pick(*self, selector, fields)?,
+            None if self.origin.encoding() == RECORD => Record::pick(self.bytes, selector, fields)?,
+            None => json::pick(self.bytes, selector, fields)?,
         }
         if let (Some(slot), Some(file)) = (selector.file_slot, self.file()) {
             fields[slot] = Field::Text(file.name.as_bytes().into());
@@ -165,10 +171,10 @@ impl<'a> Event<'a> {
         out.clear();
         if self.encoding().is_some_and(|encoding| encoding.set(*self, path, value, placement, out)) {
             return Event { bytes: out, ..*self };
-        } else if let (Some(record), Some("timestamp"), Field::Time(time)) =
-            (self.record(), path.metadata_name(), value)
+        } else if let (Some((record, annex)), Some("timestamp"), Field::Time(time)) =
+            (self.annexed(), path.metadata_name(), value)
         {
-            Record { time: Some(*time), ..record }.write(out);
+            Record { time: Some(*time), ..record }.write(annex, out);
             return Event { bytes: out, ..*self };
         }
         let mut text = Vec::new();
@@ -188,14 +194,21 @@ impl<'a> Event<'a> {
         self.with_json(out, |out| json::select(&self.json(), paths, out))
     }
 
-    /// Replaces `out` with this event, with the JSON that `write` gives in place of its own. A record keeps its key and time.
+    /// Replaces `out` with this event, with the JSON that `write` gives in place of its own. A record keeps its other parts.
     pub(crate) fn with_json<'o>(&self, out: &'o mut Vec<u8>, write: impl FnOnce(&mut Vec<u8>)) -> Event<'o>
     where
         'a: 'o,
     {
         out.clear();
-        let record = self.record().inspect(|record| Record { value: &[], ..*record }.write(out));
-        write(out);
+        let record = self.annexed();
+        match record {
+            // A tombstone that got a value would no longer delete its key.
+            Some((_, Some(Annex { is_tombstone: true, .. }))) => out.extend_from_slice(self.bytes),
+            _ => {
+                out.extend_from_slice(&self.bytes[..record.map_or(0, |(own, _)| self.bytes.len() - own.value.len())]);
+                write(out);
+            }
+        }
         let origin = Origin::new(if record.is_some() { RECORD } else { JSON }, self.origin.line());
         Event { bytes: out, origin, context: self.context }
     }

@@ -134,9 +134,11 @@ impl<'a> Event<'a> {
         if let Some(file) = self.file() {
             metadata.insert("file".into(), file.name.as_str().into());
         }
-        if let Some(record) = self.record() {
-            metadata
-                .extend(["key", "timestamp", "offset"].map(|name| (name.into(), from_field(&record.metadata(name)))));
+        if let Some((record, annex)) = self.annexed() {
+            let parts =
+                ["key", "timestamp", "offset", "partition", "headers"].map(|name| (name, record.metadata(annex, name)));
+            let present = parts.iter().filter(|(_, part)| *part != Field::Missing);
+            metadata.extend(present.map(|(name, part)| ((*name).into(), from_field(part))));
         }
         let json = self.json();
         let value =

@@ -3,6 +3,8 @@
 pub(crate) mod descriptors;
 pub(crate) mod file;
 pub(crate) mod fluvio;
+pub(crate) mod kafka;
 mod net;
 pub(crate) mod otlp;
+mod partitions;
 pub(crate) mod vector;

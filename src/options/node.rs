@@ -4,6 +4,9 @@ use std::fmt;
 
 use toml::de::{DeTable, DeValue};
 
+/// A line that is not valid TOML is shown only as far as one of these.
+const SECRET_NAMES: [&str; 5] = ["password", "secret", "token", "authorization", "pem"];
+
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) enum Value {
     Text(String),
@@ -33,12 +36,15 @@ impl Node {
         let table = DeTable::parse(text).map_err(|error| {
             let line = line_at(error.span().map_or(0, |span| span.start));
             let written = text.lines().nth(line - 1).unwrap_or_default().trim();
+            let lower = written.to_ascii_lowercase();
+            let secret = SECRET_NAMES.iter().filter_map(|name| Some(lower.find(name)? + name.len())).min();
+            let shown = secret.map_or(written.to_owned(), |end| format!("{}…", &written[..end]));
             (
                 line,
                 format!(
                     "this is not valid TOML: {}, in `{}`{}",
                     error.message(),
-                    crate::event::excerpt(written.as_bytes()),
+                    crate::event::excerpt(shown.as_bytes()),
                     advice(written)
                 ),
             )

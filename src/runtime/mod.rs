@@ -1,13 +1,17 @@
 //! Runs a [`Pipeline`]: it gives the transforms their input, their clock and their backpressure. It knows no host.
 //!
-//! There are two loops. [`direct`] is for input that can be read again, or cannot be asked for again: files and pipes.
+//! There are three loops. [`direct`] is for input that can be read again, or cannot be asked for again: files and pipes.
 //! [`journaled`] is for a source that is told when its events are safe. Any [`Source`] and any [`Sink`] fits either.
+//! [`grouped`] is for workers with no disk, which share a log that holds their input, their output and their state.
 
 mod clock;
 mod control;
 mod data_dir;
 pub(crate) mod direct;
+#[allow(dead_code, reason = "only a host behind a feature has groups")]
+pub(crate) mod grouped;
 mod intake;
+mod interleave;
 mod journal;
 pub(crate) mod journaled;
 mod listeners;
@@ -22,10 +26,12 @@ pub(crate) mod service;
 mod sink;
 mod source;
 mod stop;
+mod threads;
 
 pub(crate) use control::{Control, Reloads};
 pub(crate) use data_dir::PartitionId;
 pub(crate) use intake::{Intake, Presence, Retry};
+pub(crate) use interleave::Interleaver;
 #[cfg(any(test, streamsort_fuzzing))]
 pub(crate) use journal::tests::check_journal;
 pub(crate) use listeners::Listeners;

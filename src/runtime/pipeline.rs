@@ -4,7 +4,8 @@ use std::sync::Arc;
 
 use tokio::task::JoinSet;
 
-use super::journal::SinkId;
+use super::grouped::GroupSettings;
+use super::journal::{Plan, SinkId};
 use super::metrics::{Metrics, serve};
 use super::service::Service;
 use super::sink::OpenSink;
@@ -13,7 +14,7 @@ use crate::codec::Inputs;
 use crate::error::{Error, Result};
 use crate::event::LoadEncoding;
 use crate::options::{Node, Value};
-use crate::transform::{Blueprint, Chain, Environment, Port, Stage};
+use crate::transform::{Blueprint, Chain, Environment, Merging, Port, Stage};
 
 /// Builds empty transforms from their text, which may be that of an earlier start.
 pub(crate) type Parse = Arc<dyn Fn(&str, &Environment) -> Result<Chain> + Send + Sync>;
@@ -73,14 +74,47 @@ impl Pipeline {
             .ok_or_else(|| Error::usage("the configuration has no data_dir, so nothing is kept"))
     }
 
-    pub(super) async fn open_source(&self, listeners: &mut Listeners) -> Result<Box<dyn Source>> {
+    /// The source's group, if the workers keep their state in its log and not on a disk.
+    pub fn group(&self) -> Option<&dyn GroupSettings> {
+        self.source.settings.group().filter(|_| self.service.data_dir.is_none())
+    }
+
+    pub(super) fn needs(&self) -> Needs {
         let side_by_side = self.stages.first().and_then(|stage| stage.blueprint.side_by_side.as_ref());
-        let needs = Needs {
+        Needs {
             times: self.stages.iter().find_map(|stage| stage.blueprint.times.clone()).unwrap_or_default(),
             is_blocking: self.any_stage(|stage| stage.is_blocking),
             side_by_side: side_by_side.map_or(0, |merge| merge.most_inputs),
-        };
-        self.source.settings.open(needs, listeners).await
+            merging: Merging::of(&self.stages),
+        }
+    }
+
+    pub(super) async fn open_source(&self, listeners: &mut Listeners) -> Result<Box<dyn Source>> {
+        self.source.settings.open(self.needs(), listeners).await
+    }
+
+    /// The limits are left for the run to set, which shares them among its partitions.
+    pub(super) fn plan(&self, environment: &Environment) -> Plan {
+        let parse = self.parse.clone();
+        let environment =
+            Environment { merges_partitions: self.source.settings.merges_partitions(), ..environment.clone() };
+        Plan {
+            version: self.version.clone(),
+            transforms: self.transforms_as_text(),
+            cores: environment.cores / environment.partitions.max(1),
+            build: Arc::new(move |transforms| parse(transforms, &environment)),
+            load_encoding: self.load_encoding,
+            pending_memory: 0,
+            least_size: 0,
+        }
+    }
+
+    /// Whether `next` differs from this in a way that a reload can follow.
+    pub(super) fn needs_reload(&self, next: &Pipeline) -> Result<bool> {
+        if next.service.data_dir != self.service.data_dir || next.source.kind != self.source.kind {
+            return Err(Error::Failed("`data_dir` and the source's type change only at a restart".to_owned()));
+        }
+        Ok(next.ends != self.ends || next.transforms_as_text() != self.transforms_as_text() || next.has_certificates())
     }
 
     pub(super) async fn open_sinks(

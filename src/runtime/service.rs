@@ -3,11 +3,16 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
+use super::SourceEntry;
 use crate::options::{Setting, Shape, Table, option, read};
 use crate::time::duration;
 
 pub(crate) const OPTIONS: &[Setting] = &[
-    option("data_dir", Shape::File, "The directory of the journal; required with any source but files"),
+    option(
+        "data_dir",
+        Shape::File,
+        "The directory of the journal; required unless the source reads files or has a group_id",
+    ),
     option("max_journal", Shape::Size, "Refuse input while this much waits for the slowest sink").default("1G"),
     option("on_shutdown", Shape::Choice(&["keep", "drain"]), "Keep what is held for the next start, or send it")
         .default("keep"),
@@ -21,7 +26,7 @@ const METRICS: &[Setting] =
 
 #[derive(Clone, Debug)]
 pub(crate) struct Service {
-    /// Always set if the source is durable.
+    /// Always set if the run has a journal.
     pub data_dir: Option<PathBuf>,
     pub durability: Durability,
     /// `host:port`
@@ -42,17 +47,21 @@ pub(crate) enum OnShutdown {
 }
 
 impl Service {
-    /// `is_journaled` is `None` if the source could not be read.
-    pub fn read(top: &Table<'_>, is_journaled: Option<bool>) -> Service {
-        match is_journaled {
-            Some(true) if !top.has("data_dir") => top.faults.add(
+    /// `source` is `None` if it could not be read.
+    pub fn read(top: &Table<'_>, source: Option<&SourceEntry>) -> Service {
+        match source {
+            Some(SourceEntry { is_journaled: false, .. }) => top.forbid(
+                &["max_journal", "on_shutdown"],
+                "it applies to the journal, which a file source does not have; remove it",
+            ),
+            Some(source) if !top.has("data_dir") && source.settings.group().is_some() => top.forbid(
+                &["max_journal", "on_shutdown"],
+                "it applies to the journal, which a worker with no data_dir does not have; remove it",
+            ),
+            Some(_) if !top.has("data_dir") => top.faults.add(
                 top.node.member("source").map_or(1, |source| source.line),
                 "data_dir",
                 "this source needs a directory for its journal; above the first table, add data_dir = \"/var/lib/streamsort\"",
-            ),
-            Some(false) => top.forbid(
-                &["max_journal", "on_shutdown"],
-                "it applies to the journal, which a file source does not have; remove it",
             ),
             _ => {}
         }

@@ -5,11 +5,13 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 
+use super::grouped::GroupSettings;
 use super::{Intake, Listeners, PartitionId, SinkSettings, Stop};
 use crate::codec::Inputs;
 use crate::error::Result;
 use crate::options::{Kind, Table};
 use crate::time::TimeReader;
+use crate::transform::Merging;
 
 type Read = dyn Fn(&Table<'_>) -> Arc<dyn SourceSettings> + Send + Sync;
 
@@ -38,10 +40,20 @@ pub(crate) trait SourceSettings: Any + Send + Sync {
     fn has_certificates(&self) -> bool {
         false
     }
+
+    /// Whether it makes one stream of its partitions, as [`Needs::merging`] says.
+    fn merges_partitions(&self) -> bool {
+        false
+    }
+
+    /// How it runs with no `data_dir`, if it can.
+    fn group(&self) -> Option<&dyn GroupSettings> {
+        None
+    }
 }
 
 /// What the transforms ask of their source.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Default)]
 pub(crate) struct Needs {
     /// How the keys say that times are written.
     pub times: TimeReader,
@@ -49,6 +61,8 @@ pub(crate) struct Needs {
     pub is_blocking: bool,
     /// Up to this many inputs are wanted side by side, each as a partition.
     pub side_by_side: usize,
+    #[allow(dead_code, reason = "only a host behind a feature merges")]
+    pub merging: Option<Merging>,
 }
 
 #[async_trait]

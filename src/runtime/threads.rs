@@ -51,7 +51,7 @@ impl ThreadGroup {
         let spawned = std::thread::Builder::new().name(name.to_owned()).stack_size(8 << 20).spawn(move || {
             let ended = catch_unwind(AssertUnwindSafe(|| runtime.block_on(work)));
             failure.note(ended.unwrap_or_else(|_| {
-                Err(Error::Failed(format!("the {name} thread failed, which is a bug; the journal is intact")))
+                Err(Error::Failed(format!("the {name} thread failed, which is a bug; nothing that was stored is lost")))
             }));
             drop(running);
         });

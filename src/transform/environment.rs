@@ -28,6 +28,8 @@ pub struct Environment {
     pub(crate) partitions: usize,
     /// Whether live input is a single pipe, whose events come in the order that one writer chose.
     pub(crate) is_one_pipe: bool,
+    /// Whether the source merges its partitions, and waits up to `source_timeout` for one that is quiet.
+    pub(crate) merges_partitions: bool,
 }
 
 impl Default for Environment {
@@ -45,6 +47,7 @@ impl Default for Environment {
             is_journaled: false,
             partitions: 1,
             is_one_pipe: false,
+            merges_partitions: false,
         }
     }
 }

@@ -33,7 +33,7 @@ pub use outbox::Port;
 pub use plugin::State;
 pub(crate) use policy::{ERROR_FATES, FORWARD_ERRORS, OnError, OnLate, Policy};
 pub use stage::TransformType;
-pub(crate) use stage::{Blueprint, SideBySide, Stage};
+pub(crate) use stage::{Blueprint, Merging, SideBySide, Stage};
 
 /// One stage of a pipeline. Build ours with [`from_toml`](crate::from_toml), or implement your own; only `process` is required.
 ///

@@ -72,6 +72,19 @@ pub(crate) struct Blueprint {
     /// Whether it frees and takes so much memory that what an allocator keeps for reuse would raise the peak by a third.
     pub frees_much: bool,
     pub side_by_side: Option<SideBySide>,
+    pub merging: Option<Merging>,
+}
+
+/// How a source should merge its partitions for this transform.
+#[derive(Clone)]
+#[allow(dead_code, reason = "only a host behind a feature merges")]
+pub(crate) struct Merging {
+    /// What tells how far a partition has got.
+    pub keys: Arc<dyn Extract>,
+    /// How long after its last new event a partition is waited for. `None` is for ever.
+    pub source_timeout: Option<Duration>,
+    /// The least wait for a partition that has run out, however long ago its events were written.
+    pub least_wait: Duration,
 }
 
 /// Asks for a few inputs to be read side by side, in the order of their keys.
@@ -81,6 +94,14 @@ pub(crate) struct SideBySide {
     pub most_inputs: usize,
     /// `None` if each input is sorted, so that they are merged without the transform. Else how long a quiet one is waited for.
     pub patience: Option<Duration>,
+}
+
+impl Merging {
+    /// That of the first stage that has one, unless an earlier stage can change the fields that it reads.
+    pub fn of(stages: &[Stage]) -> Option<Merging> {
+        let mut blueprints = stages.iter().map(|stage| &stage.blueprint);
+        blueprints.find(|stage| stage.merging.is_some() || stage.adds_fields)?.merging.clone()
+    }
 }
 
 impl Blueprint {
@@ -97,6 +118,7 @@ impl Blueprint {
             times: None,
             frees_much: false,
             side_by_side: None,
+            merging: None,
         }
     }
 }

@@ -7,6 +7,12 @@ mod cluster;
 mod files;
 #[cfg(feature = "fluvio")]
 mod fluvio;
+#[cfg(feature = "kafka")]
+mod kafka;
+#[cfg(feature = "kafka")]
+#[allow(dead_code)]
+#[path = "../kafka/cluster.rs"]
+mod kafka_cluster;
 mod otlp;
 #[path = "../otlp/proto.rs"]
 mod otlp_proto;
@@ -99,3 +105,12 @@ suite!(otlp_to_otlp: crate::otlp::Before => crate::otlp::Behind, [order, backpre
 suite!(#[ignore = "needs FLUVIO_RUN_BIN"] fluvio_to_vector: crate::fluvio::Topic => crate::vector::Behind, [order, backpressure, bad_input, stops, crashes]);
 #[cfg(feature = "fluvio")]
 suite!(#[ignore = "needs FLUVIO_RUN_BIN"] vector_to_fluvio: crate::vector::Before => crate::fluvio::Topic, [order, backpressure, refusals, stops, crashes]);
+// The mock keeps only 5 MiB of a partition, and has no limit on a record.
+#[cfg(feature = "kafka")]
+suite!(mock_kafka_to_vector: crate::kafka::Topic<false> => crate::vector::Behind, [order, bad_input, stops, crashes]);
+#[cfg(feature = "kafka")]
+suite!(vector_to_mock_kafka: crate::vector::Before => crate::kafka::Topic<false>, [order, stops, crashes]);
+#[cfg(feature = "kafka")]
+suite!(#[ignore = "needs KAFKA_BOOTSTRAP"] kafka_to_vector: crate::kafka::Topic<true> => crate::vector::Behind, [order, backpressure, bad_input, stops, crashes]);
+#[cfg(feature = "kafka")]
+suite!(#[ignore = "needs KAFKA_BOOTSTRAP"] vector_to_kafka: crate::vector::Before => crate::kafka::Topic<true>, [order, refusals, stops, crashes]);

@@ -243,7 +243,7 @@ fn other_encodings_become_logs() {
     assert_eq!(log(b"{\"\xff\":18446744073709551615}"), json!({"\u{fffd}": "18446744073709551615"}));
 
     let mut row = Vec::new();
-    Record { time: Some(60 * SECOND), value: br#"{"hits":2}"#, ..Record::default() }.write(&mut row);
+    Record { time: Some(60 * SECOND), value: br#"{"hits":2}"#, ..Record::default() }.write(None, &mut row);
     assert_eq!(
         proto::json(&sent(Event { bytes: &row, origin: Origin::new(RECORD, 0), context: None })),
         json!({"hits": 2, "timestamp": {"time": [60, 0]}})

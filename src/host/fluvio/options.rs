@@ -6,8 +6,9 @@ use std::sync::Arc;
 use async_trait::async_trait;
 
 use crate::error::Result;
+use crate::host::partitions::{self, PARTITIONS};
 use crate::options::read::{self, Address};
-use crate::options::{Kind, Node, Parsed, Setting, Shape, Table, Value, option};
+use crate::options::{Kind, Node, Parsed, Setting, Shape, Table, option};
 use crate::runtime::{Feed, Listeners, Needs, Sink, SinkSettings, SinkType, Source, SourceSettings, SourceType};
 
 const WITHOUT_THE_FEATURE: &str = "this build has no Fluvio; in the source directory, install one that does with \
@@ -19,16 +20,11 @@ const TOPIC: &[Setting] = &[
         .unless_set("that of your Fluvio profile, with its TLS"),
 ];
 
-const PARTITIONS: Setting =
-    option("partitions", Shape::Counts, "The partitions that this worker takes").unless_set("all");
-
 pub(crate) fn source_type() -> SourceType {
     SourceType {
         kind: Kind::new("fluvio", "Reads a Fluvio topic, each partition on its own", &[TOPIC, &[PARTITIONS]]),
         is_journaled: true,
-        read: Arc::new(|table| {
-            Arc::new(Consumer { topic: Topic::read(table), partitions: table.get("partitions", partitions) })
-        }),
+        read: Arc::new(|table| Arc::new(Consumer { topic: Topic::read(table), partitions: partitions::read(table) })),
     }
 }
 
@@ -105,22 +101,6 @@ fn endpoint(node: &Node) -> Parsed<String> {
     match read::address("", |_| false)(node) {
         Ok(Address { authority, is_https: None, .. }) => Ok(authority),
         _ => Err(format!("{node} is not HOST:PORT; write it like \"127.0.0.1:9003\"")),
-    }
-}
-
-fn partitions(node: &Node) -> Parsed<Vec<u32>> {
-    let number = |item| read::count(0)(item).ok().and_then(|number| u32::try_from(number).ok());
-    let Some(mut numbers) = node.items().iter().map(number).collect::<Option<Vec<u32>>>() else {
-        return Err("it must list the numbers of partitions, like [0, 1]".to_owned());
-    };
-    if !matches!(node.value, Value::List(_)) {
-        return Err(format!("it is a list of partitions, not how many; for that one alone, write [{node}]"));
-    }
-    numbers.sort_unstable();
-    match numbers.windows(2).find(|pair| pair[0] == pair[1]) {
-        Some(pair) => Err(format!("{} is listed twice; remove one", pair[0])),
-        None if numbers.is_empty() => Err("it is empty; list some partitions, or remove it to take all".to_owned()),
-        None => Ok(numbers),
     }
 }
 

@@ -11,6 +11,7 @@ use super::cluster;
 use super::options::{Consumer, Topic};
 use super::reader::Reader;
 use crate::error::{Error, Result};
+use crate::host::partitions;
 use crate::runtime::{Intake, Source, Stop};
 use crate::time::RateLimit;
 
@@ -30,13 +31,7 @@ impl FluvioSource {
     pub async fn connect(settings: &Consumer) -> Result<FluvioSource> {
         let topic = settings.topic.clone();
         let count = cluster::partition_count(&topic).await.map_err(|error| Error::Failed(error.to_string()))?;
-        let partitions = settings.partitions.clone().unwrap_or_else(|| (0..count).collect());
-        if let Some(absent) = partitions.iter().find(|partition| **partition >= count) {
-            return Err(Error::Failed(format!(
-                "topic `{}` has no partition {absent}: it has {count}, numbered from 0; correct `partitions`",
-                topic.name
-            )));
-        }
+        let partitions = partitions::choose(settings.partitions.as_deref(), count, &topic.name)?;
         Ok(FluvioSource { topic, partitions, takes_all: settings.partitions.is_none() })
     }
 

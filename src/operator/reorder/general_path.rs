@@ -133,14 +133,18 @@ impl Reorder {
         self.sources.watermark(id).map_or(furthest, |slowest| slowest.min(furthest))
     }
 
+    /// The position below which `range` alone would let a group's events leave.
+    pub(super) fn bound_by_range(&self, id: u32) -> u128 {
+        match (self.range_in_force(), self.watermark(id)) {
+            (Some(Range { axis, distance }), watermark @ 1..) => axis.behind(watermark, distance),
+            _ => 0,
+        }
+    }
+
     /// Works out anew the position below which a group's events leave, which a slow source or a wait can also lower.
     /// `arrived` is the key that has just come, or 0.
     pub(super) fn set_release_bound(&mut self, id: u32, arrived: u128) {
-        let by_range = match (self.range_in_force(), self.watermark(id)) {
-            (Some(Range { axis, distance }), watermark @ 1..) => axis.behind(watermark, distance),
-            _ => 0,
-        };
-        let by_range = self.bound_with_waits(id, by_range);
+        let by_range = self.bound_with_waits(id, self.bound_by_range(id));
         let group = &mut self.groups[id];
         group.release_bound =
             by_range.max(self.settings.sequence.map_or(0, |sequence| sequence.release_bound(group.last_key, arrived)));

@@ -349,13 +349,21 @@ impl Reorder {
         if self.sources.weight() > self.budget / 2 {
             return self.forget_source(None, out);
         }
+        let oldest = self.store.oldest();
+        // A merged backlog fills any budget with events that have had their range, and only wait in case there are other parts.
+        let is_within_range = |(_, id): (Handle, u32)| {
+            self.groups[id].lowest(&self.store).is_none_or(|(lowest, _)| lowest.prefix() >= self.bound_by_range(id))
+        };
+        let is_early = !self.settings.is_merged || oldest.is_some_and(is_within_range);
         if !self.release_towards_oldest(out) {
             return (self.groups.len() > 1 && self.forget_next(true, out)) || self.forget_source(None, out);
         }
-        out.counts.forced_releases += 1;
-        out.warn("budget", || {
-            "the memory budget is full, so events are leaving early; raise memory_limit, or hold less".to_owned()
-        });
+        if is_early {
+            out.counts.forced_releases += 1;
+            out.warn("budget", || {
+                "the memory budget is full, so events are leaving early; raise memory_limit, or hold less".to_owned()
+            });
+        }
         true
     }
 

@@ -11,7 +11,9 @@ use crate::operator::unique::{UNIQUE, Unique};
 use crate::operator::{FieldReader, Fields};
 use crate::options::{Node, Parsed, Setting, Shape, Table, option, read};
 use crate::time::duration;
-use crate::transform::{Blueprint, Budget, Environment, FORWARD_ERRORS, MEMORY, Policy, SideBySide, TransformType};
+use crate::transform::{
+    Blueprint, Budget, Environment, FORWARD_ERRORS, MEMORY, Merging, Policy, SideBySide, TransformType,
+};
 
 const LEAST_CATCH_UP: Duration = Duration::from_secs(5);
 /// Each input that is read side by side takes up to a MiB beside the budget.
@@ -65,14 +67,12 @@ pub(crate) fn transform_type() -> TransformType {
     let help = "Puts a nearly ordered stream back in order";
     TransformType::declare("reorder", help, &[KEYS, REORDER, HARD_TIME, MEMORY], |table, environment| {
         let ((fields, settings), budget) = (read(table, environment), Budget::read(table));
+        let (keys, catch_up) = (Arc::new(FieldReader::new(&fields)), settings.catch_up.unwrap_or_default());
         Some(Blueprint {
             lineage: Some(fields.lineage()),
             times: fields.times(),
-            side_by_side: Some(SideBySide {
-                keys: Arc::new(FieldReader::new(&fields)),
-                most_inputs: MOST_INPUTS,
-                patience: Some(settings.catch_up.unwrap_or_default()),
-            }),
+            side_by_side: Some(SideBySide { keys: keys.clone(), most_inputs: MOST_INPUTS, patience: Some(catch_up) }),
+            merging: Some(Merging { keys, source_timeout: settings.source_timeout, least_wait: catch_up }),
             frees_much: !fields.group_by.is_empty() && budget.bytes() <= 128 << 20,
             ..Blueprint::new(Policy::read(table, environment), move |stage, environment| {
                 let (settings, budget) =
@@ -86,7 +86,7 @@ pub(crate) fn transform_type() -> TransformType {
 fn read(table: &Table<'_>, environment: &Environment) -> (Fields, Settings) {
     let mut fields = keys::fields(table, environment, false);
     fields.group_by = table.get("group_by", read::paths).unwrap_or_default();
-    fields.label_by = sources(table, &fields.group_by);
+    fields.label_by = sources(table, &fields.group_by, environment);
     let has_sources = !fields.label_by.is_empty();
     let source_timeout = environment.timeout(table, "source_timeout", read::duration, None);
     let is_auto = table.node.member("range").is_some_and(|node| read::is_word(node, "auto"));
@@ -110,9 +110,11 @@ fn read(table: &Table<'_>, environment: &Environment) -> (Fields, Settings) {
         _ => {}
     }
     let longest_silence = source_timeout.or_else(|| table.default("source_timeout", read::duration));
-    let usual_hold = Some(usual_hold(range, longest_silence.filter(|_| has_sources)));
-    let catch_up =
-        environment.timeout(table, "catch_up", read::duration, Some(usual_catch_up(range.filter(|_| !is_auto))));
+    let usual_hold = Some(usual_hold(range, longest_silence.filter(|_| has_sources || environment.merges_partitions)));
+    // A merge moves on from a quiet partition after `source_timeout`, and the transform must be ready by then.
+    let most_catch_up = source_timeout.filter(|_| environment.merges_partitions).unwrap_or(Duration::MAX);
+    let usual_catch_up = usual_catch_up(range.filter(|_| !is_auto)).min(most_catch_up);
+    let catch_up = environment.timeout(table, "catch_up", read::duration, Some(usual_catch_up));
     if catch_up.is_some() && !rising_time && !has_sources && (range.is_some() || !table.has("range")) {
         table.forbid(&["catch_up"], "it needs an ascending first key and a range that is a duration, or watermark_by");
     }
@@ -134,6 +136,7 @@ fn read(table: &Table<'_>, environment: &Environment) -> (Fields, Settings) {
         late_target: is_auto.then(|| table.value("late_target", read::share)),
         has_sources,
         source_paths: fields.label_by.iter().map(Path::to_string).collect(),
+        is_merged: environment.merges_partitions,
         source_timeout,
         sequence,
         max_jump,
@@ -191,10 +194,11 @@ fn max_range(key: &mut Key, table: &Table<'_>) -> Option<Range> {
     measure(key, "range", table.default("max_range", positive)?, table)
 }
 
-fn sources(table: &Table<'_>, group_by: &[Path]) -> Vec<Path> {
-    if !table.has("watermark_by") {
-        table.forbid(&["source_timeout"], "it is for the sources that watermark_by names; set that, or remove this");
-    } else if !table.has("range") {
+fn sources(table: &Table<'_>, group_by: &[Path], environment: &Environment) -> Vec<Path> {
+    if !table.has("watermark_by") && !environment.merges_partitions {
+        table
+            .forbid(&["source_timeout"], "it is for watermark_by or merge_partitions; set one of them, or remove this");
+    } else if table.has("watermark_by") && !table.has("range") {
         table.refuse("watermark_by", "it says where range is measured from, and there is none; set range");
     }
     keys::source_paths(table, group_by)
@@ -220,7 +224,10 @@ fn sequence(key: &mut Key, table: &Table<'_>) -> Option<Sequence> {
 /// Where `on_late = "clamp"` writes, if that is asked for.
 fn clamped_path(key: &Key, table: &Table<'_>) -> Option<Path> {
     table.word("on_late").filter(|fate| *fate == "clamp")?;
-    let path = key.path().filter(|path| !matches!(path.metadata_name(), Some("file" | "key" | "offset")));
+    let path = key
+        .path()
+        .filter(|path| !matches!(path.metadata_name(), Some("file" | "key" | "offset" | "partition")))
+        .filter(|path| !path.to_string().starts_with("%headers"));
     if path.is_none() {
         let message = format!("\"clamp\" changes the first key, and {} cannot be changed; use \"flag\"", key.label);
         table.refuse("on_late", message);

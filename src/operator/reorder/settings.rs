@@ -38,6 +38,8 @@ pub(crate) struct Settings {
     pub has_sources: bool,
     /// Its paths, which tell whether the sources in a snapshot are still the ones to wait for.
     pub source_paths: String,
+    /// Whether the source has merged its partitions by the keys.
+    pub is_merged: bool,
     pub source_timeout: Option<Duration>,
     pub sequence: Option<Sequence>,
     pub max_jump: Option<Range>,

@@ -34,6 +34,7 @@ pub(crate) fn blueprint(fields: Fields, settings: Settings, policy: Policy, budg
         lineage: Some(format!("{} {:?}", fields.lineage(), settings.windows)),
         is_blocking: matches!(settings.windows, Windows::None),
         times: fields.times(),
+        merging: window::merging(&fields, settings.timing),
         frees_much: true,
         ..Blueprint::new(policy, move |stage, environment| {
             let (reader, timing) = window::for_input(&fields, settings.timing, stage, environment.live)?;

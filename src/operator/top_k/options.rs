@@ -56,6 +56,7 @@ pub(crate) fn transform_type() -> TransformType {
             adds_fields: true,
             is_blocking: !table.has("window"),
             times: fields.times(),
+            merging: window::merging(&fields, settings.timing),
             ..Blueprint::new(policy, move |stage, environment| {
                 let (is_live, budget) = (environment.live, budget.usable(environment));
                 let (reader, timing) = window::for_input(&fields, settings.timing, stage, is_live)?;

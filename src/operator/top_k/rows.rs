@@ -119,7 +119,7 @@ impl Rows {
         totals.write_members(&self.settings.aggregates, row);
         row.push(b'}');
         next.clear();
-        record::Record { time: self.is_windowed.then_some(end), value: row, ..Default::default() }.write(next);
+        record::Record { time: self.is_windowed.then_some(end), value: row, ..Default::default() }.write(None, next);
         Event { bytes: next, origin: Origin::new(RECORD, 0), context: None }
     }
 }

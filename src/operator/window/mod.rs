@@ -5,5 +5,5 @@ mod options;
 mod watermark;
 
 pub(crate) use grid::Grid;
-pub(crate) use options::{WINDOW, Window, for_input, kinds, needs_keys, read};
+pub(crate) use options::{WINDOW, Window, for_input, kinds, merging, needs_keys, read};
 pub(crate) use watermark::{DAWN, PATIENCE, Timing, Watermark};

@@ -1,5 +1,6 @@
 //! A transform's `window`.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use jiff::tz::TimeZone;
@@ -11,11 +12,13 @@ use crate::operator::keys::{self, Inherited, MAX_FUTURE};
 use crate::operator::{FieldReader, Fields, KEY};
 use crate::options::{Kind, Setting, Shape, Table, Value, option, read};
 use crate::time::{Nanos, SECOND, duration, spell};
-use crate::transform::{Environment, Stage};
+use crate::transform::{Environment, Merging, Stage};
 
 /// The most windows that one event may be in.
 const MAX_OVERLAP: Nanos = 10_000;
 const USUAL_LATENESS: Nanos = 30 * SECOND;
+const SOURCE_TIMEOUT: Duration = Duration::from_secs(60);
+const LEAST_MERGE_WAIT: Duration = Duration::from_secs(5);
 const LEAST_IDLE_TIMEOUT: Nanos = 120 * SECOND;
 
 pub(crate) fn kinds() -> Vec<Kind> {
@@ -191,6 +194,13 @@ pub(crate) fn for_input(
         Error::usage(format!("{}: the window goes by arrival time, which regular files do not have; {fix}", stage.name))
     })?;
     Ok((FieldReader::new(&fields), timing))
+}
+
+/// Partitions are merged by the window's time, if it has one. A quiet one is given up on before the windows go idle.
+pub(crate) fn merging(fields: &Fields, timing: Timing) -> Option<Merging> {
+    let keys = Arc::new(FieldReader::new(&Fields { keys: vec![fields.time.clone()?], ..Fields::default() }));
+    let source_timeout = timing.idle_timeout.map_or(SOURCE_TIMEOUT, |idle| SOURCE_TIMEOUT.min(idle / 2));
+    Some(Merging { keys, source_timeout: Some(source_timeout), least_wait: LEAST_MERGE_WAIT })
 }
 
 /// Whether the transform fails if no event has any of its keys, which it can only if nothing has left by then.

@@ -5,9 +5,9 @@ use std::sync::Arc;
 use tokio::sync::mpsc;
 
 use super::Reading;
-use super::interleave::Interleaver;
 use super::outlets::Outlets;
 use super::reload::Successor;
+use super::side_by_side::Abreast;
 use crate::error::Result;
 use crate::event::Counts;
 use crate::operator::merge::{MergeState, Merger};
@@ -20,7 +20,7 @@ use crate::transform::{Chain, Output, Port, Transform};
 pub(super) struct Driver {
     pub reading: Reading,
     /// Makes one stream of the partitions, if there are several.
-    pub interleaver: Option<Interleaver>,
+    pub interleaver: Option<Abreast>,
     pub outlets: Outlets,
     pub meters: Arc<Meters>,
     pub is_live: bool,

@@ -1,10 +1,10 @@
 //! The direct loop: source, transforms and sinks, joined by bounded queues, with no journal.
 
 mod driver;
-mod interleave;
 mod outlets;
 mod reading;
 mod reload;
+mod side_by_side;
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
@@ -13,8 +13,8 @@ use tokio::sync::mpsc;
 use tokio::task::JoinSet;
 
 use self::driver::Driver;
-use self::interleave::Interleaver;
 use self::outlets::{Outlets, Patience};
+use self::side_by_side::Abreast;
 use super::clock::Clock;
 use super::data_dir::DataDir;
 use super::journal::undeliverable;
@@ -93,14 +93,14 @@ impl Direct {
                 merger = Some(Merger::new(keys, policy, inputs))
             }
             Some((SideBySide { keys, patience: Some(patience), .. }, _)) if inputs > 1 => {
-                interleaver = Some(Interleaver::new(keys, inputs, self.environment.live.then_some(patience)));
+                interleaver = Some(Abreast::new(keys, inputs, self.environment.live.then_some(patience)));
             }
             Some((SideBySide { most_inputs, patience: Some(_), .. }, _)) if self.inputs.count > 1 => tracing::warn!(
                 "more than {most_inputs} files are read one after another, so those that overlap in time give late events; use sort for them"
             ),
             _ => {}
         }
-        let keys = merger.as_ref().map(Merger::preparer).or(interleaver.as_ref().map(Interleaver::preparer));
+        let keys = merger.as_ref().map(Merger::preparer).or(interleaver.as_ref().map(Abreast::preparer));
         let preparer = keys.or_else(|| self.chain.preparer());
         let reading = Reading::start(self.source, preparer, meters.source.clone(), stop.clone(), &self.environment);
         let mut driver =

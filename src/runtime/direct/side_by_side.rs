@@ -1,7 +1,5 @@
-//! Makes one nearly ordered stream of inputs that are read side by side, by taking from the one that is furthest behind.
+//! Reads inputs side by side into an [`Interleaver`], and waits a while for one that has nothing.
 
-use std::cmp::Reverse;
-use std::collections::BinaryHeap;
 use std::future::poll_fn;
 use std::pin::pin;
 use std::sync::Arc;
@@ -13,52 +11,43 @@ use tokio::time::{Instant, sleep_until};
 use super::Reading;
 use crate::error::Result;
 use crate::event::Batch;
-use crate::key::Column;
-use crate::time::{Years, wall_clock};
-use crate::transform::{Extract, Preparer, extracted};
+use crate::runtime::Interleaver;
+use crate::transform::{Extract, Preparer};
 
-pub(super) struct Interleaver {
-    keys: Arc<dyn Extract>,
-    years: Years,
-    inputs: Vec<Waiting>,
+pub(super) struct Abreast {
+    interleaver: Interleaver,
+    inputs: Vec<Supply>,
     /// How long an input that has nothing is waited for. Regular files are waited for until their end.
     patience: Option<Duration>,
 }
 
-/// One input's events that have not been passed on.
-#[derive(Default)]
-struct Waiting {
-    batch: Batch,
-    keys: Column,
-    next: usize,
-    /// Since when it has had nothing.
-    empty_since: Option<Instant>,
-    has_ended: bool,
+#[derive(Clone, Copy, PartialEq)]
+enum Supply {
+    Flowing,
+    EmptySince(Instant),
+    Ended,
 }
 
-impl Interleaver {
-    pub fn new(keys: Arc<dyn Extract>, inputs: usize, patience: Option<Duration>) -> Interleaver {
-        Interleaver {
-            keys,
-            years: Years::default(),
-            inputs: (0..inputs).map(|_| Waiting::default()).collect(),
-            patience,
-        }
+impl Abreast {
+    pub fn new(keys: Arc<dyn Extract>, inputs: usize, patience: Option<Duration>) -> Abreast {
+        Abreast { interleaver: Interleaver::new(keys, inputs), inputs: vec![Supply::Flowing; inputs], patience }
     }
 
     pub fn preparer(&self) -> Preparer {
-        Preparer::of(self.keys.clone())
+        Preparer::of(self.interleaver.keys.clone())
     }
 
     /// `None` once all have ended. It may be cancelled without loss.
     pub async fn next(&mut self, reading: &mut Reading) -> Result<Option<Batch>> {
         loop {
             poll_fn(|context| Poll::Ready(self.refill(reading, context))).await?;
-            let empty = || self.inputs.iter().filter_map(|input| input.empty_since);
-            let has_events = self.inputs.iter().any(|input| input.next < input.batch.len());
-            let given_up = empty().max().zip(self.patience).map(|(since, patience)| since + patience);
-            if empty().next().is_none() || (has_events && given_up.is_some_and(|at| at <= Instant::now())) {
-                return Ok(has_events.then(|| self.take()));
+            let since = |input: &Supply| if let Supply::EmptySince(since) = input { Some(*since) } else { None };
+            let (emptied, has_events) = (self.inputs.iter().filter_map(since).max(), self.interleaver.has_events());
+            let given_up = emptied.zip(self.patience).map(|(since, patience)| since + patience);
+            if emptied.is_none() || (has_events && given_up.is_some_and(|at| at <= Instant::now())) {
+                let mut batch = Batch::new();
+                self.interleaver.take(&mut batch);
+                return Ok(has_events.then_some(batch));
             }
             let more = poll_fn(|context| match self.refill(reading, context) {
                 Ok(false) => Poll::Pending,
@@ -75,37 +64,18 @@ impl Interleaver {
     fn refill(&mut self, reading: &mut Reading, context: &mut std::task::Context<'_>) -> Result<bool> {
         let mut has_news = false;
         for (index, input) in self.inputs.iter_mut().enumerate() {
-            while input.next == input.batch.len() && !input.has_ended {
+            while self.interleaver.is_empty(index) && *input != Supply::Ended {
                 let Poll::Ready(batch) = pin!(reading.next(index)).poll(context)? else {
-                    input.empty_since.get_or_insert_with(Instant::now);
+                    if *input == Supply::Flowing {
+                        *input = Supply::EmptySince(Instant::now());
+                    }
                     break;
                 };
                 has_news = true;
-                *input = batch.map_or(Waiting { has_ended: true, ..Waiting::default() }, |mut batch| Waiting {
-                    keys: extracted(&self.keys, &mut batch, wall_clock(), &mut self.years).keys,
-                    batch,
-                    ..Waiting::default()
-                });
+                *input = if batch.is_some() { Supply::Flowing } else { Supply::Ended };
+                self.interleaver.fill(index, batch.unwrap_or_default());
             }
         }
         Ok(has_news)
-    }
-
-    /// Takes the least events until an input runs out. An event that has no key is least, so it keeps its place in its input.
-    fn take(&mut self) -> Batch {
-        let mut next: Vec<usize> = self.inputs.iter().map(|input| input.next).collect();
-        let head = |index: usize, at: usize| {
-            (at < self.inputs[index].batch.len()).then(|| Reverse((self.inputs[index].keys.get(at), index)))
-        };
-        let mut heads: BinaryHeap<_> = (0..next.len()).filter_map(|index| head(index, next[index])).collect();
-        let mut out = Batch::in_pool(self.inputs.iter().find_map(|input| input.batch.pool.as_ref()));
-        while let Some(Reverse((_, index))) = heads.pop().filter(|_| !out.is_full()) {
-            out.push(self.inputs[index].batch.event(next[index]));
-            next[index] += 1;
-            let Some(head) = head(index, next[index]) else { break };
-            heads.push(head);
-        }
-        self.inputs.iter_mut().zip(next).for_each(|(input, next)| input.next = next);
-        out
     }
 }

@@ -8,7 +8,6 @@ use tokio::task::{JoinSet, spawn_blocking};
 use super::{PartitionParts, run_partitions};
 use crate::error::{Error, Result};
 use crate::runtime::data_dir::DataDir;
-use crate::runtime::journal::Plan;
 use crate::runtime::metrics::Metrics;
 use crate::runtime::sink::OpenSink;
 use crate::runtime::{Control, Listeners, PartitionId, Pipeline, Report, Source, Stop};
@@ -44,16 +43,6 @@ impl Opened {
     }
 }
 
-/// Whether `next` differs from `pipeline` in a way that a reload can follow.
-fn needs_reload(pipeline: &Pipeline, next: &Pipeline) -> Result<bool> {
-    if next.service.data_dir != pipeline.service.data_dir || next.source.kind != pipeline.source.kind {
-        return Err(Error::Failed("`data_dir` and the source's type change only at a restart".to_owned()));
-    }
-    Ok(next.ends != pipeline.ends
-        || next.transforms_as_text() != pipeline.transforms_as_text()
-        || next.has_certificates())
-}
-
 /// Runs until a stop or a failure, and fills in `report` either way.
 pub(crate) async fn run(
     pipeline: Pipeline,
@@ -82,11 +71,11 @@ pub(crate) async fn run(
             Ok(PartitionParts { disk: data_dir.partition(partition)?, sinks, meters })
         };
         let partitions = sinks.into_iter().map(parts).collect::<Result<_>>()?;
-        let (stop, reloading, plan) = (Stop::default(), Stop::default(), plan(&pipeline, &environment));
+        let (stop, reloading, plan) = (Stop::default(), Stop::default(), pipeline.plan(&environment));
         let running =
             run_partitions(source, partitions, &pipeline.service.durability, plan, stop.clone(), reloading.clone());
         let reopen = |next: Pipeline| {
-            let is_needed = needs_reload(&pipeline, &next);
+            let is_needed = pipeline.needs_reload(&next);
             let opening = Opened::new(next, environment.clone(), metrics.clone(), listeners.next());
             // Opening a sink can block, as a named pipe does until it has a reader.
             let opened = spawn_blocking(|| is_needed?.then(|| Handle::current().block_on(opening)).transpose());
@@ -111,18 +100,4 @@ pub(crate) async fn run(
         outcome?;
     }
     Ok(())
-}
-
-/// The limits are left for the run to set, which shares them among its partitions.
-fn plan(pipeline: &Pipeline, environment: &Environment) -> Plan {
-    let (parse, its_environment) = (pipeline.parse.clone(), environment.clone());
-    Plan {
-        version: pipeline.version.clone(),
-        transforms: pipeline.transforms_as_text(),
-        build: Arc::new(move |transforms| parse(transforms, &its_environment)),
-        load_encoding: pipeline.load_encoding,
-        cores: environment.cores / environment.partitions.max(1),
-        pending_memory: 0,
-        least_size: 0,
-    }
 }

@@ -9,7 +9,6 @@ mod partition;
 mod sender;
 #[cfg(test)]
 mod tests;
-mod threads;
 
 use std::pin::pin;
 use std::sync::{Arc, OnceLock};
@@ -22,7 +21,6 @@ use tracing::{Instrument, Span};
 
 use self::partition::{FULL_DISK_PAUSE, Partition};
 use self::sender::LastCall;
-use self::threads::{Failure, ThreadGroup};
 use super::intake::Gate;
 use super::journal::{Disk, Journal, Plan, SinkId, undeliverable};
 use super::metrics::Meters;
@@ -31,6 +29,7 @@ use super::readers::Readers;
 use super::retry::RetryingSink;
 use super::service::{Durability, OnShutdown};
 use super::sink::OpenSink;
+use super::threads::{Failure, ThreadGroup};
 use super::{Delivery, Intake, Request, Sink, Source, Stop};
 use crate::error::Result;
 use crate::transform::{Environment, Port};

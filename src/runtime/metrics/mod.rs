@@ -133,6 +133,8 @@ impl Meters {
 #[derive(Default)]
 pub(crate) struct Metrics {
     partitions: Mutex<Vec<Arc<Meters>>>,
+    /// Whether it is healthy with no partition, as a spare worker of a group is.
+    pub may_be_spare: AtomicBool,
 }
 
 impl Metrics {
@@ -156,6 +158,10 @@ impl Metrics {
         lock(&self.partitions).clear();
     }
 
+    pub fn remove_partition(&self, partition: Option<u32>) {
+        lock(&self.partitions).retain(|meters| meters.partition != partition);
+    }
+
     /// The counts of each partition's transforms.
     pub fn counts(&self) -> Vec<Vec<Counts>> {
         lock(&self.partitions).iter().map(|partition| lock(&partition.transforms).clone()).collect()
@@ -163,7 +169,8 @@ impl Metrics {
 
     fn is_up(&self) -> bool {
         let partitions = lock(&self.partitions);
-        !partitions.is_empty() && partitions.iter().all(|partition| partition.is_up.load(Ordering::Relaxed))
+        (!partitions.is_empty() || self.may_be_spare.load(Ordering::Relaxed))
+            && partitions.iter().all(|partition| partition.is_up.load(Ordering::Relaxed))
     }
 }
 

@@ -1,0 +1,112 @@
+//! One partition of an input, as events. It accounts for every offset on the way.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use rdkafka::{Message, Offset};
+
+use super::client::PATIENCE;
+use super::fetcher::Fetcher;
+use super::reader::{self, Fetched, Reader};
+use crate::event::Batch;
+use crate::runtime::grouped::{Attempt, Setback};
+use crate::runtime::metrics::Flow;
+
+pub(super) struct Lane {
+    reader: Reader,
+    /// The offset after the last record that was fetched.
+    pub next: i64,
+    /// Where the partition ended when it was opened. What lies beyond was written since.
+    first_end: i64,
+    pub is_at_end: bool,
+    flow: Arc<Flow>,
+    headers: Vec<u8>,
+}
+
+impl Lane {
+    /// With no `next` offset, it starts at one end of the partition.
+    pub fn open(fetcher: &Fetcher, partition: u32, next: Option<i64>, at_end: bool, flow: &Arc<Flow>) -> Attempt<Lane> {
+        let offsets = reader::offsets(&fetcher.consumer, &fetcher.topic, partition)?;
+        let next = next.unwrap_or(if at_end { offsets.end } else { offsets.start });
+        let reader = Reader::open(&fetcher.consumer, &fetcher.topic, partition, Offset::Offset(next))?;
+        Ok(Lane { reader, next, first_end: offsets.end, is_at_end: false, flow: flow.clone(), headers: Vec::new() })
+    }
+
+    pub fn partition(&self) -> u32 {
+        self.reader.partition
+    }
+
+    /// Appends records until the batch is full, or there are none and the time has come.
+    pub fn read(&mut self, until: Instant, batch: &mut Batch) -> Attempt<()> {
+        let mut wait = Duration::ZERO;
+        while !batch.is_full() {
+            match self.fetch(wait, batch)? {
+                Fetched::Record => wait = Duration::ZERO,
+                Fetched::End => {}
+                Fetched::OutOfRange => self.find_place()?,
+                Fetched::Nothing => {
+                    // librdkafka counts in whole milliseconds.
+                    wait = Duration::from_millis(until.saturating_duration_since(Instant::now()).as_millis() as u64);
+                    if wait.is_zero() {
+                        break;
+                    }
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// Whether it has given a record that was written after it was opened.
+    pub fn has_news(&self) -> bool {
+        self.next > self.first_end
+    }
+
+    /// False if the partition has no further record before `end`.
+    pub fn read_one_before(&mut self, end: i64, batch: &mut Batch) -> Attempt<bool> {
+        while self.next < end {
+            match self.fetch(PATIENCE, batch)? {
+                Fetched::Record => return Ok(self.next <= end),
+                // A broker that has just started can report an end that is too early.
+                Fetched::End if self.reader.offsets()?.end >= end => {}
+                Fetched::End | Fetched::OutOfRange => break,
+                Fetched::Nothing => {
+                    return Err(Setback::Passing(format!("topic `{}` gives no records", self.reader.topic)));
+                }
+            }
+        }
+        Ok(false)
+    }
+
+    fn fetch(&mut self, wait: Duration, batch: &mut Batch) -> Attempt<Fetched> {
+        let fetched = self.reader.fetch(wait, |record| {
+            self.next = record.offset() + 1;
+            reader::push(record, &mut self.headers, batch);
+        })?;
+        if fetched != Fetched::Nothing {
+            self.is_at_end = fetched == Fetched::End;
+        }
+        Ok(fetched)
+    }
+
+    /// Goes on from the first offset that the partition has, and says what that means.
+    fn find_place(&mut self) -> Attempt<()> {
+        let (offsets, next) = (self.reader.offsets()?, self.next);
+        let name = format!("partition {} of topic `{}`", self.reader.partition, self.reader.topic);
+        if next < offsets.start {
+            self.flow.discarded.add((offsets.start - next) as u64);
+            tracing::error!(
+                "offsets {next} to {} of {name} are gone: retention removed them before they were read; keep records for longer",
+                offsets.start - 1
+            );
+        } else if next > offsets.end {
+            tracing::error!(
+                "{name} ends before offset {next}, so it was made anew or lost records; it is read again from its start"
+            );
+        }
+        if !(offsets.start..=offsets.end).contains(&next) {
+            self.flow.errors.add(1);
+            (self.next, self.first_end) = (offsets.start, offsets.end);
+        }
+        self.reader.seek(Offset::Offset(self.next))
+    }
+}

@@ -1,0 +1,135 @@
+//! What a user is told when the cluster is not as it should be.
+
+use std::io::{Read, Write};
+use std::net::TcpListener;
+
+use serde_json::json;
+
+use crate::peer::eventually;
+use crate::process::Process;
+use crate::{Cluster, Form, HOLD_TEN, Site, failure, numbers, on_both, shuffled};
+
+on_both!(missing_topics_and_partitions_are_named);
+
+fn missing_topics_and_partitions_are_named(cluster: Cluster) {
+    let site = Site::new(cluster, 3);
+    site.cluster.create("narrow", 2, &[]);
+    if site.cluster.is_mock() {
+        let absent = site.cluster.name("absent");
+        let unknown = rdkafka::types::RDKafkaRespErr::RD_KAFKA_RESP_ERR_UNKNOWN_TOPIC_OR_PART;
+        site.cluster.with_mock(move |mock| mock.topic_error(&absent, unknown).unwrap());
+    }
+    for form in [Form::Journal, Form::Group] {
+        for (right, wrong, expected) in [
+            ("-in'", "-absent'", "-absent` does not exist at"),
+            ("-out'", "-absent'", "-absent` does not exist at"),
+            ("-out'", "-narrow'", "has too few partitions, with none numbered 2"),
+        ] {
+            let told = failure(Process::streamsort(
+                site.dir.path(),
+                "worker",
+                &site.config(form, HOLD_TEN).replace(right, wrong),
+            ));
+            assert!(told.contains(expected), "{told}");
+        }
+    }
+}
+
+#[test]
+fn an_outage_makes_no_event_late_and_none_come_twice() {
+    for form in [Form::Journal, Form::Group] {
+        let site = Site::new(Cluster::mock(), 1);
+        let worker = site.start("worker", form, &HOLD_TEN.replace("'off'", "'3s'"));
+        let reader = site.cluster.reader("out", [0]);
+        site.cluster.produce("in", 0, shuffled(0..25));
+        assert!(numbers(&reader.take(15)).into_iter().eq(0..15));
+        site.cluster.with_mock(|mock| mock.broker_down(1).unwrap());
+        worker.wait_for_log("cannot read topic");
+        std::thread::sleep(std::time::Duration::from_secs(1));
+        site.cluster.with_mock(|mock| mock.broker_up(1).unwrap());
+        site.cluster.produce("in", 0, shuffled(25..30));
+        assert_eq!(numbers(&reader.take(15)), (15..30).collect::<Vec<_>>());
+    }
+}
+
+/// A broker that offers SASL, and refuses every login.
+fn refusing_broker() -> String {
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let address = listener.local_addr().unwrap().to_string();
+    let serve = |mut socket: std::net::TcpStream| -> std::io::Result<()> {
+        loop {
+            let mut size = [0; 4];
+            socket.read_exact(&mut size)?;
+            let mut request = vec![0; u32::from_be_bytes(size) as usize];
+            socket.read_exact(&mut request)?;
+            let body: &[u8] = match (request[1], request[3]) {
+                // ApiVersions: Metadata, SaslHandshake and SaslAuthenticate, in the oldest form only.
+                (18, 0) => b"\0\0\0\0\0\x03\0\x03\0\0\0\x02\0\x11\0\0\0\x01\0\x24\0\0\0\0",
+                (18, _) => b"\0\x23\0\0\0\x01\0\x12\0\0\0\0",
+                (17, _) => b"\0\0\0\0\0\x01\0\x05PLAIN",
+                _ => b"\0\x3a\0\x0fwrong password!\0\0\0\0",
+            };
+            socket.write_all(&[&(4 + body.len() as u32).to_be_bytes()[..], &request[4..8], body].concat())?;
+        }
+    };
+    std::thread::spawn(move || {
+        listener.incoming().flatten().for_each(|socket| drop(std::thread::spawn(move || serve(socket))))
+    });
+    address
+}
+
+#[test]
+fn a_wrong_password_is_named_and_not_shown() {
+    let site = Site::new(Cluster::mock(), 1);
+    let login = "[source.librdkafka_options]\ndebug = 'all'\nsecurity.protocol = 'sasl_plaintext'\nsasl.mechanism = 'PLAIN'\n\
+                 sasl.username = 'sorter'\nsasl.password = 'hunter2'\n";
+    let config =
+        site.config(Form::Group, &format!("{login}{HOLD_TEN}")).replace(&site.cluster.servers, &refusing_broker());
+    let config = config.replace("librdkafka_options.'session", "#");
+    let told = failure(Process::streamsort(site.dir.path(), "worker", &config));
+    assert!(told.contains("Kafka refuses the login") && !told.contains("hunter2"), "{told}");
+}
+
+#[test]
+#[ignore = "needs KAFKA_BOOTSTRAP"]
+fn offsets_that_retention_has_passed_are_told_of() {
+    for form in [Form::Journal, Form::Group] {
+        let site = Site::new(Cluster::real(), 1);
+        let (mut worker, reader) = (site.start("worker", form, HOLD_TEN), site.cluster.reader("out", [0]));
+        site.cluster.produce("in", 0, shuffled(0..30));
+        reader.take(20);
+        worker.terminate();
+        site.cluster.produce("in", 0, shuffled(30..100));
+        site.cluster.delete_before("in", 0, 60);
+        let worker = site.start("worker", form, HOLD_TEN);
+        assert!(numbers(&reader.take(40)).into_iter().eq((20..30).chain(60..90)));
+        worker.wait_for_log("offsets 30 to 59 of partition 0");
+    }
+}
+
+#[test]
+#[ignore = "needs KAFKA_BOOTSTRAP"]
+fn a_group_stops_at_a_record_that_is_too_large_and_loses_nothing() {
+    let site = Site::new(Cluster::real(), 1);
+    site.cluster.create("small", 1, &[("max.message.bytes", "20000")]);
+    let event = |n| json!({"n": n, "pad": "x".repeat(if n == 500 { 50_000 } else { 100 })});
+    site.cluster.produce("in", 0, (0..1010).map(event));
+    let config = site.config(Form::Group, HOLD_TEN).replace("-out'", "-small'");
+    let told = failure(Process::streamsort(site.dir.path(), "worker", &config));
+    assert!(told.contains("raise its max.message.bytes") && told.contains("offset 500 of partition 0"), "{told}");
+    let _worker = site.start("worker", Form::Group, HOLD_TEN);
+    eventually("all to be read", || (site.cluster.progress("in", 1) == 1010).then_some(()));
+    let both = ["small", "out"].map(|topic| site.cluster.reader(topic, [0]));
+    let all = both
+        .iter()
+        .flat_map(|reader| std::iter::from_fn(|| Some(reader.next(std::time::Duration::from_secs(2))?.detach())));
+    assert!(numbers(&all.collect::<Vec<_>>()).into_iter().eq(0..1000));
+}
+
+#[test]
+#[ignore = "needs KAFKA_BOOTSTRAP"]
+fn a_state_topic_that_expires_is_refused() {
+    let site = Site::new(Cluster::real(), 1);
+    site.cluster.create("state", 1, &[("retention.bytes", "1000000")]);
+    assert!(failure(site.start("worker", Form::Group, HOLD_TEN)).contains("set its retention.bytes to -1"));
+}
