@@ -42,6 +42,10 @@ pub(super) fn create<C: ClientContext, T: FromClientConfigAndContext<C>>(
     for (name, value) in COMMON.iter().chain(settings).copied().chain(own) {
         config.set(name, value);
     }
+    // The OpenSSL that is built in does not know where the system keeps its authorities.
+    if topic.client_options.keys().all(|name| !name.starts_with("ssl.ca.")) {
+        config.set("ssl.ca.location", "probe");
+    }
     let is_debugging = topic.client_options.contains_key("debug");
     config.set_log_level(if is_debugging { RDKafkaLogLevel::Debug } else { RDKafkaLogLevel::Emerg });
     let failed =

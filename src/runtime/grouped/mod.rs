@@ -15,6 +15,7 @@ use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant, SystemTime};
 
 use futures_util::future::join_all;
+use tokio::sync::Mutex;
 use tokio::task::spawn_blocking;
 use tokio::time::{sleep, timeout};
 use tracing::Instrument;
@@ -75,6 +76,7 @@ pub(crate) async fn run(
             metrics: metrics.clone(),
             failure,
             owned: BTreeMap::new(),
+            turns: BTreeMap::new(),
         };
         let reopen = |next: Pipeline| {
             let is_needed = pipeline.needs_reload(&next);
@@ -112,6 +114,8 @@ struct Worker {
     metrics: Arc<Metrics>,
     failure: Failure,
     owned: BTreeMap<u32, (Stop, ThreadGroup)>,
+    /// A partition can come back while the thread that had it is still stuck. Two threads would take records from each other.
+    turns: BTreeMap<u32, Arc<Mutex<()>>>,
 }
 
 impl Worker {
@@ -144,7 +148,12 @@ impl Worker {
         let (group, plan, flows) = (self.group.clone(), self.plan.clone(), flows.collect());
         let run =
             PartitionRun { partition, group, plan, meters, flows, stop: stop.clone(), outage: RateLimit::default() };
-        thread.spawn("partition", run.run().instrument(tracing::info_span!("partition", "partition {partition}")));
+        let turn = self.turns.entry(partition).or_default().clone();
+        let in_turn = async move {
+            let _turn = turn.lock().await;
+            run.run().await
+        };
+        thread.spawn("partition", in_turn.instrument(tracing::info_span!("partition", "partition {partition}")));
         self.owned.insert(partition, (stop, thread));
     }
 
