@@ -45,7 +45,9 @@ fn waiting_is_not_timed_from_a_stop_until_input_resumes() {
     let was_held = fs::read(site.dir.path().join("out.jsonl")).unwrap().is_empty();
     let _process = site.start("", &config);
     std::thread::sleep(Duration::from_millis(2500));
-    site.push(&[1]).unwrap();
+    // The clock would stand again if the sender left.
+    let sender = Client::new(site.source);
+    sender.push(&[proto::log(json!({"n": 1}))]).unwrap();
     assert_eq!(site.written(2)[0], if was_held { 1 } else { 2 });
 }
 

@@ -185,7 +185,12 @@ fn cut_script(script: Vec<Move>, seed: u64, transforms: &str) -> Counts {
         assert_eq!(unbroken.received[0].events, without_journal(transforms, &script));
     }
     let mut random = Random(seed);
+    // Each cut is a whole run, so by default a seeded quarter of them is made.
+    let share = if std::env::var_os("STREAMSORT_THOROUGH").is_some() { 1 } else { 4 };
     for writes in 0..unbroken.disk.writes() {
+        if random.below(share) != 0 {
+            continue;
+        }
         // After a kill, the power is cut early in the next life: that finds what recovery trusted without syncing it.
         let other = match random.below(5) {
             0 => Some(vec![(writes, Crash::Torn)]),
