@@ -47,6 +47,10 @@ pub(super) fn run_on(
         written.map_err(Error::io(format!("write {}", path.display())))
     };
     let (control, mut report) = (Control { reloads, ..Control::default() }, Report::default());
+    let is_at_full_speed = !pipeline.source.is_journaled || pipeline.source.settings.merges_partitions();
+    if is_at_full_speed && pipeline.any_stage(|stage| stage.frees_much) {
+        mimalloc::option_set(mimalloc::sys::mi_option_purge_delay, 0);
+    }
     block_on(async {
         let outcome = if pipeline.source.is_journaled {
             write_report("")?;
@@ -57,9 +61,6 @@ pub(super) fn run_on(
                 None => journaled::run(pipeline, environment, control, &mut report).await,
             }
         } else {
-            if pipeline.any_stage(|stage| stage.frees_much) {
-                mimalloc::option_set(mimalloc::sys::mi_option_purge_delay, 0);
-            }
             let has_other_main = pipeline.sinks.iter().any(|sink| sink.input == Port::Main && !is_stdout(sink));
             let mut direct = Direct::new(pipeline, environment).await?;
             write_report("")?;

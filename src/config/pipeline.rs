@@ -54,6 +54,7 @@ impl Registry {
         let service = Service::read(&top, source.as_ref());
         let environment = Environment {
             is_journaled: source.as_ref().is_some_and(|source| source.is_journaled),
+            has_data_dir: top.has("data_dir"),
             merges_partitions: source.as_ref().is_some_and(|source| source.settings.merges_partitions()),
             ..environment.clone()
         };

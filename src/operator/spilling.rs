@@ -19,7 +19,7 @@ pub(super) fn read(table: &Table<'_>, environment: &Environment) -> SpillSetting
             &["spill_dir", "io_buffer", "max_merge"],
             "it is for spilling, and there is no disk where this runs; remove it",
         );
-    } else if environment.is_journaled {
+    } else if environment.is_journaled && environment.has_data_dir {
         table.forbid(&["spill_dir"], "with a journal, runs are kept in data_dir; remove it");
     }
     let max_merge = table.get("max_merge", |node| match read::count(0)(node)? {

@@ -22,8 +22,9 @@ pub struct Environment {
     pub cores: usize,
     /// The share of a memory budget, beyond its first 32 MiB, that is left for what the allocator keeps beside the events.
     pub allocator_margin: f64,
-    /// Whether there is a journal, which replays events after a restart.
+    /// Whether events are replayed after a restart, from a journal or from a group's log.
     pub(crate) is_journaled: bool,
+    pub(crate) has_data_dir: bool,
     /// How many partitions run the same transforms in this process, and share their memory budgets.
     pub(crate) partitions: usize,
     /// Whether live input is a single pipe, whose events come in the order that one writer chose.
@@ -45,6 +46,7 @@ impl Default for Environment {
             cores,
             allocator_margin: 0.25,
             is_journaled: false,
+            has_data_dir: false,
             partitions: 1,
             is_one_pipe: false,
             merges_partitions: false,

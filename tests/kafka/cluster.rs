@@ -115,6 +115,12 @@ impl Cluster {
         block_on(self.admin().create_partitions([&new], &AdminOptions::new())).unwrap().remove(0).unwrap();
     }
 
+    /// Once it says so, this cluster's producer knows the partition too.
+    pub fn has_partition(&self, topic: &str, partition: usize) -> bool {
+        let metadata = self.producer.client().fetch_metadata(Some(&self.name(topic)), WAIT).unwrap();
+        metadata.topics()[0].partitions().len() > partition
+    }
+
     /// As retention does.
     pub fn delete_before(&self, topic: &str, partition: i32, offset: i64) {
         let offsets = self.list(topic, [partition], Offset::Offset(offset));

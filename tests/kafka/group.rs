@@ -56,15 +56,8 @@ fn a_partition_that_is_added_is_served() {
     site.cluster.widen("out", 2);
     site.cluster.widen("in", 2);
     worker.wait_for_log("partition 1: serving");
-    let producer = Cluster::real();
-    for value in shuffled(0..30) {
-        producer.send(
-            rdkafka::producer::BaseRecord::to(&site.cluster.name("in"))
-                .partition(1)
-                .payload(value.to_string().as_bytes()),
-        );
-    }
-    producer.flush();
+    assert!(site.cluster.has_partition("in", 1));
+    site.cluster.produce("in", 1, shuffled(0..30));
     assert!(numbers(&site.cluster.reader("out", [1]).take(20)).into_iter().eq(0..20));
 }
 

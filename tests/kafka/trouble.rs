@@ -133,3 +133,41 @@ fn a_state_topic_that_expires_is_refused() {
     site.cluster.create("state", 1, &[("retention.bytes", "1000000")]);
     assert!(failure(site.start("worker", Form::Group, HOLD_TEN)).contains("set its retention.bytes to -1"));
 }
+
+#[test]
+#[ignore = "needs KAFKA_BOOTSTRAP"]
+fn a_journal_keeps_a_refused_record_and_writes_its_neighbours_once() {
+    let site = Site::new(Cluster::real(), 1);
+    site.cluster.create("compacted", 1, &[("cleanup.policy", "compact"), ("max.message.bytes", "20000")]);
+    let topic = site.cluster.name("in");
+    for n in 0..3010 {
+        let (key, value) = (n.to_string(), json!({"n": n, "pad": "x".repeat(100)}).to_string());
+        let record = rdkafka::producer::BaseRecord::to(&topic).payload(value.as_bytes());
+        site.cluster.send(if n == 1000 { record } else { record.key(key.as_bytes()) });
+    }
+    site.cluster.flush();
+    let config = site.config(Form::Journal, HOLD_TEN).replace("-out'", "-compacted'");
+    let (worker, reader) =
+        (Process::streamsort(site.dir.path(), "worker", &config), site.cluster.reader("compacted", [0]));
+    assert!(numbers(&reader.take(2999)).into_iter().eq((0..3000).filter(|n| *n != 1000)));
+    reader.assert_ended();
+    worker.wait_for_log("each record needs a key");
+}
+
+#[test]
+#[ignore = "needs KAFKA_BOOTSTRAP"]
+fn only_the_first_start_begins_at_the_end() {
+    for form in [Form::Journal, Form::Group] {
+        let (site, rest) = (Site::new(Cluster::real(), 1), format!("auto_offset_reset = 'latest'\n{HOLD_TEN}"));
+        site.cluster.produce("in", 0, shuffled(0..30));
+        let mut worker = site.start("worker", form, &rest);
+        eventually("the position", || (site.cluster.progress("in", 1) == 30).then_some(()));
+        worker.terminate();
+        ["in", "out"].into_iter().for_each(|topic| site.cluster.widen(topic, 2));
+        eventually("the partition", || site.cluster.has_partition("in", 1).then_some(()));
+        site.cluster.produce("in", 1, shuffled(100..130));
+        let (_worker, reader) = (site.start("worker", form, &rest), site.cluster.reader("out", 0..2));
+        assert!(numbers(&reader.take(20)).into_iter().eq(100..120));
+        reader.assert_ended();
+    }
+}

@@ -3,6 +3,8 @@
 //! It follows RFC 8259, except that the bytes inside a string need not be UTF-8, and that `NaN`, `Infinity` and
 //! `-Infinity` are numbers, since Python writes them so.
 
+use std::num::NonZero;
+
 use fearless_simd::prelude::*;
 use fearless_simd::u8x16;
 
@@ -242,15 +244,15 @@ pub(super) fn escape_end(text: &[u8], at: usize) -> Scanned {
 #[inline(always)]
 pub(super) fn short_number_end<S: Simd>(simd: S, text: &[u8], at: u32) -> Option<u32> {
     let bytes = text.get(at as usize..at as usize + 16)?;
-    let loaded = u8x16::from_slice(simd, bytes);
-    let (digits, points) = (!NoDigit.among(loaded) as u32 & 0xffff, [b'.'].among(loaded) as u32);
-    let len = (digits | points).trailing_ones();
-    // Whether a number has a fraction is hard to predict, so these make one decision together.
-    let points = points & ((1 << len) - 1);
-    let has_stray_point = points & points.wrapping_sub(1) | points & !(digits << 1 & digits >> 1) != 0;
-    let has_leading_zero = (bytes[0] == b'0') & (digits & 2 != 0);
-    let goes_on = bytes.get(len as usize)? | 0x20 == b'e';
-    ((len > 0) & !(has_stray_point | has_leading_zero | goes_on)).then_some(at + len)
+    let digits = !(NoDigit.among(u8x16::from_slice(simd, bytes)) as u16);
+    let mut len = digits.trailing_ones();
+    if len == 0 || (bytes[0] == b'0' && len > 1) {
+        return None;
+    }
+    if *bytes.get(len as usize)? == b'.' {
+        len += 1 + NonZero::new((digits >> len >> 1).trailing_ones())?.get();
+    }
+    (bytes.get(len as usize)? | 0x20 != b'e').then_some(at + len)
 }
 
 #[cold]

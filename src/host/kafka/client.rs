@@ -1,6 +1,7 @@
 //! How librdkafka's clients are set up, and what they report beside their answers.
 
 use std::collections::BTreeMap;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
@@ -74,7 +75,8 @@ pub(super) fn cause(error: &KafkaError) -> String {
 /// Asks for a topic's metadata, and then takes in what the client has to report.
 pub(super) fn metadata(consumer: &BaseConsumer<Reports>, topic: &str) -> KafkaResult<Metadata> {
     let metadata = consumer.fetch_metadata(Some(topic), ASKING);
-    while consumer.poll(Duration::from_millis(2)).is_some() {}
+    // A poll that has only logged gives nothing, though more may be waiting.
+    while consumer.poll(Duration::ZERO).is_some() || consumer.context().has_logged.swap(false, Relaxed) {}
     metadata
 }
 
@@ -86,8 +88,11 @@ pub(super) fn lock<T>(shared: &Mutex<T>) -> MutexGuard<'_, T> {
 #[derive(Default)]
 pub(super) struct Reports {
     trouble: Mutex<Option<(Code, String)>>,
+    has_logged: AtomicBool,
     /// The first record that was not written: why not, and its topic.
     pub undelivered: Mutex<Option<(Code, String)>>,
+    /// The least number among the records that were not written.
+    pub first_undelivered: Mutex<Option<usize>>,
 }
 
 impl Reports {
@@ -103,6 +108,7 @@ impl Reports {
 
 impl ClientContext for Reports {
     fn log(&self, _: RDKafkaLogLevel, facility: &str, message: &str) {
+        self.has_logged.store(true, Relaxed);
         // Each client has all the user's options, and would warn of those that are for another kind.
         if facility != "CONFWARN" {
             tracing::info!("librdkafka: {facility} {message}");
@@ -112,7 +118,8 @@ impl ClientContext for Reports {
     fn error(&self, error: KafkaError, reason: &str) {
         // These two only follow from others, or are no trouble.
         let code = error.rdkafka_error_code().filter(|code| !matches!(code, Code::AllBrokersDown | Code::PartitionEOF));
-        if let Some(code) = code {
+        // A refused login also breaks the connection, which would hide the cause.
+        if let Some(code) = code.filter(|_| !self.is_login_refused()) {
             let told = reason.split(" (after ").next().unwrap_or_default();
             *lock(&self.trouble) = Some((code, told.to_owned()));
         }
@@ -122,11 +129,14 @@ impl ClientContext for Reports {
 impl ConsumerContext for Reports {}
 
 impl ProducerContext for Reports {
-    type DeliveryOpaque = ();
+    /// The record's number.
+    type DeliveryOpaque = usize;
 
-    fn delivery(&self, result: &DeliveryResult<'_>, (): ()) {
+    fn delivery(&self, result: &DeliveryResult<'_>, number: usize) {
         if let Err((error, record)) = result {
             let code = error.rdkafka_error_code().unwrap_or(Code::Fail);
+            let mut least = lock(&self.first_undelivered);
+            *least = Some(least.map_or(number, |least| least.min(number)));
             let mut first = lock(&self.undelivered);
             // A purge follows from another record's failure, and can be reported before it.
             if matches!(*first, None | Some((Code::PurgeQueue | Code::PurgeInflight, _))) {

@@ -1,12 +1,14 @@
 //! The one consumer that fetches for all of a worker's partitions, and whether it is in touch with the cluster.
 
+use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex, Weak};
 use std::time::{Duration, Instant};
 
 use rdkafka::consumer::{BaseConsumer, Consumer as _};
 use rdkafka::error::KafkaError;
+use rdkafka::{Offset, TopicPartitionList};
 
-use super::client::{self, PATIENCE, Reports, lock};
+use super::client::{self, ASKING, PATIENCE, Reports, lock};
 use super::options::Consumer;
 use crate::error::{Error, Result};
 use crate::time::RateLimit;
@@ -79,7 +81,7 @@ impl Fetcher {
         now < contact.answered + SILENCE && now >= contact.settled
     }
 
-    /// Asks for the topic's leaders, and gives the number of partitions if each has one.
+    /// Gives the number of the topic's partitions, if each has a leader that answers.
     fn probe(&self) -> Result<u32, KafkaError> {
         let metadata = client::metadata(&self.consumer, &self.topic)?;
         let partitions = metadata.topics().iter().flat_map(|topic| topic.partitions());
@@ -89,6 +91,12 @@ impl Fetcher {
         if let Some(code) = errors.chain(leaderless).flatten().next() {
             return Err(KafkaError::MetadataFetch(code.into()));
         }
+        // A leader that has died is still listed for some seconds.
+        let leaders: BTreeMap<i32, i32> =
+            partitions.clone().map(|partition| (partition.leader(), partition.id())).collect();
+        let mut ends = TopicPartitionList::new();
+        leaders.values().try_for_each(|partition| ends.add_partition_offset(&self.topic, *partition, Offset::End))?;
+        self.consumer.offsets_for_times(ends, ASKING)?;
         let (mut contact, now) = (lock(&self.contact), Instant::now());
         let absence = now - std::mem::replace(&mut contact.answered, now);
         if absence >= SILENCE {

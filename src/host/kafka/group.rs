@@ -13,6 +13,7 @@ use super::input::Assignment;
 use super::log::{KafkaLog, Topics};
 use super::membership::Membership;
 use super::options::{Consumer, Topic};
+use super::reader;
 use crate::error::Result;
 use crate::runtime::grouped::{Attempt, Change, Group, Log};
 use crate::runtime::metrics::Flow;
@@ -44,11 +45,14 @@ impl KafkaGroup {
             progress: Mutex::new(BTreeMap::new()),
         });
         let (count, limits) = patiently(|| check(&topics, settings.merges)).await?;
+        let fetcher = Fetcher::start(settings, count, since, settings.merges)?;
+        // A partition that was added since the first start holds only what is new.
+        let is_first_start = || async { Ok(reader::offsets(&fetcher.consumer, &topics.state, 0)?.end == 0) };
         let whole = Assignment {
-            fetcher: Fetcher::start(settings, count, since, settings.merges)?,
             partitions: (0..count).collect(),
             merging: needs.merging.filter(|_| settings.merges),
-            starts_at_end: settings.starts_at_end,
+            starts_at_end: settings.starts_at_end && patiently(is_first_start).await?,
+            fetcher,
         };
         let membership = Mutex::new(Some(Membership::new(settings)?));
         Ok(KafkaGroup { topics, whole, membership, checked: Mutex::new((count, limits)) })

@@ -110,6 +110,13 @@ impl Input {
         Ok(batch)
     }
 
+    /// After a read that gave nothing: whether that is because nothing is being written.
+    pub fn is_quiet(&self) -> bool {
+        let has_events = |index| self.merge.as_ref().is_some_and(|merge| merge.has_events_of(index));
+        self.fetcher.is_in_touch()
+            && self.lanes.iter().enumerate().all(|(index, lane)| lane.is_at_end || has_events(index))
+    }
+
     fn pass(&mut self, batch: &Batch) {
         let unmerged = if self.merge.is_some() { 0 } else { batch.len().saturating_sub(1) };
         for (partition, offset) in places(batch, unmerged) {

@@ -68,7 +68,15 @@ impl Lane {
                 Fetched::Record => return Ok(self.next <= end),
                 // A broker that has just started can report an end that is too early.
                 Fetched::End if self.reader.offsets()?.end >= end => {}
-                Fetched::End | Fetched::OutOfRange => break,
+                Fetched::End => break,
+                // What is gone may have been only a transaction's marker. If it was more, the events will differ.
+                Fetched::OutOfRange => match self.reader.offsets()? {
+                    offsets if offsets.start > self.next && offsets.start < end => {
+                        self.next = offsets.start;
+                        self.reader.seek(Offset::Offset(self.next))?;
+                    }
+                    _ => break,
+                },
                 Fetched::Nothing => {
                     return Err(Setback::Passing(format!("topic `{}` gives no records", self.reader.topic)));
                 }
@@ -92,7 +100,11 @@ impl Lane {
     fn find_place(&mut self) -> Attempt<()> {
         let (offsets, next) = (self.reader.offsets()?, self.next);
         let name = format!("partition {} of topic `{}`", self.reader.partition, self.reader.topic);
-        if next < offsets.start {
+        if next + 1 == offsets.start {
+            tracing::warn!(
+                "offset {next} of {name} is gone: retention removed a transaction's marker, or one unread record"
+            );
+        } else if next < offsets.start {
             self.flow.discarded.add((offsets.start - next) as u64);
             tracing::error!(
                 "offsets {next} to {} of {name} are gone: retention removed them before they were read; keep records for longer",

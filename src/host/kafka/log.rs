@@ -138,7 +138,7 @@ impl Log for KafkaLog {
         let batch = input.read(wait)?;
         Ok(match batch.is_empty() {
             false => Reading::Events { receipt: input.receipt(&batch).map_err(Error::io("encode a step"))?, batch },
-            true if input.fetcher.is_in_touch() => Reading::Quiet,
+            true if input.is_quiet() => Reading::Quiet,
             true => Reading::OutOfTouch,
         })
     }

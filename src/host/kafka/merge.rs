@@ -41,6 +41,10 @@ impl Merge {
         Merge { interleaver, merging, waits: vec![Wait { heard: now, flowed: now }; lanes], is_idle: false }
     }
 
+    pub fn has_events_of(&self, lane: usize) -> bool {
+        !self.interleaver.is_empty(lane)
+    }
+
     /// Appends events until the batch is full or the time has come. Only a partition that `is_in_touch` can count as quiet.
     pub fn read(&mut self, lanes: &mut [Lane], until: Instant, is_in_touch: bool, batch: &mut Batch) -> Attempt<()> {
         while !batch.is_full() {

@@ -46,6 +46,7 @@ const RESERVED: &[(&str, &str)] = &[
     ("enable.auto.commit", OURS),
     ("enable.idempotence", OURS),
     ("enable.partition.eof", OURS),
+    ("isolation.level", OURS),
     ("transactional.id", OURS),
     ("delivery.report.only.error", OURS),
 ];
@@ -282,6 +283,13 @@ mod tests {
         let problems = problems("", &source, SINK, &format!("{REORDER}\nsource_timeout = '9s'"));
         assert_eq!(problems.is_empty(), cfg!(feature = "kafka"), "{problems}");
         assert_eq!(problems.contains("--features kafka"), !cfg!(feature = "kafka"));
+    }
+
+    #[test]
+    #[cfg(feature = "kafka")]
+    fn a_group_can_say_where_to_spill() {
+        let sort = "type = 'sort'\nsort_paths = ['.n']\nspill_dir = '.'\nwindow = { type = 'count', size = 9 }";
+        assert_eq!(problems("", &format!("{SOURCE}\ngroup_id = 'g'"), SINK, sort), "");
     }
 
     #[test]

@@ -1,5 +1,6 @@
 //! One partition of a topic as a sink.
 
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use async_trait::async_trait;
@@ -18,7 +19,8 @@ const REQUEST_SIZE: usize = 4 << 20;
 const SLOW: Duration = Duration::from_secs(3);
 
 /// No record is given up on, and none is written past one that has failed.
-const SETTINGS: &[(&str, &str)] = &[("message.timeout.ms", "0"), ("enable.gapless.guarantee", "true")];
+const SETTINGS: &[(&str, &str)] =
+    &[("message.timeout.ms", "0"), ("enable.gapless.guarantee", "true"), ("max.in.flight", "1")];
 
 pub(super) struct KafkaSink {
     topic: Topic,
@@ -26,6 +28,10 @@ pub(super) struct KafkaSink {
     link: Link,
     /// That of the last writer.
     batch_size: usize,
+    /// How many of the unconfirmed events were written before a failure. The next requests start with them, and leave them out.
+    written: usize,
+    /// The writer's number for the first event of the request that it was given.
+    first: usize,
 }
 
 enum Link {
@@ -38,7 +44,14 @@ enum Link {
 impl KafkaSink {
     /// Refuses a topic or partition that the cluster does not have. A cluster that is down is waited for later.
     pub async fn open(topic: &Topic, partition: u32) -> Result<KafkaSink> {
-        let mut sink = KafkaSink { topic: topic.clone(), partition, link: Link::Broken, batch_size: LARGEST_BATCH };
+        let mut sink = KafkaSink {
+            topic: topic.clone(),
+            partition,
+            link: Link::Broken,
+            batch_size: LARGEST_BATCH,
+            written: 0,
+            first: 0,
+        };
         let ask = || async {
             match Cluster::new(topic)?.output(&topic.name).await {
                 Err(Setback::Fatal(error)) => Err(error),
@@ -87,22 +100,28 @@ impl Sink for KafkaSink {
         };
         let handed_over = match is_underway {
             true => Ok(()),
-            false => request.events().try_for_each(|event| writer.send(&self.topic.name, event, SLOW)),
+            false => {
+                self.first = writer.taken.load(Relaxed);
+                request.events().skip(self.written).try_for_each(|event| writer.send(&self.topic.name, event, SLOW))
+            }
         };
         match handed_over.map(|()| writer.flush(SLOW)) {
             Ok(Ok(())) => {
-                self.link = Link::Ready(writer);
+                (self.link, self.written) = (Link::Ready(writer), self.written.saturating_sub(request.len()));
                 Delivery::Confirmed
             }
             Ok(Err(Unwritten::Waiting(cause))) => {
                 self.link = Link::Underway(writer);
                 Delivery::Retry(cause)
             }
-            Ok(Err(unwritten)) | Err(unwritten) => match unwritten {
-                Unwritten::Waiting(cause) | Unwritten::Failed(cause) => Delivery::Retry(cause),
-                // Halving the request finds the record.
-                Unwritten::Refused(cause) => Delivery::TooLarge(cause),
-            },
+            Ok(Err(unwritten)) | Err(unwritten) => {
+                self.written += writer.written().map_or(0, |written| written.saturating_sub(self.first));
+                match unwritten {
+                    Unwritten::Waiting(cause) | Unwritten::Failed(cause) => Delivery::Retry(cause),
+                    // Halving the request finds the record.
+                    Unwritten::Refused(cause) => Delivery::TooLarge(cause),
+                }
+            }
         }
     }
 }

@@ -55,7 +55,10 @@ impl Source for KafkaSource {
 
     async fn run(self: Box<Self>, intakes: Vec<Intake>, stop: Stop) -> Result<()> {
         let mut threads = Vec::new();
-        for (assignment, intake) in self.assignments.into_iter().zip(intakes) {
+        // A partition that was added since the first start holds only what is new.
+        let is_first_start = intakes.iter().all(|intake| intake.position().is_none());
+        for (mut assignment, intake) in self.assignments.into_iter().zip(intakes) {
+            assignment.starts_at_end &= is_first_start;
             let ((done, outcome), runtime) = (oneshot::channel(), Handle::current());
             let position = intake.position().map(Vec::from);
             let follower = Follower { assignment, intake, position, has_group: self.has_group, stop: stop.clone() };
@@ -100,7 +103,7 @@ impl Follower {
         let (mut presence, mut shown) = (None, (Instant::now(), None));
         while !self.stop.is_requested() {
             let batch = input.read(TICK)?;
-            if batch.is_empty() && !input.fetcher.is_in_touch() {
+            if batch.is_empty() && !input.is_quiet() {
                 // The waiting clock stands while the last sender has just left.
                 presence = None;
                 drop(self.intake.presence());

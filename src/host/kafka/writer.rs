@@ -1,5 +1,6 @@
 //! Writes records to one partition of any topic, in order and without repeats.
 
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
 use rdkafka::error::{KafkaError, KafkaResult, RDKafkaErrorCode as Code};
@@ -27,6 +28,8 @@ pub(super) struct Writer {
     partition: i32,
     /// A record that weighs more is a batch of its own.
     pub batch_size: usize,
+    /// How many records the producer has taken.
+    pub taken: AtomicUsize,
 }
 
 /// Why records were not written. Some of them may have been.
@@ -55,7 +58,7 @@ impl Writer {
             ("retry.backoff.ms", "20"),
         ];
         let producer = client::create(cluster, &[&settings, more].concat(), Reports::default())?;
-        Ok(Writer { producer, partition: partition as i32, batch_size })
+        Ok(Writer { producer, partition: partition as i32, batch_size, taken: AtomicUsize::new(0) })
     }
 
     /// At most what an event adds to a batch.
@@ -87,10 +90,15 @@ impl Writer {
     }
 
     pub fn enqueue(&self, record: BaseRecord<'_, [u8], [u8]>, patience: Duration) -> Result<(), Unwritten> {
-        let mut record = record.partition(self.partition);
+        let BaseRecord { topic, key, payload, timestamp, headers, .. } = record;
+        let (partition, delivery_opaque) = (Some(self.partition), self.taken.load(Relaxed));
+        let mut record = BaseRecord { topic, partition, key, payload, timestamp, headers, delivery_opaque };
         loop {
             match self.producer.send(record) {
-                Ok(()) => return Ok(()),
+                Ok(()) => {
+                    self.taken.store(delivery_opaque + 1, Relaxed);
+                    return Ok(());
+                }
                 Err((KafkaError::MessageProduction(Code::QueueFull), unsent)) => {
                     let waiting = self.producer.in_flight_count();
                     if waiting == 0
@@ -112,6 +120,12 @@ impl Writer {
             self.wait_until_fewer(waiting, patience)?;
         }
         self.check(Ok(()))
+    }
+
+    /// After a failure: how many of its first records are known to have been written.
+    pub fn written(&self) -> Option<usize> {
+        self.producer.flush(Duration::from_secs(1)).ok()?;
+        Some(lock(&self.producer.context().first_undelivered).unwrap_or(self.taken.load(Relaxed)))
     }
 
     /// The producer's own `flush` looks only every 100 ms.

@@ -73,7 +73,7 @@ pub(crate) fn transform_type() -> TransformType {
             times: fields.times(),
             side_by_side: Some(SideBySide { keys: keys.clone(), most_inputs: MOST_INPUTS, patience: Some(catch_up) }),
             merging: Some(Merging { keys, source_timeout: settings.source_timeout, least_wait: catch_up }),
-            frees_much: !fields.group_by.is_empty() && budget.bytes() <= 128 << 20,
+            frees_much: (!fields.group_by.is_empty() || settings.is_merged) && budget.bytes() <= 128 << 20,
             ..Blueprint::new(Policy::read(table, environment), move |stage, environment| {
                 let (settings, budget) =
                     (settings.for_input(environment.live, environment.is_one_pipe), budget.usable(environment));
