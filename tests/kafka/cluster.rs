@@ -168,7 +168,10 @@ impl Cluster {
     /// The sum of the offsets that the group has committed.
     pub fn progress(&self, topic: &str, partitions: i32) -> i64 {
         let consumer: BaseConsumer = client(&self.servers, &[("group.id", &self.name("group"))]);
-        let committed = consumer.committed_offsets(self.list(topic, 0..partitions, Offset::Invalid), WAIT).unwrap();
+        // A new cluster has no coordinator at first.
+        let Ok(committed) = consumer.committed_offsets(self.list(topic, 0..partitions, Offset::Invalid), WAIT) else {
+            return 0;
+        };
         committed.elements().iter().filter_map(|element| element.offset().to_raw()).filter(|offset| *offset > 0).sum()
     }
 
