@@ -14,7 +14,7 @@ const EXACT_IN_DOUBLE: u64 = 1 << 53;
 
 impl Number {
     /// Reads a decimal number, which may have a sign, a fraction and an exponent.
-    #[inline]
+    #[inline(always)]
     pub fn parse(text: &[u8]) -> Option<Number> {
         let (negative, digits) = match text {
             [b'-', digits @ ..] => (true, digits),
@@ -99,9 +99,11 @@ pub(crate) struct LongInteger {
 }
 
 impl LongInteger {
+    pub const LEAST_LEN: usize = 20;
+
     #[inline]
     pub fn parse(text: &[u8]) -> Option<Box<LongInteger>> {
-        if text.len() < 20 { None } else { LongInteger::parse_digits(text) }
+        if text.len() < LongInteger::LEAST_LEN { None } else { LongInteger::parse_digits(text) }
     }
 
     #[cold]

@@ -131,6 +131,17 @@ impl Key {
         self.time.next_iso_instant(text, date).filter(|time| self.max_future.is_none_or(|limit| time - wall <= limit))
     }
 
+    /// The same for a JSON number that is too short to be a long integer.
+    #[inline(always)]
+    pub fn plain_number(&self, field: &Field<'_>) -> Option<Number> {
+        match (self.kind, field, &self.cell) {
+            (KeyType::Auto | KeyType::Number, Field::Number(text), None) if text.len() < LongInteger::LEAST_LEN => {
+                Number::parse(text)
+            }
+            _ => None,
+        }
+    }
+
     /// The zone that a field is written in, if it is a time with a clock and this key has no `timezone`.
     pub fn written_zone(&self, field: &Field<'_>) -> Option<Zone> {
         let stamp = match (self.kind, field) {

@@ -199,10 +199,11 @@ impl FieldReader {
         write_name(&self.label_slots, event, fields, &mut out.labels);
     }
 
-    /// A short path for the commonest case, in which the one key is an ISO time. It does what [`FieldReader::read`] would
-    /// for the events of a stride, from the `first` up to one that has no such time, and returns how many they were.
+    /// A short path for the commonest case: one key that is an ISO time or a number, and perhaps an ISO time for a window.
+    /// It does what [`FieldReader::read`] would for the events of a stride, a column at a time, from the `first` up to one
+    /// that has other values. It returns how many they were.
     #[inline(never)]
-    fn read_times(
+    fn read_columns(
         &self,
         picker: &Picker<'_, '_>,
         first: usize,
@@ -211,19 +212,37 @@ impl FieldReader {
         out: &mut Extracted,
     ) -> usize {
         let ([Bound { key, place: Place::Slot(slot) }], None, None, []) =
-            (&self.keys[..], &self.when, &self.time, &self.amounts[..])
+            (&self.keys[..], &self.when, &self.end, &self.amounts[..])
         else {
             return 0;
         };
-        for field in picker.column(*slot) {
-            let Some(time) = key.plain_time(field, wall, date) else { break };
-            key.write(&Value::Time(time), &mut out.keys.bytes);
+        let most = match &self.time {
+            None => usize::MAX,
+            Some(Bound { place: Place::Computed(_), .. }) => return 0,
+            Some(Bound { key, place: Place::Slot(slot) }) => {
+                for field in picker.column(*slot) {
+                    let Some(time) = key.plain_time(field, wall, date) else { break };
+                    out.times.push(time);
+                }
+                out.times.len() - first
+            }
+        };
+        let mut seen = 0;
+        for field in picker.column(*slot).take(most) {
+            if let Some(time) = key.plain_time(field, wall, date) {
+                key.write(&Value::Time(time), &mut out.keys.bytes);
+                seen |= hints::TIME;
+            } else if let Some(number) = key.plain_number(field) {
+                key.write(&Value::Number(number), &mut out.keys.bytes);
+                seen |= hints::NUMBER;
+            } else {
+                break;
+            }
             out.keys.seal();
         }
         let done = first..out.keys.len();
-        if key.kind == KeyType::Auto && !done.is_empty() {
-            hints::note_kind(&Value::Time(0), &Field::Null, &mut out.seen[*slot]);
-        }
+        out.times.truncate(done.end);
+        out.seen[*slot] |= if key.kind == KeyType::Auto { seen } else { 0 };
         if !self.group_slots.is_empty() || !self.label_slots.is_empty() {
             done.clone().for_each(|index| self.write_names(picker.event(index), picker.row(index), out));
         }
@@ -321,7 +340,7 @@ impl Extract for FieldReader {
             if stride.start == 0 {
                 self.note_zones(&picker, &mut out);
             }
-            let done = self.read_times(&picker, stride.start, wall, last_date, &mut out);
+            let done = self.read_columns(&picker, stride.start, wall, last_date, &mut out);
             for index in stride.skip(done) {
                 let checked = picker.check(index);
                 let subject = Subject { index, event: batch.event(index), fields: picker.row(index), wall, last_date };

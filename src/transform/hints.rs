@@ -16,8 +16,8 @@ pub(crate) type Seen = u16;
 
 pub(crate) const PRESENT: Seen = 1;
 const BOOLEAN: Seen = 2;
-const NUMBER: Seen = 4;
-const TIME: Seen = 8;
+pub(crate) const NUMBER: Seen = 4;
+pub(crate) const TIME: Seen = 8;
 const NUMERIC_TEXT: Seen = 16;
 const TEXT: Seen = 32;
 const DATE_TEXT: Seen = 64;

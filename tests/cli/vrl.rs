@@ -73,3 +73,28 @@ fn vrl_has_a_timezone_and_the_hash_functions() {
     let out = shell.write("in", "{\"t\":\"2024-05-01 09:00\"}").run("streamsort run -c c.toml in").out;
     assert!(out.contains("2024-05-01T00:00:00Z") && out.contains("0cc175b9c0f1b6a831c399e269772661"), "{out}");
 }
+
+/// A condition and a group each turn off a short path, and change nothing else.
+#[test]
+fn top_k_gives_the_same_by_its_short_paths() {
+    let (shell, mut rng) = (Shell::new(), fastrand::Rng::with_seed(1));
+    let odd_values = ["null", "-0", "1e3", "123456789012345678901", "123456789012345678902", "\"x\"", "[]", "NaN"];
+    let event = |n: usize| {
+        let second = n / 400 + rng.usize(..4);
+        let time = match rng.u8(..50) {
+            0 => (1_714_564_800 + second).to_string(),
+            _ => format!("\"2024-05-01T12:00:{second:02}Z\""),
+        };
+        let value = match rng.usize(..2000) {
+            odd @ ..8 => odd_values[odd].to_owned(),
+            usual => format!("{}.{}", usual as i32 / 4 - 100, usual % 2),
+        };
+        format!("{{\"t\":{time},\"v\":{value},\"g\":1,\"n\":{n}}}\n")
+    };
+    shell.write("in", (0..20_000).map(event).collect::<String>());
+    for options in ["--allowed-lateness 1s --on-late forward", "--hop 2s --order ascending", "--ties dense"] {
+        let rank = format!("streamsort top-k -n 3 -k .v --window 4s --time-path .t {options} in");
+        let wanted = shell.ok(&format!("{rank} --when true --group-by .g"));
+        assert!(wanted.lines().count() >= 36 && shell.ok(&rank) == wanted, "{options}");
+    }
+}

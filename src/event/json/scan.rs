@@ -100,7 +100,12 @@ impl<'a, 'f> Scanner<'a, 'f> {
     /// Puts the value that has just been read in a slot.
     #[inline(always)]
     pub fn keep(&mut self, slot: usize, start: usize, end: usize) {
-        self.fields[slot] = Field::from_json(&self.text[start..end], self.last_escape > start);
+        match &self.text[start..end] {
+            [b'"', inside @ .., _] if self.last_escape <= start => {
+                put(&mut self.fields[slot], Field::Text(inside.into()))
+            }
+            value => self.fields[slot] = Field::from_json(value, true),
+        }
     }
 
     #[inline(always)]
@@ -204,6 +209,12 @@ impl<'a, 'f> Scanner<'a, 'f> {
     fn word(&self, at: usize, word: &[u8]) -> Scanned {
         if self.text[at..].starts_with(word) { Ok(at + word.len()) } else { Err(at) }
     }
+}
+
+/// An assignment would build the field on the stack, and then stall on copying it.
+#[inline(always)]
+pub(super) fn put<'a>(place: &mut Field<'a>, field: Field<'a>) {
+    drop(std::mem::replace(place, field));
 }
 
 #[derive(Clone, Copy)]

@@ -4,6 +4,7 @@ use super::panes::{Entry, Summary};
 use super::ranker::{Cut, Ranks, Ties};
 use crate::error::Result;
 use crate::event::{Context, Encoding, Event, Origin};
+use crate::key::prefix;
 
 /// An event with its key, in one allocation.
 pub(super) struct Candidate {
@@ -77,6 +78,11 @@ impl Best {
             let (bar, arrival) = self.candidates[self.kept - 1].order();
             (entry.key, entry.arrival) > (bar, if cut.ties == Ties::First { arrival } else { u64::MAX })
         }
+    }
+
+    /// The first bytes of the bar's key. An event whose own are greater has lost.
+    pub fn bar(&self) -> Option<u128> {
+        self.has_bar.then(|| prefix(self.candidates[self.kept - 1].order().0))
     }
 
     fn prune(&mut self, cut: Cut) {

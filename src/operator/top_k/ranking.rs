@@ -97,6 +97,11 @@ impl Ranking {
         self.best.keep_within_budget(counts)
     }
 
+    /// What [`Best::bar`] gives for a pane, if its events are ranked themselves, and in one group.
+    pub fn bar(&self, pane: Nanos) -> Option<u128> {
+        self.best.get(pane, &[]).filter(|_| self.totals.is_none())?.bar()
+    }
+
     /// Does one piece of the work of closing the windows that end by `mark`. False if there is none.
     pub fn close_some(&mut self, mark: Nanos, wall: Nanos, last_batch: &Batch, out: &mut Outbox) -> Result<bool> {
         let is_due = |due: Option<Nanos>| due.is_some_and(|due| due <= mark);

@@ -8,7 +8,7 @@ use crate::error::Result;
 use crate::event::binary::{Get, Put};
 use crate::event::{Batch, Counts, SnapshotReader, SnapshotWriter, loading, saving};
 use crate::key::group;
-use crate::operator::window::{DAWN, PATIENCE, Watermark};
+use crate::operator::window::{DAWN, PATIENCE, Slot, Watermark};
 use crate::time::{Nanos, Now};
 use crate::transform::{BatchCursor, Extracted, Input, Machine, Outbox, Progress};
 
@@ -89,6 +89,9 @@ impl TopK {
             let placed = Placed { event, extracted: &self.extracted, index, arrival: self.arrivals, pane };
             if is_in_time {
                 self.ranking.add(&placed, closed, &mut out.counts)?;
+                if self.extracted.groups.len() == 0 {
+                    self.pass_losers();
+                }
                 continue;
             }
             let owner = || group::of_group(self.extracted.groups.get(index));
@@ -101,6 +104,27 @@ impl TopK {
             }
         }
         Ok(())
+    }
+
+    /// With no `group_by`, passes the next events for as long as they fail against the bar of the last event's pane, as nearly
+    /// all do. While no window is due, none of them is late.
+    #[inline(never)]
+    fn pass_losers(&mut self) {
+        let (Extracted { keys, times, .. }, watermark) = (&self.extracted, &mut self.watermark);
+        let Slot { pane, first_end, last_end } = watermark.slot.clone();
+        let Some((bar, due)) = self.ranking.bar(pane.start).zip(self.ranking.due()) else { return };
+        let mut losers = 0;
+        for index in self.cursor.good_stretch() {
+            let time = times.get(index);
+            if watermark.mark >= due || keys.prefix(index, 0).0 <= bar || time.is_some_and(|time| !pane.contains(time))
+            {
+                break;
+            }
+            time.inspect(|time| watermark.observe(**time, first_end, last_end));
+            losers += 1;
+        }
+        self.arrivals += losers as u64;
+        self.cursor.pass(losers);
     }
 
     /// Does one piece of the work of giving the late events' results. False if they are not due.

@@ -9,7 +9,7 @@ use fearless_simd::prelude::*;
 use super::simd_template::Chunk;
 use super::template::{Filling, Gap};
 use crate::event::Field;
-use crate::event::json::scan::{Scanner, Special, escape_end, short_number_end};
+use crate::event::json::scan::{Scanner, Special, escape_end, put, short_number_end};
 use crate::event::json::unescape;
 use crate::event::search::Wanted;
 
@@ -114,12 +114,6 @@ fn advance(cursors: &mut &mut [Cursor], mut read: impl FnMut(u32, usize) -> Opti
             cursors.split_off_last_mut();
         }
     }
-}
-
-/// An assignment would build the field on the stack, and then stall on copying it.
-#[inline(always)]
-fn put<'a>(place: &mut Field<'a>, field: Field<'a>) {
-    drop(std::mem::replace(place, field));
 }
 
 /// Reads any value in the gap, and returns its end.
