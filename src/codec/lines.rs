@@ -8,7 +8,7 @@ use super::Inputs;
 use super::line_ends::line_ends;
 use super::stream::Stream;
 use crate::error::Result;
-use crate::event::{BLOCK_SIZE, BlockPool};
+use crate::event::{BLOCK_SIZE, BlockPool, FileOffset};
 
 pub(crate) enum LineRead {
     /// Whole lines were added, which end at these offsets of the block. Each has its line feed, the last of the input too.
@@ -73,6 +73,11 @@ impl LineReader {
                 _ => {}
             }
         }
+    }
+
+    /// Where the lines that have just been read lie in their file, if they can be read again.
+    pub fn offset_of(&self, lines: &[u8]) -> Option<FileOffset> {
+        self.stream.offset_of_last(lines.len() + self.carried.len())
     }
 
     /// Whether a live input gives nothing for this long.

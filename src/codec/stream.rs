@@ -6,7 +6,7 @@ use std::time::Duration;
 use encoding_rs_io::DecodeReaderBytesBuilder;
 
 use crate::error::{Error, Result};
-use crate::event::BLOCK_SIZE;
+use crate::event::{BLOCK_SIZE, FileOffset};
 
 pub(crate) const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
 
@@ -19,6 +19,11 @@ pub(crate) trait Input: Read + Send {
 
     /// Whether nothing comes for this long.
     fn stays_quiet(&self, wait: Duration) -> bool;
+
+    /// Where the next byte lies, if all before it can be read again.
+    fn offset(&self) -> Option<FileOffset> {
+        None
+    }
 }
 
 pub(crate) enum Bytes {
@@ -109,6 +114,14 @@ impl Stream {
             returns_to_line_feeds(&mut block[start..]);
         }
         Ok(read)
+    }
+
+    /// Where the last `len` bytes that it gave begin in their file, if they can be read again as they were given.
+    pub fn offset_of_last(&self, len: usize) -> Option<FileOffset> {
+        let Bytes::Plain(input) = &self.bytes else { return None };
+        // At the end, a last line may have been given a line feed that the file lacks.
+        let next = input.offset().filter(|_| !self.has_ended && !self.ends_lines_with_return)?;
+        Some(FileOffset { offset: next.offset.checked_sub(len)?, ..next })
     }
 
     /// Whether a live input gives nothing for this long. A decoder may hold more than it shows, so it is never quiet.

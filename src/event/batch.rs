@@ -4,7 +4,7 @@ use std::any::Any;
 
 use super::blocks::BLOCK_SIZE;
 use super::record::{Annex, Record};
-use super::{BlockPool, Contexts, Event, JSON, Origin, RECORD};
+use super::{BlockPool, Contexts, Event, JSON, Origin, Positions, RECORD};
 
 /// Where one event lies in its block.
 #[derive(Clone, Copy, Debug)]
@@ -24,6 +24,8 @@ pub struct Batch {
     scattered: bool,
     /// What a transform worked out ahead of time, on another thread.
     pub(crate) prepared: Option<Box<dyn Any + Send + Sync>>,
+    /// Where its events lie in their file, if the first transform has asked for that.
+    pub(crate) positions: Option<Box<Positions>>,
     /// Where its block comes from, and goes back to.
     pub(crate) pool: Option<BlockPool>,
 }
@@ -42,12 +44,20 @@ impl Batch {
 
     pub(crate) fn with_capacity(events: usize, bytes: usize) -> Batch {
         let (data, spans) = (Vec::with_capacity(bytes), Vec::with_capacity(events));
-        Batch { data, spans, contexts: Contexts::default(), scattered: false, prepared: None, pool: None }
+        Batch {
+            data,
+            spans,
+            contexts: Contexts::default(),
+            scattered: false,
+            prepared: None,
+            positions: None,
+            pool: None,
+        }
     }
 
     /// A batch of the events that `spans` mark in `data`, which is not copied.
     pub(crate) fn from_spans(data: Vec<u8>, spans: Vec<Span>, contexts: Contexts) -> Batch {
-        Batch { data, spans, contexts, scattered: true, prepared: None, pool: None }
+        Batch { data, spans, contexts, scattered: true, prepared: None, positions: None, pool: None }
     }
 
     /// The number of events.

@@ -11,15 +11,19 @@ const MOST_BYTES: usize = 8 * CACHE_LINE;
 /// Asks for the start of `value` to be brought into the cache. It does nothing on other processors than x86-64.
 #[inline(always)]
 pub(crate) fn prefetch<T: ?Sized>(value: &T) {
-    let start = std::ptr::from_ref(value).cast::<i8>();
+    prefetch_range(std::ptr::from_ref(value).cast(), size_of_val(value));
+}
+
+/// The same for bytes that no reference may point to.
+#[inline(always)]
+pub(crate) fn prefetch_range(start: *const u8, len: usize) {
     // An empty slice points nowhere, and asking for that costs a walk of the page tables.
-    let reach =
-        if size_of_val(value) == 0 { 0 } else { start.addr() % CACHE_LINE + size_of_val(value).min(MOST_BYTES) };
+    let reach = if len == 0 { 0 } else { start.addr() % CACHE_LINE + len.min(MOST_BYTES) };
     for line in (0..reach.div_ceil(CACHE_LINE)).map(|line| start.wrapping_add(line * CACHE_LINE)) {
         #[cfg(target_arch = "x86_64")]
         // SAFETY: a prefetch reads and changes nothing, whatever the address, and every x86-64 has it.
         unsafe {
-            std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T1 }>(line);
+            std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T1 }>(line.cast());
         }
         #[cfg(not(target_arch = "x86_64"))]
         let _ = line;

@@ -85,6 +85,7 @@ impl Pipeline {
             times: self.stages.iter().find_map(|stage| stage.blueprint.times.clone()).unwrap_or_default(),
             is_blocking: self.any_stage(|stage| stage.is_blocking),
             side_by_side: side_by_side.map_or(0, |merge| merge.most_inputs),
+            positions_up_to: self.stages.first().map_or(0, |stage| stage.blueprint.positions_up_to),
             merging: Merging::of(&self.stages),
         }
     }

@@ -61,6 +61,8 @@ pub(crate) struct Needs {
     pub is_blocking: bool,
     /// Up to this many inputs are wanted side by side, each as a partition.
     pub side_by_side: usize,
+    /// If the inputs are regular files of up to this many bytes in all, batches should have the positions of their events.
+    pub positions_up_to: u64,
     #[allow(dead_code, reason = "only a host behind a feature merges")]
     pub merging: Option<Merging>,
 }

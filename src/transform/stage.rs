@@ -71,6 +71,8 @@ pub(crate) struct Blueprint {
     pub times: Option<TimeReader>,
     /// Whether it frees and takes so much memory that what an allocator keeps for reuse would raise the peak by a third.
     pub frees_much: bool,
+    /// Of regular files with up to this many bytes in all, it holds the events' positions in place of the events.
+    pub positions_up_to: u64,
     pub side_by_side: Option<SideBySide>,
     pub merging: Option<Merging>,
 }
@@ -117,6 +119,7 @@ impl Blueprint {
             is_blocking: false,
             times: None,
             frees_much: false,
+            positions_up_to: 0,
             side_by_side: None,
             merging: None,
         }

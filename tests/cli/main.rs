@@ -8,5 +8,6 @@ mod live;
 mod memory;
 mod messages;
 mod output;
+mod positions;
 mod shell;
 mod vrl;

@@ -10,7 +10,7 @@ use super::{
     BYTE_ORDER_MARK, Decoder, FileFormat, Format, Frame, Framer, LineRead, LineReader, Opened, Place, Terms, label_name,
 };
 use crate::error::Result;
-use crate::event::{Batch, Field, Path, Placement, Span, json};
+use crate::event::{Batch, Field, Path, Placement, Positions, Span, json};
 
 pub(crate) const FORMAT: Format = Format {
     name: "json",
@@ -46,8 +46,12 @@ impl Framer for JsonLines {
         let (mut block, first) = (Vec::new(), self.lines.next_line);
         Ok(match self.lines.read_onto(&mut block)? {
             LineRead::Lines(ends) => {
-                let place = self.place.clone();
-                Some(Frame::events(block.len(), move || cut(block, &ends, first, place)))
+                let (place, offset) = (self.place.clone(), self.lines.offset_of(&block));
+                Some(Frame::events(block.len(), move || {
+                    let mut batch = cut(block, &ends, first, place);
+                    batch.positions = offset.and_then(|offset| Positions::of(&batch, offset)).map(Box::new);
+                    batch
+                }))
             }
             LineRead::Oversized(line) => Some(Frame::Oversized(line)),
             LineRead::End => None,

@@ -13,9 +13,10 @@ use rustix::fs::{Mode, OFlags};
 use rustix::io::{Errno, retry_on_intr};
 
 use super::compression::{Compression, EXTENSIONS, unpacked};
+use super::mapping::Mapping;
 use crate::codec::{Excerpts, Input};
 use crate::error::{Error, Result};
-use crate::event::{InputFile, printable};
+use crate::event::{FileOffset, InputFile, printable};
 use crate::runtime::metrics::Flow;
 use crate::time::since_epoch;
 
@@ -123,7 +124,15 @@ impl InputPath {
         if self.is_live() {
             super::sink::widen_pipe(&file);
         }
-        Ok(OpenFile { file, is_live: self.is_live(), stop, left_at_stop: None, flow, peeked: Vec::new() })
+        Ok(OpenFile {
+            file,
+            is_live: self.is_live(),
+            stop,
+            left_at_stop: None,
+            flow,
+            peeked: Vec::new(),
+            mapping: None,
+        })
     }
 }
 
@@ -166,6 +175,7 @@ pub(super) struct OpenFile {
     flow: Arc<Flow>,
     /// The first bytes, which are given again.
     peeked: Vec<u8>,
+    mapping: Option<Arc<Mapping>>,
 }
 
 impl Input for OpenFile {
@@ -182,9 +192,22 @@ impl Input for OpenFile {
         let timeout = wait.try_into().unwrap_or_default();
         self.left_at_stop.is_none() && poll(&mut [PollFd::new(&self.file, PollFlags::IN)], Some(&timeout)) == Ok(0)
     }
+
+    /// What has been appended since the file was mapped cannot be read again.
+    fn offset(&self) -> Option<FileOffset> {
+        let mapping = self.mapping.as_ref()?;
+        let read = usize::try_from((&self.file).stream_position().ok()?).ok().filter(|read| *read <= mapping.len)?;
+        Some(FileOffset { file: mapping.clone(), offset: read.checked_sub(self.peeked.len())? })
+    }
 }
 
 impl OpenFile {
+    /// Lets the first `len` bytes be read again, if the file system can map them.
+    pub fn mapped(self, len: u64) -> OpenFile {
+        let mapping = usize::try_from(len).ok().and_then(|len| Mapping::of(&self.file, len));
+        OpenFile { mapping: mapping.map(Arc::new), ..self }
+    }
+
     /// The first `len` bytes, or fewer at the end.
     pub fn peek(&mut self, len: usize) -> io::Result<&[u8]> {
         let mut byte = [0];

@@ -5,6 +5,7 @@ mod follow;
 mod growing;
 mod input;
 mod logs;
+mod mapping;
 mod options;
 mod overlap;
 mod replace;

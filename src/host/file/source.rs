@@ -20,6 +20,9 @@ use crate::runtime::metrics::Flow;
 use crate::runtime::{Intake, Needs, PartitionId, Source, Stop};
 use crate::time::RateLimit;
 
+/// A smaller file is soon copied. This also keeps the mappings few, beside the kernel's limit on them.
+const LEAST_MAPPED: u64 = 4 << 20;
+
 pub(super) struct Files {
     paths: Arc<[InputPath]>,
     inputs: Arc<Inputs>,
@@ -27,6 +30,8 @@ pub(super) struct Files {
     is_side_by_side: bool,
     /// Whether events are wanted without delay, and a stop ends the input.
     is_prompt: bool,
+    /// Whether the first transform takes its events from the files a second time.
+    are_read_again: bool,
 }
 
 impl Files {
@@ -54,6 +59,7 @@ impl Files {
         let are_few = paths.len() <= needs.side_by_side.min(descriptors::for_inputs());
         Ok(Files {
             is_side_by_side: needs.side_by_side > 0 && (is_live || are_few),
+            are_read_again: !settings.with_file && inputs.size.is_some_and(|size| size <= needs.positions_up_to),
             is_prompt: is_live && !needs.is_blocking,
             paths,
             inputs: Arc::new(inputs),
@@ -110,11 +116,14 @@ struct Pieces {
 
 impl Pieces {
     fn open(&self, index: usize) -> Result<Box<dyn Framer>> {
-        let (Files { settings, inputs, is_prompt, .. }, path) = (&*self.files, &self.files.paths[index]);
+        let (Files { settings, inputs, is_prompt, are_read_again, .. }, path) =
+            (&*self.files, &self.files.paths[index]);
         if path.is_stump() {
             return Err(Error::Failed(format!("cannot unpack {}: the archive is cut short; copy it again", path.name)));
         }
-        let bytes = path.open(self.stopped.clone(), self.flow.clone()).and_then(unpacked);
+        let (file, len) = (path.open(self.stopped.clone(), self.flow.clone()), path.metadata.len());
+        let bytes = file
+            .and_then(|file| unpacked(if *are_read_again && len >= LEAST_MAPPED { file.mapped(len) } else { file }));
         let pace = match (path.is_live(), is_prompt) {
             (false, _) => Pace::Regular,
             (true, false) => Pace::Piped,

@@ -27,6 +27,7 @@ pub(crate) fn transform_type() -> TransformType {
             let sort = sort::blueprint(fields, settings, Policy::read(table, environment), budget);
             Some(Blueprint {
                 is_blocking: false,
+                positions_up_to: 0,
                 side_by_side: Some(SideBySide { keys, most_inputs, patience: None }),
                 ..sort
             })

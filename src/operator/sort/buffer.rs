@@ -1,10 +1,12 @@
-//! The events that a sort has in memory, in the blocks that they came in.
+//! The events that a sort has in memory, in the blocks that they came in, or as their positions in a file.
 
 use std::collections::{BTreeMap, VecDeque};
 use std::ops::Range;
 use std::time::Duration;
 
+use super::block::{Block, Events};
 use super::order::{self, Entry, HANDLE_BITS};
+use crate::error::Result;
 use crate::event::prefetch::{EVENTS_AHEAD, prefetch};
 use crate::event::{Batch, BlockPool, Event};
 use crate::key::Column;
@@ -15,21 +17,6 @@ const INDEX_BITS: u32 = 20;
 const SLACK: usize = 8192;
 /// A window's place in the map, at the map's lowest fill.
 const WINDOW_BYTES: usize = 2 * size_of::<(Nanos, Vec<Stretch>)>();
-
-#[derive(Default)]
-struct Block {
-    batch: Batch,
-    keys: Column,
-    arrived: Duration,
-    /// How many stretches lie in it, and one more while it is being fed.
-    uses: usize,
-}
-
-impl Block {
-    fn footprint(&self) -> usize {
-        self.batch.footprint() + self.keys.footprint()
-    }
-}
 
 /// Events that follow one another in a block, and are of one window.
 pub(super) struct Stretch {
@@ -51,6 +38,8 @@ pub(super) struct SortBuffer {
     first_serial: u64,
     windows: BTreeMap<Nanos, Vec<Stretch>>,
     bytes: usize,
+    /// The bytes that were left in files. Once read again they count as this process's memory, until the sort ends.
+    in_files: usize,
     events: usize,
     /// The entries of the last spill, emptied. A new array for each would leave holes that the process keeps.
     pub spare_entries: Vec<Entry>,
@@ -63,7 +52,7 @@ impl SortBuffer {
     pub fn admit(&mut self, mut batch: Batch, keys: Column, arrived: Duration) {
         batch.tighten();
         self.pool = self.pool.take().or_else(|| batch.pool.clone());
-        let block = Block { batch, keys, arrived, uses: 1 };
+        let block = Block { events: Events::InMemory(batch), keys, arrived, uses: 1 };
         self.bytes += block.footprint();
         self.blocks.push_back(block);
     }
@@ -75,7 +64,8 @@ impl SortBuffer {
 
     /// The batch that is being fed.
     pub fn newest(&self) -> Option<&Batch> {
-        self.blocks.back().map(|block| &block.batch)
+        let Events::InMemory(batch) = &self.blocks.back()?.events else { return None };
+        Some(batch)
     }
 
     /// Puts events of the newest batch in a window.
@@ -91,6 +81,11 @@ impl SortBuffer {
     }
 
     pub fn seal(&mut self) {
+        if let Some(block) = self.blocks.back_mut() {
+            self.bytes -= block.footprint();
+            self.in_files += block.leave_in_file();
+            self.bytes += block.footprint();
+        }
         self.unuse(self.first_serial + self.blocks.len() as u64 - 1);
     }
 
@@ -99,9 +94,8 @@ impl SortBuffer {
         block.uses -= 1;
         if block.uses == 0 {
             self.bytes -= block.footprint();
-            let data = std::mem::take(&mut std::mem::take(block).batch.data);
-            if let Some(pool) = &self.pool {
-                pool.reserve(data);
+            if let (Events::InMemory(mut batch), Some(pool)) = (std::mem::take(block).events, &self.pool) {
+                pool.reserve(std::mem::take(&mut batch.data));
             }
             while self.blocks.pop_front_if(|block| block.uses == 0).is_some() {
                 self.first_serial += 1;
@@ -163,44 +157,49 @@ impl SortBuffer {
         block.keys.get(index)
     }
 
-    #[inline]
-    fn event(&self, handle: u64) -> Event<'_> {
+    /// An event that was left in its file is read into `room`.
+    #[inline(always)]
+    pub fn event<'a>(&'a self, handle: u64, room: &'a mut Vec<u8>) -> Result<Event<'a>> {
         let (block, index) = self.locate(handle);
-        block.batch.event(index)
+        block.event(index, room)
     }
 
-    /// The events of `entries` in turn, with their keys if `with_keys`.
+    /// Shows `each` the events of `entries` in turn, with their keys if `with_keys`, for as long as it asks for more.
+    /// Returns how many it saw.
     ///
-    /// They lie all over memory. So an event's place is asked for well ahead, and then its bytes, and both arrive while
+    /// They lie all over memory. So an event's position is asked for well ahead, and then its bytes, and both arrive while
     /// earlier events are copied.
     #[inline(always)]
-    pub fn gather<'a>(&'a self, entries: &'a [Entry], with_keys: bool) -> impl Iterator<Item = (&'a [u8], Event<'a>)> {
-        let find = move |entry: &Entry| {
-            let handle = order::handle(*entry);
-            (if with_keys { self.key(handle) } else { &[] }, self.event(handle))
-        };
-        entries.iter().enumerate().map(
-            #[inline(always)]
-            move |(at, entry)| {
-                if let Some(far) = entries.get(at + 2 * EVENTS_AHEAD) {
-                    let (block, index) = self.locate(order::handle(*far));
-                    prefetch(&block.batch.spans[index]);
+    pub fn gather(
+        &self,
+        entries: &[Entry],
+        with_keys: bool,
+        mut each: impl FnMut(&[u8], Event<'_>) -> Result<bool>,
+    ) -> Result<usize> {
+        let (locate, mut room) = (|entry: &Entry| self.locate(order::handle(*entry)), Vec::new());
+        for (at, entry) in entries.iter().enumerate() {
+            if let Some((block, index)) = entries.get(at + 2 * EVENTS_AHEAD).map(locate) {
+                block.prefetch_position(index);
+            }
+            if let Some((block, index)) = entries.get(at + EVENTS_AHEAD).map(locate) {
+                block.prefetch_bytes(index);
+                if with_keys {
+                    prefetch(block.keys.get(index));
                 }
-                if let Some((key, event)) = entries.get(at + EVENTS_AHEAD).map(find) {
-                    prefetch(key);
-                    prefetch(event.bytes);
-                }
-                find(entry)
-            },
-        )
+            }
+            let (block, index) = locate(entry);
+            if !each(if with_keys { block.keys.get(index) } else { &[] }, block.event(index, &mut room)?)? {
+                return Ok(at + 1);
+            }
+        }
+        Ok(entries.len())
     }
 
-    /// Each stretch's window, arrival, and keys and events, in order of arrival within a window.
-    pub fn contents(&self) -> impl Iterator<Item = (Nanos, Duration, impl Iterator<Item = (&[u8], Event<'_>)>)> {
+    /// Each stretch's window, arrival and handles, in order of arrival within a window.
+    pub fn contents(&self) -> impl Iterator<Item = (Nanos, Duration, Range<u64>)> {
         self.windows.iter().flat_map(move |(window, stretches)| {
             stretches.iter().map(move |stretch| {
-                let arrived = self.blocks[(stretch.serial - self.first_serial) as usize].arrived;
-                (*window, arrived, self.handles(stretch).map(|handle| (self.key(handle), self.event(handle))))
+                (*window, self.blocks[(stretch.serial - self.first_serial) as usize].arrived, self.handles(stretch))
             })
         })
     }
@@ -212,6 +211,7 @@ impl SortBuffer {
     /// With the entries that sorting will need.
     pub fn footprint(&self) -> usize {
         self.bytes
+            + self.in_files
             + self.events.max(self.spare_entries.capacity()) * size_of::<Entry>()
             + self.blocks.capacity() * size_of::<Block>()
             + self.windows.len() * WINDOW_BYTES

@@ -1,5 +1,6 @@
 //! `sort`: a stable sort of the whole input, or of each window, that spills past its budget.
 
+mod block;
 mod buffer;
 mod options;
 mod order;
@@ -153,9 +154,10 @@ impl Sort {
         self.runs.add(0, counts, |writer| {
             while let Some(sorted) = self.buffer.take_sorted(through, self.settings.workers) {
                 let window = window_key(sorted.window);
-                self.buffer.gather(&sorted.entries, true).try_for_each(|(key, event)| match is_windowed {
-                    true => writer.push(&[&window, key], event),
-                    false => writer.push(&[key], event),
+                self.buffer.gather(&sorted.entries, true, |key, event| {
+                    let pushed =
+                        if is_windowed { writer.push(&[&window, key], event) } else { writer.push(&[key], event) };
+                    pushed.map(|()| true)
                 })?;
                 self.buffer.spare_entries = self.buffer.release(sorted, |_, _| {});
             }
@@ -186,16 +188,13 @@ impl Sort {
     fn emit(&mut self, leaving: Leaving, out: &mut Outbox) -> Result<Option<Leaving>> {
         match leaving {
             Leaving::Memory(sorted, mut sent) => {
-                for (key, event) in self.buffer.gather(&sorted.entries[sent..], self.settings.unique.is_some()) {
+                sent += self.buffer.gather(&sorted.entries[sent..], self.settings.unique.is_some(), |key, event| {
                     match self.settings.unique {
                         Some(unique) => self.deduplicator.offer(unique, key, event, out),
                         None => out.emit(event),
                     }
-                    sent += 1;
-                    if out.is_full() {
-                        break;
-                    }
-                }
+                    Ok(!out.is_full())
+                })?;
                 if sent < sorted.entries.len() {
                     return Ok(Some(Leaving::Memory(sorted, sent)));
                 }

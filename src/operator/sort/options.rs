@@ -30,12 +30,15 @@ pub(crate) fn transform_type() -> TransformType {
 }
 
 pub(crate) fn blueprint(fields: Fields, settings: Settings, policy: Policy, budget: Budget) -> Blueprint {
+    let is_blocking = matches!(settings.windows, Windows::None);
     Blueprint {
         lineage: Some(format!("{} {:?}", fields.lineage(), settings.windows)),
-        is_blocking: matches!(settings.windows, Windows::None),
+        is_blocking,
         times: fields.times(),
         merging: window::merging(&fields, settings.timing),
         frees_much: true,
+        // A sort that spills uses its blocks again, and so gains nothing from positions.
+        positions_up_to: if is_blocking { budget.bytes() as u64 / 2 } else { 0 },
         ..Blueprint::new(policy, move |stage, environment| {
             let (reader, timing) = window::for_input(&fields, settings.timing, stage, environment.live)?;
             let budget = budget.usable(environment);

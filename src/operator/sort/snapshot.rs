@@ -24,13 +24,13 @@ impl Sort {
     pub(super) fn write_snapshot(&self, out: &mut SnapshotWriter<'_>) -> io::Result<()> {
         self.watermark.save(out)?;
         out.put_len(self.counted)?;
-        for (window, arrived, events) in self.buffer.contents() {
+        for (window, arrived, handles) in self.buffer.contents() {
             out.put_option(Some(window))?;
             out.put_duration(arrived)?;
-            for (key, event) in events {
+            for handle in handles {
                 out.put_flag(true)?;
-                out.put_bytes(key)?;
-                out.put_event(event)?;
+                out.put_bytes(self.buffer.key(handle))?;
+                out.put_event(self.buffer.event(handle, &mut Vec::new()).map_err(io::Error::other)?)?;
             }
             out.put_flag(false)?;
         }
