@@ -47,8 +47,8 @@ pub(super) fn run_on(
         written.map_err(Error::io(format!("write {}", path.display())))
     };
     let (control, mut report) = (Control { reloads, ..Control::default() }, Report::default());
-    let is_at_full_speed = !pipeline.source.is_journaled || pipeline.source.settings.merges_partitions();
-    if is_at_full_speed && pipeline.any_stage(|stage| stage.frees_much) {
+    let is_unthrottled = !pipeline.source.is_journaled || pipeline.source.settings.merges_partitions();
+    if is_unthrottled && pipeline.any_stage(|stage| stage.frees_much) {
         mimalloc::option_set(mimalloc::sys::mi_option_purge_delay, 0);
     }
     block_on(async {

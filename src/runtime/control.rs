@@ -5,7 +5,7 @@ use std::sync::Arc;
 use tokio::sync::Notify;
 
 use super::{Pipeline, Stop};
-use crate::error::Result;
+use crate::error::{LINE_BREAK, Result};
 
 #[derive(Clone, Default)]
 pub(crate) struct Control {
@@ -14,6 +14,20 @@ pub(crate) struct Control {
     /// Ends the wait for sinks, too.
     pub abandon: Stop,
     pub reloads: Option<Reloads>,
+}
+
+impl Control {
+    /// Waits for a stop, which gives `None`, or for a reload as [`Reloads::next`] does.
+    pub(super) async fn stop_or_reload<T, F: Future<Output = Result<Option<T>>>>(
+        &self,
+        open: impl Fn(Pipeline) -> F + Sync,
+    ) -> Option<T> {
+        let Some(reloads) = &self.reloads else {
+            self.stop.requested().await;
+            return None;
+        };
+        self.stop.unless(reloads.next(open)).await
+    }
 }
 
 /// Requests to read a configuration again.
@@ -41,7 +55,10 @@ impl Reloads {
                 }
                 Ok(None) => tracing::info!("{file} has not changed"),
                 Err(error) => {
-                    tracing::error!("{file} was not reloaded, and the run goes on as it was: {}", error.for_log())
+                    tracing::error!(
+                        "{file} was not reloaded, so the run goes on as it was:{LINE_BREAK}  {}",
+                        error.for_log()
+                    )
                 }
             }
         }

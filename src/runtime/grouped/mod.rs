@@ -83,10 +83,7 @@ pub(crate) async fn run(
             async move { if is_needed? { connect(next).await.map(Some) } else { Ok(None) } }
         };
         let stopping = async {
-            match &control.reloads {
-                Some(reloads) => next = control.stop.unless(reloads.next(reopen)).await,
-                None => control.stop.requested().await,
-            }
+            next = control.stop_or_reload(reopen).await;
             stop.request();
             std::future::pending().await
         };

@@ -82,10 +82,7 @@ pub(crate) async fn run(
             async { opened.await.unwrap_or_else(|error| Err(Error::Failed(error.to_string()))) }
         };
         let stopping = async {
-            match &control.reloads {
-                Some(reloads) => next = control.stop.unless(reloads.next(reopen)).await,
-                None => control.stop.requested().await,
-            }
+            next = control.stop_or_reload(reopen).await;
             if next.is_some() {
                 reloading.request();
             }
