@@ -66,6 +66,7 @@ fn advice(doing: &str, error: &io::Error) -> &'static str {
         io::ErrorKind::ReadOnlyFilesystem => {
             "; use another place, or under systemd add it to the unit's ReadWritePaths"
         }
+        io::ErrorKind::AlreadyExists if doing.starts_with("create the directory") => "; a file has that name",
         io::ErrorKind::IsADirectory if doing.starts_with("write") => "; name a file",
         io::ErrorKind::IsADirectory => "; name the files in it, as in DIR/*",
         _ => "",
@@ -98,21 +99,21 @@ impl ConfigError {
 
 impl fmt::Display for ConfigError {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        if self.faults.len() > 1 {
-            write!(f, "the configuration has {} problems:", self.faults.len())?;
-        }
-        for Fault { line, option, message } in &self.faults {
-            if self.faults.len() > 1 {
+        for (index, Fault { line, option, message }) in self.faults.iter().enumerate() {
+            if index > 0 {
                 f.write_str("\n  ")?;
             }
             match (line, option.as_str()) {
                 (0, "") => f.write_str(message)?,
-                (0, "sort_paths" | "path") => write!(f, "-k: {message}")?,
+                (0, "sort_paths" | "path" | "vrl") => write!(f, "-k: {message}")?,
                 (0, "k") => write!(f, "-n: {message}")?,
                 (0, _) => write!(f, "--{}: {message}", option.replace('_', "-"))?,
                 (_, "") => write!(f, "{}, line {line}: {message}", self.file)?,
                 _ => write!(f, "{}, line {line}: {option}: {message}", self.file)?,
             }
+        }
+        if self.faults.len() > 1 {
+            write!(f, "\n  in all, the configuration has {} problems", self.faults.len())?;
         }
         Ok(())
     }

@@ -45,7 +45,7 @@ pub(super) fn all() -> Command {
             "Rank the best events, or totals, of each window",
             &[
                 "top-k -n 10 -k .duration_ms --window 1m --time-path .timestamp app.jsonl",
-                "top-k -n 5 -k .hits --aggregate-by .path --aggregates hits=count,bytes=sum:.size app.jsonl",
+                "top-k -n 5 -k .hits --aggregate-by .path --aggregates hits=count app.jsonl",
             ],
         ))
         .subcommand(
@@ -54,37 +54,37 @@ pub(super) fn all() -> Command {
                 "Gather inputs that are each sorted already",
                 &["merge -k .timestamp part-1.jsonl part-2.jsonl"],
             )
-            .mut_arg("inputs", |inputs| inputs.required(true)),
+            .mut_arg("inputs", |inputs| inputs.num_args(1..).required(true)),
         )
         .subcommand(super::timeline::command())
         .subcommand(inspect::command())
         .subcommand(
-            with_examples(Command::new("run"), &["run -c pipeline.toml app.jsonl"])
-                .about("Run the pipeline in a configuration file")
-                .arg(config.clone())
-                .args(ends()),
+            with_flags(
+                with_examples(Command::new("run"), &["run -c pipeline.toml app.jsonl"]),
+                [config.clone()].into_iter().chain(ends()),
+            )
+            .about("Run the pipeline in a configuration file"),
         )
-        .subcommand(with_examples(resend(), &["resend -c pipeline.toml --print"]).arg(config.clone()))
+        .subcommand(resend(config.clone()))
         .subcommand(
-            with_examples(Command::new("validate"), &["validate -c pipeline.toml"])
-                .about("Check a configuration file, and read no input")
-                .arg(config),
+            with_flags(with_examples(Command::new("validate"), &["validate -c pipeline.toml"]), [config])
+                .about("Check a configuration file, and read no input"),
         )
         .subcommands(manual::commands())
 }
 
-fn resend() -> Command {
+fn resend(config: Arg) -> Command {
     let print = Arg::new("print").long("print").action(clap::ArgAction::SetTrue);
-    Command::new("resend")
+    let print = print.help("Only write them to standard output; they stay kept");
+    with_flags(with_examples(Command::new("resend"), &["resend -c pipeline.toml --print"]), [config, print])
         .about("Send again the events that were kept in data_dir as undeliverable")
-        .arg(print.help("Only write them to standard output; they stay kept"))
 }
 
 fn short(name: &'static str, about: &'static str, examples: &[&str]) -> Command {
     with_flags(with_examples(Command::new(name), examples).about(about), flags::of(name).into_iter().chain(ends()))
 }
 
-/// For a command that has so many flags that they need headings.
+/// Puts the flags under headings.
 pub(super) fn with_flags(command: Command, flags: impl IntoIterator<Item = Arg>) -> Command {
     // The usual one would come first, under a heading of its own.
     let help = Arg::new("help").short('h').long("help").action(clap::ArgAction::Help).help("Print help");

@@ -75,27 +75,44 @@ pub(super) fn of(command: &str) -> Vec<Arg> {
             .chain(window_settings(command))
             .chain(time_settings())
             .chain(source_settings())
-            .map(flag),
+            .map(|setting| flag(setting, command)),
     );
     let no_header = Arg::new("no-header").long("no-header").action(ArgAction::SetTrue).conflicts_with("header");
     flags.push(no_header.help("Read CSV that has no header, as header = false does"));
     if command == "inspect" {
         return flags;
     }
-    flags.extend((command != "merge").then(|| commands::file("late-to", "Write late events here")));
+    flags.extend(
+        (command != "merge").then(|| commands::file("late-to", "Write late events here, and not to the output")),
+    );
     flags.push(commands::file("errors-to", "Write an error record here for each event that cannot be read"));
     flags
 }
 
-fn flag(setting: Setting) -> Arg {
+/// The help of an option speaks of every transform that has it. These words are for one command alone.
+fn own_help(command: &str, option: &str) -> Option<&'static str> {
+    Some(match (command, option) {
+        ("top-k", "order") => "The direction of keys that have none of their own [default: descending]",
+        (_, "order") => "The direction of keys that have none of their own [default: ascending]",
+        ("top-k", "when") => "A VRL condition; events that fail it are left out",
+        (_, "when") if command != "inspect" => "A VRL condition; events that fail it are passed on at once",
+        ("top-k", "window") => "Tumbling windows of this length, or an inline TOML table",
+        (_, "window") => "Tumbling windows of this length, windows of N events, or an inline TOML table",
+        ("merge", "memory_limit") => "The memory budget; each input that is read side by side takes 1M [default: 64M]",
+        _ => return None,
+    })
+}
+
+fn flag(setting: Setting, command: &str) -> Arg {
     let default = setting.shown_default().map(|default| format!(" [default: {default}]")).unwrap_or_default();
-    let flag = Arg::new(setting.name).long(setting.name.replace('_', "-")).help(format!("{}{default}", setting.help));
+    let help = own_help(command, setting.name).map_or_else(|| format!("{}{default}", setting.help), str::to_owned);
+    let flag = Arg::new(setting.name).long(setting.name.replace('_', "-")).help(help);
     let flag = flag.allow_negative_numbers(true);
     match setting.shape {
         Shape::Switch => flag.value_name("BOOL").num_args(0..=1).require_equals(true).default_missing_value("true"),
         Shape::Paths => flag.value_name("PATH").action(ArgAction::Append),
         Shape::Choice(choices) => flag.value_name(choices.join("|")),
-        Shape::Count if setting.name == "k" => flag.short('n').value_name("N"),
+        Shape::Count if setting.name == "k" => flag.short('n').value_name("N").required(true),
         Shape::Count | Shape::Number | Shape::Integer => flag.value_name("N"),
         Shape::Size => flag.value_name("SIZE"),
         Shape::Duration => flag.value_name("DURATION"),
@@ -106,17 +123,17 @@ fn flag(setting: Setting) -> Arg {
         Shape::Vrl => flag.value_name("VRL"),
         Shape::Path | Shape::Key(_) => flag.value_name("PATH"),
         Shape::Aggregates => flag.value_name("NAME=count|NAME=sum:PATH,...").action(ArgAction::Append),
-        Shape::Typed(_) => flag
-            .value_name("DURATION|N|TABLE")
-            .help("Tumbling windows of this length, windows of N events, or an inline TOML table"),
-        Shape::File | Shape::Files => flag.value_name("PATH"),
+        Shape::Typed(_) => flag.value_name(if command == "top-k" { "DURATION|TABLE" } else { "DURATION|N|TABLE" }),
+        Shape::File | Shape::Files => flag.value_name("DIR"),
+        Shape::Text if setting.name == "timezone" => flag.value_name("ZONE"),
+        Shape::Text if setting.name == "pattern" => flag.value_name("REGEX"),
         Shape::Text
         | Shape::Secrets
         | Shape::Counts
         | Shape::Keys(_)
         | Shape::Table(_)
         | Shape::Section
-        | Shape::Sections => flag.value_name("VALUE"),
+        | Shape::Sections => flag.value_name(setting.name.to_uppercase()),
     }
 }
 
@@ -297,6 +314,12 @@ pub(super) fn configuration(command: &str, arguments: &ArgMatches) -> Result<Nod
     let mut sinks = Vec::new();
     for (flag, output, option) in ROUTES {
         let Ok(Some(path)) = arguments.try_get_one::<PathBuf>(flag) else { continue };
+        if let Some(other) = arguments.get_one::<String>(option).filter(|fate| !fate.eq_ignore_ascii_case("route")) {
+            tracing::warn!(
+                "--{flag} gets no events, since --{} is {other}; remove one of the two",
+                option.replace('_', "-")
+            );
+        }
         set_default(&mut transform, option, text("route"));
         let sink = [("type", "file"), ("input", output), ("path", &path.to_string_lossy())]
             .map(|(name, value)| (name.to_owned(), text(value)));

@@ -84,12 +84,9 @@ impl Printer {
 
     fn line(&self, level: Level, message: &str) -> String {
         let time = format!("{:.3}", jiff::Timestamp::now());
-        let lines = message.split(|c| c == LINE_BREAK && level == Level::ERROR);
-        // A collector takes each line of a service's log for a message, so those stay whole.
-        let is_for_a_person = !self.is_json && !SHOWS_TIMES.load(Ordering::Relaxed);
-        let lines = lines.map(printable).map(|line| if is_for_a_person { cause_first(line) } else { line });
-        let text = lines.collect::<Vec<_>>().join("\n");
+        let lines = message.split(|c| c == LINE_BREAK && level == Level::ERROR).map(printable);
         if self.is_json {
+            let text = lines.collect::<Vec<_>>().join("\n");
             return format!(
                 "{}\n",
                 serde_json::json!({"time": time, "level": level.as_str().to_lowercase(), "message": text})
@@ -101,6 +98,8 @@ impl Printer {
             _ => ("streamsort", 32),
         };
         let time = if SHOWS_TIMES.load(Ordering::Relaxed) { time + " " } else { String::new() };
+        let text = lines.map(|line| cause_first(line, LONG_LINE - time.len())).collect::<Vec<_>>().join("\n");
+        let text = text.replace('\n', &format!("\n{time}"));
         if self.has_colour {
             format!("{time}\x1b[1;{colour}m{label}:\x1b[0m {text}\n")
         } else {
@@ -109,18 +108,24 @@ impl Printer {
     }
 }
 
-/// A message is its cause, a semicolon, and the rest. In a long one, the rest gets a line of its own.
-fn cause_first(line: String) -> String {
-    let mut is_quoted = false;
-    let mut ends_cause = |(at, sign): &(usize, char)| {
-        is_quoted ^= matches!(sign, '"' | '`');
-        !is_quoted && line[*at..].starts_with("; ")
-    };
+/// A message is its cause, and then details and advice after semicolons. One of over `width` characters is broken at those.
+fn cause_first(line: String, width: usize) -> String {
     let indent = if line.starts_with(' ') { "    " } else { "  " };
-    match line.char_indices().find(|sign| ends_cause(sign)).filter(|_| line.chars().count() > LONG_LINE) {
-        Some((at, _)) => format!("{};\n{indent}{}", &line[..at], &line[at + 2..]),
-        None => line,
+    let (mut broken, mut rest) = (String::new(), &line[..]);
+    while let Some(end) = first_semicolon(rest).filter(|_| rest.chars().count() > width) {
+        broken.extend([&rest[..=end], "\n", indent]);
+        rest = &rest[end + "; ".len()..];
     }
+    broken + rest
+}
+
+/// The first that is outside quotes, and has a space after it.
+fn first_semicolon(text: &str) -> Option<usize> {
+    let mut is_quoted = false;
+    text.char_indices().find_map(|(at, sign)| {
+        is_quoted ^= matches!(sign, '"' | '`');
+        (!is_quoted && text[at..].starts_with("; ")).then_some(at)
+    })
 }
 
 impl<S: Subscriber + for<'a> LookupSpan<'a>> Layer<S> for Printer {

@@ -39,7 +39,7 @@ fn value(shape: Shape) -> String {
         Shape::Timeout => "duration, `off`",
         Shape::Distance => "duration, number",
         Shape::Range => "duration, number, `auto`",
-        Shape::Share => "0 to 1, or a percentage",
+        Shape::Share => "up to 0.5, or a percentage",
         Shape::Text => "text",
         Shape::Vrl => "VRL",
         Shape::File => "file name",

@@ -16,9 +16,10 @@ use crate::registry::Registry;
 use crate::time::{DAY, Nanos, TimeReader, Years, wall_clock};
 use crate::transform::Environment;
 
-const EXAMPLES: [&str; 3] = [
+const EXAMPLES: [&str; 4] = [
     "timeline --with-file /var/log",
-    "timeline --since 2024-05-01T12:00 --until 2024-05-01T12:10 --timezone 'desktop*=America/Chicago' logs",
+    "timeline --since 2024-05-01T12:00 --until 2024-05-01T12:10 logs",
+    "timeline --timezone 'desktop*=America/Chicago' logs",
     "timeline --follow --since 10m app.log db/",
 ];
 
@@ -52,7 +53,7 @@ pub(super) fn command() -> Command {
         value("memory_limit", "SIZE", "The memory budget; beyond it, sorted runs go to disk")
             .long("memory-limit")
             .default_value("64M"),
-        value("spill_dir", "PATH", "Where those runs go [default: $TMPDIR, else /var/tmp]")
+        value("spill_dir", "DIR", "Where sorted runs go beyond the memory budget [default: $TMPDIR, else /var/tmp]")
             .long("spill-dir")
             .conflicts_with("follow"),
         value("max_event_size", "SIZE", "The largest entry that is taken [default: 16M]").long("max-event-size"),
@@ -61,7 +62,7 @@ pub(super) fn command() -> Command {
     commands::with_flags(command, flags.into_iter().chain(commands::ends()))
         .about("Make one timeline from log files and folders, whatever their formats")
         .mut_arg("inputs", |inputs| {
-            inputs.value_name("PATH").required(true).help("Files and folders; - is standard input")
+            inputs.value_name("PATH").num_args(1..).required(true).help("Files and folders; - is standard input")
         })
 }
 

@@ -70,6 +70,9 @@ impl Path {
 fn unexpected(rest: &str) -> String {
     match rest.chars().next() {
         None | Some('.') => "a name is missing after a dot; write it like .http.status".to_owned(),
+        Some('/') => {
+            "it looks like a file; name a field, like .timestamp, in double quotes if it has a slash".to_owned()
+        }
         Some(c) => format!("{c:?} cannot stand in a plain name; put the name in double quotes, like .\"user name\""),
     }
 }

@@ -44,7 +44,8 @@ impl Program {
         functions.retain(|function| function.identifier() != "now");
         functions.push(Box::new(GivenNow));
         let compiled = vrl::compiler::compile(source, &functions).map_err(|errors| {
-            format!("the VRL does not compile:\n{}", Formatter::new(source, errors).to_string().trim())
+            let cause = errors.errors().first().map_or(String::new(), |first| format!(" {}", first.message));
+            format!("the VRL does not compile:{cause}\n{}", Formatter::new(source, errors).to_string().trim())
         })?;
         functions.retain(|function| !RANDOM.contains(&function.identifier()));
         if repeatable && vrl::compiler::compile(source, &functions).is_err() {

@@ -285,7 +285,7 @@ impl Key {
         {
             let other = if *order == DateOrder::Doubtful { "year" } else { "month" };
             let message = format!(
-                "{label} is {found}, and the first rows do not show whether the day or the {other} comes first; give the key a format: {}",
+                "{label} is {found}, which could have the day or the {other} first; the first rows do not show which, so give the key a format: {}",
                 formats_for(text.trim_ascii())
                     .iter()
                     .map(|format| format!("\"{format}\""))
@@ -308,6 +308,10 @@ impl Key {
             (_, Field::Missing, _) => {
                 (Code::MissingPath, format!("the event has no {label}; set lenient_paths = true to read that as null"))
             }
+            (KeyType::Number, Field::Text(text), _) if TimeReader::iso_stamp(text).is_some() => (
+                Code::BadNumber,
+                format!("{label} is a time, where a number is expected; if it has a range, give that a unit, like 5s"),
+            ),
             (KeyType::Number | KeyType::Quantity, ..) => {
                 (Code::BadNumber, format!("{label} is {found}, which is not a number"))
             }
@@ -316,7 +320,7 @@ impl Key {
             }
             (KeyType::Timestamp, _, Some(format)) => (
                 Code::BadTimestamp,
-                format!("{label} is {found}, which is not a time in the format {:?}", format.written),
+                format!("{label} is {found}, which does not fit its format; that is {:?}", format.written),
             ),
             (KeyType::Timestamp, Field::Number(_) | Field::Int(_) | Field::Float(_), None) => (
                 Code::BadTimestamp,
@@ -351,10 +355,10 @@ impl Key {
     #[cold]
     fn future(&self, time: Nanos, wall: Nanos) -> Problem {
         let message = format!(
-            "{} is {}, more than max_future ({}) ahead of this machine's clock ({}); if it is a local time, set the key's timezone",
+            "{} is more than max_future ({}) ahead of the clock; it is {}, and this machine has {}; if it is a local time, set the key's timezone",
             self.label,
-            rfc3339(time),
             spell(self.max_future.unwrap_or(0)),
+            rfc3339(time),
             rfc3339(wall - wall.rem_euclid(crate::time::SECOND)),
         );
         Problem::at(Code::FutureTimestamp, &self.label, message)

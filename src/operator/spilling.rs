@@ -10,7 +10,7 @@ pub(super) const SPILL: &[Setting] = &[
         .unless_set("$TMPDIR, else /var/tmp"),
     option("io_buffer", Shape::Size, "The buffer for each run that is merged").default("64K"),
     option("max_merge", Shape::Count, "The most runs merged at once; more take several passes")
-        .unless_set("0: the budget divided by io_buffer"),
+        .unless_set("the budget divided by io_buffer, also if it is 0"),
 ];
 
 pub(super) fn read(table: &Table<'_>, environment: &Environment) -> SpillSettings {

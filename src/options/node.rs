@@ -42,7 +42,7 @@ impl Node {
             (
                 line,
                 format!(
-                    "this is not valid TOML: {}, in `{}`{}",
+                    "this is not valid TOML: {}; the line is `{}`{}",
                     error.message(),
                     crate::event::excerpt(shown.as_bytes()),
                     advice(written)

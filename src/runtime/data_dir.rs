@@ -29,7 +29,7 @@ impl DataDir {
             Ok(()) => Ok(DataDir { path: path.to_owned(), _lock: Some(lock) }),
             Err(TryLockError::Error(error)) => Err(failed()(error)),
             Err(TryLockError::WouldBlock) => Err(Error::Failed(format!(
-                "{} is in use by another streamsort, which holds its lock; stop that one first, or give each its own `data_dir`",
+                "data_dir {} is in use by another streamsort; that holds its lock, so stop it first, or give each its own `data_dir`",
                 path.display()
             ))),
         }

@@ -52,9 +52,7 @@ impl TimeFormat {
         let format = TimeFormat { written: written.to_owned(), pattern, zones: Vec::new() };
         match format.read(text.as_bytes()) {
             Some(_) => Ok(TimeFormat { zones, ..format }),
-            None => {
-                Err("it gives neither a date nor a time of day, or gives part of a time without the hour".to_owned())
-            }
+            None => Err("it has no date and no hour".to_owned()),
         }
     }
 

@@ -63,7 +63,7 @@ impl Chain {
                     let held: u64 = first.counts().iter().map(|counts| counts.held_events).sum();
                     if held > 0 {
                         tracing::info!(
-                            "{}: it is gone, or its keys, groups, totals or window have changed, so the {held} events that it holds leave",
+                            "{}: the {held} events that it holds leave; it is gone, or its keys, groups, totals or window have changed",
                             first.name()
                         );
                     }

@@ -233,8 +233,8 @@ impl Hints {
         {
             let [local, shifted] = files.each_ref().map(|files| some_of(files.iter().map(String::as_str).collect()));
             tracing::warn!(
-                "{name}: times in {local} have no offset and are read as UTC, while those in {shifted} are in another zone; \
-                 say which zone they are in with timezone, as in --timezone America/Chicago or --timezone UTC"
+                "{name}: times in {local} have no offset, and are read as UTC; those in {shifted} are in another zone, so \
+                 say which zone these are in with timezone, as in --timezone America/Chicago or --timezone UTC"
             );
         }
         for watched in self.watched.iter_mut().filter(|watched| !watched.warned) {

@@ -169,7 +169,7 @@ impl Outbox {
                 "dropped"
             }
         };
-        self.warn(code, || format!("{}; the event was {fate}", describe()));
+        self.warn(code, || format!("{}: {}; the event was {fate} ({code})", event.place(), problem.message));
         Ok(())
     }
 
@@ -215,7 +215,7 @@ impl Outbox {
                 "dropped"
             }
         };
-        self.warn("late", || format!("{}: a late event{} was {fate}: {}", event.place(), owner(), cause()));
+        self.warn("late", || format!("{}: a late event{} was {fate}; {}", event.place(), owner(), cause()));
     }
 
     /// Warns at a limited rate for each `kind`.

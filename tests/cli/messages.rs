@@ -73,3 +73,29 @@ fn a_failing_file_is_named() {
         "streamsort merge -k .n big.jsonl in.jsonl > /dev/null",
     ]));
 }
+
+#[test]
+fn a_first_line_has_the_cause_and_is_short() {
+    let shell = Shell::new();
+    shell.write("ahead.jsonl", "{\"t\":\"2999-01-01T00:00:00Z\"}\n").write("dates.csv", "day,n\n01/02/2024,1\n");
+    shell.write("service.toml", "data_dir = 'dates.csv'\nsource = { type = 'vector', address = '127.0.0.1:0' }\ntransforms = [{ type = 'select', paths = ['.a'] }]");
+    for (line, cause) in [
+        ("reorder -k .timestamp --range 2s samples/requests.jsonl", "line 7: a late event"),
+        ("reorder -k .timestamp --range 5 samples/requests.jsonl", "is a time, where a number is expected"),
+        ("reorder -k .timestamp --range 5s --max-jump 1h samples/bad-clock.jsonl", "jumped by more than max_jump"),
+        ("reorder -k .t --range 5s ahead.jsonl", "ahead of the clock"),
+        ("reorder -k .timestamp --range 2s --on-late drop --late-to late samples/requests.jsonl", "gets no events"),
+        ("sort -k .timestamp --format %d/%m/%Y samples/requests.jsonl", "does not fit its format"),
+        ("sort -k .timestamp --codec text samples/app.log samples/access.log", "have no offset"),
+        ("sort -k .day dates.csv", "the day or the month first"),
+        ("sort -k samples/requests.jsonl", "it looks like a file"),
+        ("sort -k .a --workers x --order up", "--order"),
+        ("timeline samples/requests.jsonl samples/counters.jsonl", "no date and time"),
+        ("run -c samples/requests.jsonl", "not valid TOML"),
+        ("run -c service.toml", "cannot create the directory dates.csv"),
+    ] {
+        let messages = shell.run(&format!("streamsort {line}")).err;
+        let first = messages.lines().next().unwrap_or_default();
+        assert!(first.contains(cause) && first.chars().count() <= 120, "{line}\n{messages}");
+    }
+}

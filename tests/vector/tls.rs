@@ -95,7 +95,7 @@ fn the_advice_fits_the_failure() {
     fs::write(dir.path().join("self.crt"), &pem).unwrap();
     let server = Server::with_tls(ServerTlsConfig::new().identity(Identity::from_pem(pem, key.serialize_pem())));
     let trusting = format!("{}tls.ca_file = '{}'", sink(server.address), dir.path().join("self.crt").display());
-    for (sink, advice) in [(trusting, "CA:FALSE"), (sink(free_address()), "listens there; the events wait")] {
+    for (sink, advice) in [(trusting, "CA:FALSE"), (sink(free_address()), "listens there;")] {
         let stage = Stage::start(&format!("{PASS}{sink}"));
         Client::new(stage.address).push(&[proto::log(json!({}))]).unwrap();
         stage.process.wait_for_log(advice);

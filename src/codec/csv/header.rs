@@ -144,7 +144,7 @@ impl<'a> Sample<'a> {
         if at > 0 && !keeps_title {
             let title = excerpt(self.rows[0].text);
             tracing::warn!(
-                "{name}: the header is taken to be line {}, and the title above it is left out: `{title}`",
+                "{name}: the header is taken to be line {}, and the title above it is left out; that is `{title}`",
                 row.line
             );
         }

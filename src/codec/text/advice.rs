@@ -63,9 +63,9 @@ pub(super) fn refusal(lack: &Lack<'_>, lines: &[&[u8]], has_pattern: bool) -> St
             "pattern matches none of the first {count} lines, such as `{shown}`; it must match the first line of each entry, \
              and format the text of its group timestamp"
         ),
-        Lack::Order(_) => format!("its dates can be read in more than one way, as in `{shown}`; {}", fix(line)),
+        Lack::Order(_) => format!("its dates can be read in more than one way; one line is `{shown}`; {}", fix(line)),
         Lack::Times => {
-            format!("no date and time stands in one place in its first {count} lines, such as `{shown}`; {}", fix(line))
+            format!("no date and time stands in one place in its first {count} lines; one is `{shown}`; {}", fix(line))
         }
     }
 }

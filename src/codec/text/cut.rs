@@ -55,7 +55,7 @@ impl Block {
         let mut memory = self.before.recv().unwrap_or_default();
         if let Some((number, line)) = doubted.filter(|_| !replace(&mut memory.has_doubted_lines, true)) {
             tracing::warn!(
-                "{}, line {number}: `{}` has no time where the entries have theirs, so it stays with the entry above; if it is one too, {}",
+                "{}, line {number}: the line has no time where the entries have theirs; `{}` stays with the entry above, and if it is one too, {}",
                 self.place.file.name,
                 excerpt(line),
                 advice::fix(line)
@@ -119,7 +119,7 @@ impl Block {
             stamp.zone = Zone::Local;
             if !replace(&mut memory.has_doubted_zones, true) {
                 tracing::warn!(
-                    "{}, line {}: `{}` has a name that several zones share, so its time is taken as {}; \
+                    "{}, line {}: the time has a name that several zones share; `{}` is taken as {}; \
                      say which zone it is with timezone, as in --timezone America/Chicago",
                     self.place.file.name,
                     entry.line,

@@ -56,12 +56,12 @@ impl Neighbours {
         if from_all(&nearest)? < APART {
             let year = calendar::date(nearest.rough()).0;
             tracing::warn!(
-                "{name}: the times have no year, and are put in {year} as the other logs are, not by the file's date; {fix}"
+                "{name}: the times have no year, and are put in {year} as the other logs are; the file's date differs, so {fix}"
             );
             return Some(nearest);
         }
         tracing::warn!(
-            "{name}: the times have no year, and by the file's date they start in {year}, far from the other logs; {fix}"
+            "{name}: the times have no year, and start in {year}, far from the other logs; that is by the file's date, so {fix}"
         );
         None
     }
@@ -117,8 +117,8 @@ impl YearKeeper {
             dated.rough() > latest(place) && place.file.modified.is_some() && (place.inputs.count > 1 || step > APART);
         if (is_ahead || step > 366 * DAY) && !std::mem::replace(&mut self.has_warned, true) {
             tracing::warn!(
-                "{}, line {line}: the times have no year, and this one was put in {}, which does not fit the time before or the \
-                 file's last change, so the order may be wrong; set that date with `touch -d`, or give a pattern and a format with the year",
+                "{}, line {line}: the times have no year, so the order may be wrong; this one was put in {}, which does not fit \
+                 the time before or the file's last change; set that date with `touch -d`, or give a pattern and a format with the year",
                 place.file.name,
                 calendar::date(dated.rough()).0,
             );

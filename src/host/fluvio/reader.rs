@@ -162,7 +162,7 @@ impl Reader {
         self.intake.flow.errors.add(1);
         self.intake.flow.discarded.add(count as u64);
         tracing::error!(
-            "{}: offsets {} to {} ({count} records) {fate}: {why}",
+            "{}: offsets {} to {} ({count} records) {fate}; {why}",
             self.name(),
             offsets.start,
             offsets.end - 1

@@ -34,7 +34,7 @@ impl FluvioSink {
         match cluster::partition_count(topic).await {
             Err(Unusable::Missing(message)) => Err(Error::Failed(message)),
             Ok(count) if partition >= count => Err(Error::Failed(format!(
-                "topic `{name}` has too few partitions: each partition goes to the output partition of the same \
+                "topic `{name}` has too few partitions; each partition goes to the output partition of the same \
                  number, and it has {count}, so none numbered {partition}; add more with `fluvio topic add-partition {name}`",
                 name = topic.name
             ))),

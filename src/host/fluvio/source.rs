@@ -44,7 +44,7 @@ impl FluvioSource {
                 && count as usize > self.partitions.len()
             {
                 tracing::warn!(
-                    "topic {} now has {count} partitions, and only the first {} are being read; restart to read them all",
+                    "topic {} now has {count} partitions, and only the first {} are read; restart to read them all",
                     self.topic.name,
                     self.partitions.len()
                 );

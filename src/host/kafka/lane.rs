@@ -102,12 +102,12 @@ impl Lane {
         let name = format!("partition {} of topic `{}`", self.reader.partition, self.reader.topic);
         if next + 1 == offsets.start {
             tracing::warn!(
-                "offset {next} of {name} is gone: retention removed a transaction's marker, or one unread record"
+                "offset {next} of {name} is gone; retention removed a transaction's marker, or one unread record"
             );
         } else if next < offsets.start {
             self.flow.discarded.add((offsets.start - next) as u64);
             tracing::error!(
-                "offsets {next} to {} of {name} are gone: retention removed them before they were read; keep records for longer",
+                "offsets {next} to {} of {name} are gone; retention removed them before they were read, so keep records for longer",
                 offsets.start - 1
             );
         } else if next > offsets.end {

@@ -113,7 +113,7 @@ impl Listener {
 fn exposure(address: SocketAddr, has_tls: bool) -> Option<String> {
     (!has_tls && !address.ip().to_canonical().is_loopback()).then(|| {
         format!(
-            "the source listens on {address} without TLS: anyone who can reach it can send events, and events and their \
+            "the source listens on {address} without TLS; anyone who can reach it can send events, and events and their \
              secrets cross the network in the clear; set tls in [source], or listen on 127.0.0.1"
         )
     })

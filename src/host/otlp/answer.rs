@@ -24,7 +24,10 @@ fn varint(message: &[u8], number: u32) -> u64 {
 
 /// Why a request got no answer.
 pub(super) fn broken(error: &(dyn std::error::Error + 'static)) -> String {
-    format!("the connection failed: {}; if this lasts, check protocol and tls", root_cause(error))
+    format!(
+        "the connection failed: {}; if this lasts, check that the receiver runs, and protocol and tls",
+        root_cause(error)
+    )
 }
 
 /// The reply to a request that was taken, perhaps in part. That is never sent again.

@@ -17,8 +17,8 @@ use crate::options::{Kind, Node, Parsed, Setting, Shape, Table, Value, option, r
 use crate::runtime::{Feed, Listeners, Needs, Sink, SinkSettings, SinkType, Source, SourceSettings, SourceType};
 
 const SOURCE: &[Setting] = &[
-    option("address", Shape::Text, "The host and port to listen on for gRPC, such as 127.0.0.1:4317"),
-    option("http_address", Shape::Text, "The same for HTTP, such as 127.0.0.1:4318; give either or both"),
+    option("address", Shape::Text, "The host and port to listen on, such as 127.0.0.1:4317; it takes gRPC and HTTP"),
+    option("http_address", Shape::Text, "A second such port, as 127.0.0.1:4318 for HTTP senders; give either or both"),
     SERVER_TLS,
 ];
 

@@ -58,7 +58,7 @@ impl Failure {
     }
 
     fn malformed(cause: String) -> Failure {
-        Failure(Code::InvalidArgument, StatusCode::BAD_REQUEST, format!("it is not an OTLP request: {cause}"))
+        Failure(Code::InvalidArgument, StatusCode::BAD_REQUEST, format!("it is not an OTLP request; {cause}"))
     }
 
     fn too_large(cause: &str) -> Failure {
@@ -148,7 +148,7 @@ impl Receiver {
             let fate = if *code == Code::Unavailable { "sends it again" } else { "drops it" };
             self.reception.complain(
                 *code,
-                format_args!("a request of {} was not taken, and its sender {fate}: {cause}", signal.name()),
+                format_args!("a request of {} was not taken: {cause}; its sender {fate}", signal.name()),
             );
         })?;
         if batch.is_empty() { Ok(()) } else { intake.submit(batch).await.map_err(Failure::later) }

@@ -102,7 +102,7 @@ impl Sink for VectorSink {
 fn judge(status: &Status, size: usize) -> Delivery {
     if let Some(cause) = std::error::Error::source(status) {
         return Delivery::Retry(format!(
-            "the connection failed: {}; if this lasts, check the TLS settings of both ends",
+            "the connection failed: {}; if this lasts, check that Vector runs, and that both ends agree on TLS",
             root_cause(cause)
         ));
     }

@@ -186,7 +186,7 @@ impl Reorder {
             let (place, time) = (self.store.event(handle).place(), axis.position(self.store.prefix(handle).0));
             let ahead = axis.describe_distance(axis.distance(time, self.store.clock_at_arrival(handle)));
             format!(
-                "{place}: an event{} left out of turn: it came {ahead} ahead of this machine's clock; check both clocks, and the key's timezone",
+                "{place}: an event{} left out of turn; it came {ahead} ahead of this machine's clock, so check both clocks, and the key's timezone",
                 self.of_group(id)
             )
         });
@@ -227,7 +227,7 @@ impl Reorder {
 
     fn reject_outlier(&mut self, id: u32, aside: Handle, jump: Range, out: &mut Outbox) -> Result<()> {
         let (leap, key) = (self.describe_jump(id, aside, jump), &self.settings.key_label);
-        let problem = Problem::at(Code::Outlier, key, format!("{leap}, and the next event did not follow it"));
+        let problem = Problem::at(Code::Outlier, key, format!("{leap}, and the next event did not follow"));
         self.edit_optional(id, |optional| (optional.jump.aside, optional.jump.aside_label) = (None, Vec::new()));
         if self.groups[id].len() == 0 {
             self.list_as_idle(id);
@@ -256,12 +256,12 @@ impl Reorder {
     fn describe_jump(&self, id: u32, aside: Handle, Range { axis, distance }: Range) -> String {
         let furthest = self.groups[id].optional.as_ref().map_or(0, |optional| optional.jump.furthest);
         format!(
-            "{} is {}, more than max_jump ({}) from the furthest{} ({})",
+            "{} jumped by more than max_jump ({}){}; it went from {} to {}",
             self.settings.key_label,
-            axis.describe(axis.position(self.store.prefix(aside).0)),
             axis.describe_distance(distance),
             self.of_group(id),
             axis.describe(furthest),
+            axis.describe(axis.position(self.store.prefix(aside).0)),
         )
     }
 

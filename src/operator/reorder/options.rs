@@ -32,7 +32,7 @@ const REORDER: &[Setting] = &[
     ),
     option("max_events", Shape::Count, "Hold at most this many events in each group"),
     option("max_hold", Shape::Timeout, "Hold an event at most this long by the clock")
-        .unless_set("twice a duration range, max_range or source_timeout, 2s at least; else 30s"),
+        .unless_set("usually twice range"),
     CATCH_UP,
     GROUP_BY,
     UNIQUE,

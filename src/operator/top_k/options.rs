@@ -17,7 +17,7 @@ const TOP_K: &[Setting] = &[
     option(
         "ties",
         Shape::Choice(&["rank", "dense", "first"]),
-        "Keep all that rank within k, the k best values, or exactly k by arrival",
+        "rank keeps ties with the k-th; dense keeps the k best values; first keeps exactly k",
     )
     .default("rank"),
     GROUP_BY,

@@ -96,7 +96,7 @@ impl Direct {
                 interleaver = Some(Abreast::new(keys, inputs, self.environment.live.then_some(patience)));
             }
             Some((SideBySide { most_inputs, patience: Some(_), .. }, _)) if self.inputs.count > 1 => tracing::warn!(
-                "more than {most_inputs} files are read one after another, so those that overlap in time give late events; use sort for them"
+                "more than {most_inputs} files are read one after another; those that overlap in time give late events, so use sort for them"
             ),
             _ => {}
         }
@@ -119,7 +119,7 @@ impl Direct {
         outcome?;
         match (meters.undelivered(driver.outlets.sent), report.total_failure()) {
             (lost @ 1.., _) if abandon.is_requested() => Err(Error::Failed(format!(
-                "{lost} events were not delivered, since a sink did not take them before `shutdown_timeout` or a second signal"
+                "{lost} events were not delivered, since a sink did not take them; the wait ended at `shutdown_timeout` or a second signal"
             ))),
             (_, Some(message)) if !stop.is_requested() => Err(Error::Failed(message)),
             _ => Ok(()),

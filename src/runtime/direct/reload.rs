@@ -65,7 +65,7 @@ fn successor_of(
     let is_same = next.transforms_as_text() == pipeline.transforms_as_text();
     if frame(&next) != frame(pipeline) || !(environment.live || is_same) {
         return Err(Error::Failed(
-            "without a journal, only the transforms of a live input can change, and not the output's format; start again for the rest".to_owned(),
+            "this change needs a new start; without a journal, only the transforms of a live input can change, and not the output's format".to_owned(),
         ));
     } else if is_same {
         return Ok(None);

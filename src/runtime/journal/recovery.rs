@@ -165,7 +165,7 @@ impl Journal {
         if offset < self.file.size() {
             let copy = self.file.copy_end(&*self.disk, offset)?;
             tracing::warn!(
-                "{}: its last {} bytes are no sound entry, and were moved to {copy}. A crash in mid-write leaves that, \
+                "{}: its last {} bytes are no sound entry; they were moved to {copy}. A crash in mid-write leaves that, \
                  and then nothing in them was acknowledged; if the disk changed them instead, their events are missing",
                 self.file.place(),
                 self.file.size() - offset
