@@ -91,7 +91,7 @@ impl Batch {
         if self.data.capacity() - self.data.len() < size {
             self.grow(size);
         }
-        self.prepared = None;
+        (self.prepared, self.positions) = (None, None);
         self.scattered = true;
         let start = self.data.len();
         record.write(annex, &mut self.data);
@@ -106,7 +106,7 @@ impl Batch {
             self.grow(event.bytes.len() + 1);
         }
         let origin = self.contexts.admit(event);
-        self.prepared = None;
+        (self.prepared, self.positions) = (None, None);
         self.scattered |= event.origin.encoding() != JSON;
         self.spans.push(Span { start: self.data.len() as u32, len: event.bytes.len() as u32, origin });
         self.data.extend_from_slice(event.bytes);

@@ -76,3 +76,16 @@ fn events_keep_their_lines_also_through_a_spill() {
     assert!(whole == in_runs && whole.lines().count() == 300_000);
     assert!(is_in_runs && !has_spilled);
 }
+
+#[test]
+fn short_events_spill_about_as_seldom_as_from_a_pipe() {
+    let shell = Shell::new();
+    shell.write("in", "{\"n\":7}\n".repeat(1_040_000));
+    let runs = |input: &str| {
+        shell.ok(&format!("streamsort sort -k .n --memory-limit 16M --report report.json {input} | cmp - in"));
+        let report: serde_json::Value = serde_json::from_str(&shell.read("report.json")).unwrap();
+        report["spilled_runs"].as_u64().unwrap()
+    };
+    let (named, piped) = (runs("in"), runs("<(cat in)"));
+    assert!(piped > 1 && named <= piped + piped / 2, "{named} against {piped}");
+}

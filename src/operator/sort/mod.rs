@@ -233,7 +233,9 @@ impl Machine for Sort {
         self.now = now;
         self.watermark.tick(now, matches!(input, Input::Events(..)));
         match input {
-            Input::Events(batch, mut extracted) => {
+            Input::Events(mut batch, mut extracted) => {
+                // What was left in a file counts until the end, so more of it would make each run shorter than the last.
+                batch.positions.take_if(|_| !self.runs.is_empty());
                 if self.settings.checks_order {
                     self.failure = self.order.check(&batch, &extracted).err();
                 }
