@@ -2,18 +2,19 @@
 
 use std::fmt::Debug;
 use std::hash::{BuildHasher, Hasher};
+use std::ptr::without_provenance;
 use std::sync::Arc;
 
 use foldhash::quality::FixedState;
 
-use super::prefetch::prefetch;
+use super::prefetch::{prefetch, prefetch_line, prefetch_range};
 use super::{Batch, Context, Event, Origin};
 use crate::error::{Error, Result};
 
 /// A regular file, of which any part can be read again without a system call. Others may change it at any time.
 pub(crate) trait Backing: Debug + Send + Sync {
-    /// Hints that these bytes will be copied soon.
-    fn prefetch(&self, offset: usize, len: usize);
+    /// Where its first byte is in memory. That is for prefetching, and never to be read.
+    fn address(&self) -> usize;
 
     /// Fills `out` with what is at `offset` now. If the file has lost those bytes, `out` may hold anything.
     fn copy(&self, offset: usize, out: &mut [u8]);
@@ -39,6 +40,8 @@ struct Position {
 pub(crate) struct Positions {
     /// Where the batch's block begins.
     block: FileOffset,
+    /// The same in memory, for prefetching.
+    address: usize,
     first: Origin,
     context: Context,
     events: Box<[Position]>,
@@ -61,7 +64,8 @@ impl Positions {
             lines_after_first: (span.origin.0 - first.0) as u32,
             checksum: checksum(event.bytes),
         });
-        Some(Positions { block, first, context: context?.clone(), events: positions.collect() })
+        let address = block.file.address() + block.offset;
+        Some(Positions { block, address, first, context: context?.clone(), events: positions.collect() })
     }
 
     #[inline(always)]
@@ -70,9 +74,14 @@ impl Positions {
     }
 
     #[inline(always)]
+    pub fn prefetch_page(&self, index: usize) {
+        prefetch_line(without_provenance(self.address + self.events[index].start as usize));
+    }
+
+    #[inline(always)]
     pub fn prefetch_bytes(&self, index: usize) {
         let Position { start, len, .. } = self.events[index];
-        self.block.file.prefetch(self.block.offset + start as usize, len as usize);
+        prefetch_range(without_provenance(self.address + start as usize), len as usize);
     }
 
     /// Reads an event into `room`. The copy is what is checked, so no change of the file can slip in after the check.

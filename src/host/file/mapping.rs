@@ -17,7 +17,6 @@ use std::sync::atomic::{Ordering, compiler_fence};
 use rustix::mm::{MapFlags, ProtFlags, mmap, mmap_anonymous, munmap};
 
 use crate::event::Backing;
-use crate::event::prefetch::prefetch_range;
 
 /// No reference to its bytes is ever made, since they can change.
 #[derive(Debug)]
@@ -71,8 +70,8 @@ impl Mapping {
 }
 
 impl Backing for Mapping {
-    fn prefetch(&self, offset: usize, len: usize) {
-        prefetch_range(self.start.cast::<u8>().wrapping_add(offset), len);
+    fn address(&self) -> usize {
+        self.start.addr()
     }
 
     fn copy(&self, offset: usize, out: &mut [u8]) {

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use crate::error::Result;
-use crate::event::prefetch::prefetch;
+use crate::event::prefetch::{prefetch, prefetch_line};
 use crate::event::{Batch, Event, Positions};
 use crate::key::Column;
 
@@ -49,6 +49,16 @@ impl Block {
         match &self.events {
             Events::InMemory(batch) => prefetch(&batch.spans[index]),
             Events::InFile(positions) => positions.prefetch_position(index),
+        }
+    }
+
+    #[inline(always)]
+    pub fn prefetch_page(&self, index: usize) {
+        match &self.events {
+            Events::InMemory(batch) => {
+                prefetch_line(batch.data.as_ptr().wrapping_add(batch.spans[index].start as usize))
+            }
+            Events::InFile(positions) => positions.prefetch_page(index),
         }
     }
 

@@ -7,7 +7,7 @@ use std::time::Duration;
 use super::block::{Block, Events};
 use super::order::{self, Entry, HANDLE_BITS};
 use crate::error::Result;
-use crate::event::prefetch::{EVENTS_AHEAD, prefetch};
+use crate::event::prefetch::{EVENTS_AHEAD, PAGES_AT_ONCE, prefetch};
 use crate::event::{Batch, BlockPool, Event};
 use crate::key::Column;
 use crate::time::Nanos;
@@ -167,8 +167,8 @@ impl SortBuffer {
     /// Shows `each` the events of `entries` in turn, with their keys if `with_keys`, for as long as it asks for more.
     /// Returns how many it saw.
     ///
-    /// They lie all over memory. So an event's position is asked for well ahead, and then its bytes, and both arrive while
-    /// earlier events are copied.
+    /// They lie all over memory. So an event's position is asked for well ahead, then its page, and then its bytes. All
+    /// arrive while earlier events are copied.
     #[inline(always)]
     pub fn gather(
         &self,
@@ -178,8 +178,12 @@ impl SortBuffer {
     ) -> Result<usize> {
         let (locate, mut room) = (|entry: &Entry| self.locate(order::handle(*entry)), Vec::new());
         for (at, entry) in entries.iter().enumerate() {
-            if let Some((block, index)) = entries.get(at + 2 * EVENTS_AHEAD).map(locate) {
+            if let Some((block, index)) = entries.get(at + 3 * PAGES_AT_ONCE).map(locate) {
                 block.prefetch_position(index);
+            }
+            if at % PAGES_AT_ONCE == 0 {
+                let coming = entries.iter().skip(at + PAGES_AT_ONCE).take(PAGES_AT_ONCE);
+                coming.map(locate).for_each(|(block, index)| block.prefetch_page(index));
             }
             if let Some((block, index)) = entries.get(at + EVENTS_AHEAD).map(locate) {
                 block.prefetch_bytes(index);
