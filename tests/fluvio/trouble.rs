@@ -24,7 +24,8 @@ async fn missing_topics_partitions_and_clusters_stop_the_start() {
     let config = |source: &str| in_to_out(&cluster, &format!("{source}\n{AS_THEY_COME}"));
     let whole = config("");
     for (config, message) in [
-        (whole.replace("'in'", "'inn'"), "has no topic `inn`; did you mean `in`?"),
+        (whole.replace("'in'", "'inn'"), "has no topic `inn`;\n"),
+        (whole.replace("'in'", "'inn'"), "did you mean `in`?"),
         (whole.replace("'out'", "'ordered'"), "create it with `fluvio topic create ordered`"),
         (whole.clone(), "topic `out` has too few partitions"),
         (config("partitions = [0, 3]"), "topic `in` has no partition 3"),
