@@ -36,6 +36,9 @@ pub(crate) trait Framer: Send {
     fn read(&mut self) -> Result<Option<Frame>>;
 
     fn terms(&self) -> Terms;
+
+    /// Gives back the room for reading, for a source that has thousands of inputs open at once.
+    fn shrink(&mut self) {}
 }
 
 /// What is needed to refuse an event that is too large.

@@ -37,8 +37,9 @@ impl LineReader {
     /// Returns as soon as there is a whole line. It bounds memory only: lines within a block may still be over the limit.
     pub fn read_onto(&mut self, block: &mut Vec<u8>) -> Result<LineRead> {
         let start = block.len();
-        if block.capacity() == 0 {
-            *block = self.blocks.take();
+        if block.capacity() < BLOCK_SIZE {
+            let small = std::mem::replace(block, self.blocks.take());
+            block.extend(small);
         }
         block.reserve(BLOCK_SIZE.saturating_sub(start));
         block.append(&mut self.carried);
@@ -73,6 +74,10 @@ impl LineReader {
                 _ => {}
             }
         }
+    }
+
+    pub fn shrink(&mut self) {
+        self.blocks.shrink(&mut self.carried);
     }
 
     /// Where the lines that have just been read lie in their file, if they can be read again.

@@ -23,6 +23,14 @@ impl BlockPool {
         self.keep(block, MOST_SPARE);
     }
 
+    /// Moves the bytes of a block that is mostly empty to memory of their own size.
+    pub fn shrink(&self, block: &mut Vec<u8>) {
+        if block.len() < block.capacity() / 2 {
+            let exact = block.clone();
+            self.recycle(std::mem::replace(block, exact));
+        }
+    }
+
     /// Keeps a block however many are spare, for a sort that is about to fill its budget again. The caller must
     /// [`shed`](BlockPool::shed) them.
     pub fn reserve(&self, block: Vec<u8>) {

@@ -96,3 +96,52 @@ fn a_named_file_may_appear_later_and_be_truncated() {
     run.gives(&at(4));
     run.stop();
 }
+
+#[test]
+fn thousands_of_quiet_files_take_little_memory() {
+    let folder = (0..3000).fold(Folder::new(), |folder, n| folder.and(&format!("host{n}.log"), at(1)));
+    let mut run = Following::start(folder, ".");
+    run.gives(&at(1).repeat(3000));
+    let status = fs::read_to_string(format!("/proc/{}/status", run.child.id())).unwrap();
+    let peak = status.lines().find_map(|line| line.strip_prefix("VmHWM:")).unwrap();
+    assert!(peak.trim_end_matches("kB").trim().parse::<u64>().unwrap() < 100 << 10, "{peak}");
+    run.stop();
+}
+
+#[test]
+#[ignore = "needs logrotate"]
+fn each_line_comes_once_through_logrotate() {
+    let ways = ["create", "copytruncate"].into_iter().flat_map(|way| {
+        ["", "compress", "compress\ndelaycompress"].into_iter().flat_map(move |packing| {
+            ["", "dateext\ndateformat -%Y%m%d-%s"].map(|naming| format!("{way}\n{packing}\n{naming}"))
+        })
+    });
+    let rotate = |options: String, followed: &str| {
+        let (own, mut run) = (Folder::new(), Following::start(Folder::with("app.log", at(0)), followed));
+        let own = own.and("conf", format!("{} {{\nrotate 2\n{options}\n}}\n", run.folder.path("app.log").display()));
+        run.gives(&at(0));
+        for round in 0..7 {
+            let lines: String = (1..9).map(|n| at(round * 8 + n)).collect();
+            run.append("app.log", &lines);
+            let mut logrotate = std::process::Command::new("logrotate");
+            assert!(
+                logrotate
+                    .args(["--force", "--state"])
+                    .args(["state", "conf"].map(|name| own.path(name)))
+                    .status()
+                    .unwrap()
+                    .success()
+            );
+            run.gives(&lines);
+            // Names with a date are a second apart.
+            std::thread::sleep(std::time::Duration::from_millis(1100));
+        }
+        assert_eq!(fs::read_dir(run.folder.path("")).unwrap().count(), 3, "{options}");
+        run.stop();
+    };
+    std::thread::scope(|scope| {
+        for (options, followed) in ways.flat_map(|options| [(options.clone(), "."), (options, "app.log")]) {
+            scope.spawn(move || rotate(options, followed));
+        }
+    });
+}

@@ -215,6 +215,11 @@ impl Framer for Entries {
         }
     }
 
+    fn shrink(&mut self) {
+        self.place.inputs.blocks.shrink(&mut self.held);
+        self.lines.shrink();
+    }
+
     fn terms(&self) -> Terms {
         Terms {
             event: "entry",

@@ -25,6 +25,7 @@ const MAGIC: [(&[u8], Compression); 6] = [
     (b"BZh?1AY", Compression::Bzip2),
     (b"BZh?\x17rE", Compression::Bzip2),
 ];
+pub(super) const LONGEST_MAGIC: u64 = 7;
 pub(super) const EXTENSIONS: [&str; 4] = ["gz", "zst", "xz", "bz2"];
 
 impl Compression {

@@ -75,6 +75,11 @@ impl InputPath {
         Ok(InputPath { metadata: metadata.map_err(Error::io(format!("read {name}")))?, path, name })
     }
 
+    /// For a regular file that is open already.
+    pub(super) fn found(path: &Path, metadata: Metadata) -> InputPath {
+        InputPath { path: Some(path.to_owned()), name: path.display().to_string(), metadata }
+    }
+
     pub fn is_live(&self) -> bool {
         !self.metadata.is_file()
     }
@@ -124,15 +129,7 @@ impl InputPath {
         if self.is_live() {
             super::sink::widen_pipe(&file);
         }
-        Ok(OpenFile {
-            file,
-            is_live: self.is_live(),
-            stop,
-            left_at_stop: None,
-            flow,
-            peeked: Vec::new(),
-            mapping: None,
-        })
+        Ok(OpenFile { is_live: self.is_live(), stop, flow, ..OpenFile::regular(file) })
     }
 }
 
@@ -202,6 +199,18 @@ impl Input for OpenFile {
 }
 
 impl OpenFile {
+    pub fn regular(file: File) -> OpenFile {
+        OpenFile {
+            file,
+            is_live: false,
+            stop: None,
+            left_at_stop: None,
+            flow: Arc::default(),
+            peeked: Vec::new(),
+            mapping: None,
+        }
+    }
+
     /// Lets the first `len` bytes be read again, if the file system can map them.
     pub fn mapped(self, len: u64) -> OpenFile {
         let mapping = usize::try_from(len).ok().and_then(|len| Mapping::of(&self.file, len));

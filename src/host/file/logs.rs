@@ -39,8 +39,26 @@ fn rotation(path: &Path) -> (PathBuf, Age) {
     (path.with_file_name(name.replacen(&found[0], found.name("end").map_or("", |end| end.as_str()), 1)), age)
 }
 
-pub(super) fn log_of(path: &Path) -> PathBuf {
-    rotation(path).0
+/// Whether `path` may be what a rotator has made of `log`, or has put in its place. A rotation may be kept in another folder.
+pub(super) fn is_rotation_of(path: &Path, log: &Path) -> bool {
+    let ((own, age), (log, _)) = (rotation(path), rotation(log));
+    own == log || (own.file_name() == log.file_name() && age != Age::Current)
+}
+
+/// The rotations of `logs` that lie beside them, and are not among them, oldest first. Their names are the log's with an ending.
+pub(super) fn rotations_beside(logs: &[PathBuf]) -> Vec<PathBuf> {
+    let named: HashSet<&Path> = logs.iter().map(PathBuf::as_path).collect();
+    let mut found = Vec::new();
+    for folder in logs.iter().filter_map(|log| log.parent()).collect::<HashSet<_>>() {
+        let entries = Path::new(".").join(folder).read_dir().into_iter().flatten().flatten();
+        found.extend(entries.map(|entry| folder.join(entry.file_name())).filter(|path| {
+            let has_name_of =
+                |log: &Path| path.as_os_str().as_encoded_bytes().starts_with(log.as_os_str().as_encoded_bytes());
+            !named.contains(&**path) && named.get(&*rotation(path).0).is_some_and(|log| has_name_of(log))
+        }));
+    }
+    found.sort_by_cached_key(|path| rotation(path));
+    found
 }
 
 /// The files that `paths` name or hold, each once, with a rotated file before its successor. A path that is no folder is kept

@@ -2,7 +2,6 @@
 
 mod compression;
 mod follow;
-mod growing;
 mod input;
 mod logs;
 mod mapping;
