@@ -1,4 +1,4 @@
-# A Collector that sends to streamsort. Its ten requests in flight do no harm here.
+# A Collector that sends to streamsort.
 
 receivers:
   otlp:
@@ -7,15 +7,16 @@ receivers:
       http: { endpoint: "127.0.0.1:5318" }
 
 exporters:
-  otlp/streamsort:
+  otlp_grpc/streamsort:
     endpoint: "127.0.0.1:4317"
     tls: { insecure: true }
-    # By default it drops a request after five minutes of trying, and refuses input while its queue is full.
-    retry_on_failure: { max_elapsed_time: 0 }
-    sending_queue: { block_on_overflow: true }
+    # By default it drops a request after five minutes of trying, and pauses for up to 30 s between tries.
+    retry_on_failure: { max_elapsed_time: 0, initial_interval: 1s, max_interval: 2s }
+    # By default ten requests each pause on their own, so after an outage the oldest can come long after newer ones.
+    sending_queue: { block_on_overflow: true, num_consumers: 1 }
 
 service:
   pipelines:
-    logs: { receivers: [otlp], exporters: [otlp/streamsort] }
-    metrics: { receivers: [otlp], exporters: [otlp/streamsort] }
-    traces: { receivers: [otlp], exporters: [otlp/streamsort] }
+    logs: { receivers: [otlp], exporters: [otlp_grpc/streamsort] }
+    metrics: { receivers: [otlp], exporters: [otlp_grpc/streamsort] }
+    traces: { receivers: [otlp], exporters: [otlp_grpc/streamsort] }

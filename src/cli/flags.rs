@@ -111,6 +111,7 @@ fn flag(setting: Setting, command: &str) -> Arg {
     match setting.shape {
         Shape::Switch => flag.value_name("BOOL").num_args(0..=1).require_equals(true).default_missing_value("true"),
         Shape::Paths => flag.value_name("PATH").action(ArgAction::Append),
+        Shape::Words => flag.value_name("WORD").action(ArgAction::Append),
         Shape::Choice(choices) => flag.value_name(choices.join("|")),
         Shape::Count if setting.name == "k" => flag.short('n').value_name("N").required(true),
         Shape::Count | Shape::Number | Shape::Integer => flag.value_name("N"),

@@ -21,6 +21,7 @@ use crate::event::printable;
 use crate::key::Program;
 use crate::options::variables::conceal;
 use crate::registry::Registry;
+use crate::runtime::REPLAY;
 use crate::time::{RateLimit, wall_clock};
 
 /// With its label, a line of this many characters has 120.
@@ -139,6 +140,9 @@ impl<S: Subscriber + for<'a> LookupSpan<'a>> Layer<S> for Printer {
     }
 
     fn on_event(&self, event: &Event<'_>, context: Context<'_, S>) {
+        if context.event_span(event).is_some_and(|span| span.name() == REPLAY) {
+            return;
+        }
         let prefix = context.event_span(event).and_then(|span| span.extensions().get::<Message>().cloned());
         let mut message = prefix.unwrap_or_default();
         event.record(&mut message);

@@ -46,6 +46,7 @@ fn value(shape: Shape) -> String {
         Shape::Files => "file names",
         Shape::Path => "path",
         Shape::Paths => "paths",
+        Shape::Words => "words",
         Shape::Key(_) => "key",
         Shape::Keys(_) => "keys",
         Shape::Table(_) | Shape::Secrets | Shape::Aggregates | Shape::Typed(_) | Shape::Section => "table",

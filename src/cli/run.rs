@@ -105,9 +105,16 @@ fn name_output(pipeline: &mut Pipeline, arguments: &ArgMatches) -> Option<Arc<Li
     let output =
         Arc::new(Lines { target: Target::Replaced(output_path(arguments)?.clone(), Mutex::default()), write: None });
     pipeline.sinks.retain(|sink| sink.input != Port::Main || !is_stdout(sink));
-    pipeline
-        .sinks
-        .insert(0, SinkEntry { kind: "file", name: "output".to_owned(), input: Port::Main, settings: output.clone() });
+    pipeline.sinks.insert(
+        0,
+        SinkEntry {
+            kind: "file",
+            name: "output".to_owned(),
+            input: Port::Main,
+            signals: None,
+            settings: output.clone(),
+        },
+    );
     Some(output)
 }
 

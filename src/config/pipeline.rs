@@ -4,14 +4,14 @@ use std::fs::File;
 use std::io;
 use std::sync::{Arc, LazyLock};
 
-use xxhash_rust::xxh3::Xxh3;
+use xxhash_rust::xxh3::{Xxh3, xxh3_64_with_seed};
 
 use super::{syntax, transforms};
 use crate::error::{Error, Result};
-use crate::options::{Catalog, Fallback, Faults, Node, Setting, Shape, Table, Value, option, read, variables};
+use crate::options::{Catalog, Fallback, Faults, Node, Parsed, Setting, Shape, Table, Value, option, read, variables};
 use crate::registry::{Registry, load_encoding};
 use crate::runtime::service::{self, Service};
-use crate::runtime::{Pipeline, SinkEntry, SinkType, SourceEntry, SourceType};
+use crate::runtime::{Pipeline, SinkEntry, SinkType, SourceEntry, SourceType, has_sink};
 use crate::transform::{Environment, Merging, Port, Stage};
 
 const SOURCE: Setting = option("source", Shape::Section, "Where events come from")
@@ -64,6 +64,7 @@ impl Registry {
             check_source(root, source, &stages, &sinks, &faults);
         }
         let Some(source) = faults.verdict(file, source)? else { return Err(Error::usage("there is no source")) };
+        let outputs = Port::ALL.map(|port| has_sink(&sinks, port, &source.settings.signals()));
         let registry = self.clone();
         Ok(Pipeline {
             source,
@@ -73,12 +74,13 @@ impl Registry {
             ends: ends_as_text(root),
             parse: Arc::new(move |text, environment| registry.chain(text, environment)),
             load_encoding,
-            version: self.version(environment.is_journaled)?,
+            version: self.version(environment.is_journaled, outputs)?,
         })
     }
 
     /// The name of this build. A plugin's sources are not known, so with one the whole program is hashed, if a journal needs that.
-    fn version(&self, is_journaled: bool) -> Result<String> {
+    /// Where a plugin's events go also depends on which `outputs` have a sink.
+    fn version(&self, is_journaled: bool, outputs: [bool; Port::ALL.len()]) -> Result<String> {
         let ours = env!("STREAMSORT_BUILD");
         if !is_journaled || self.plugin_crates().next().is_none() {
             return Ok(ours.to_owned());
@@ -89,7 +91,7 @@ impl Registry {
             io::copy(&mut File::open(std::env::current_exe()?)?, &mut hasher).map(|_| hasher.digest())
         });
         let hash = PROGRAM.as_ref().map_err(|error| Error::io("read this program's own file")(error.kind().into()))?;
-        Ok(format!("{ours}+{hash:016x}"))
+        Ok(format!("{ours}+{:016x}", xxh3_64_with_seed(&outputs.map(u8::from), *hash)))
     }
 
     pub(crate) fn source(&self, node: &Node, faults: &Faults) -> Option<SourceEntry> {
@@ -100,7 +102,14 @@ impl Registry {
     }
 
     /// `written` is `node` with its variables still in it. A sink is named by those, since their values may be secrets.
-    fn sink(&self, node: &Node, written: &Node, default: Option<&str>, faults: &Faults) -> Option<SinkEntry> {
+    fn sink(
+        &self,
+        node: &Node,
+        written: &Node,
+        default: Option<&str>,
+        signals: &[&'static str],
+        faults: &Faults,
+    ) -> Option<SinkEntry> {
         let (index, table) = Table::typed(node, "sink", faults.catalog.kinds(SINKS.name), default, faults)?;
         let SinkType { kind, read } = &self.sinks[index];
         let (input, settings) = (table.choice("input", &Port::ALL.map(|port| (port.name(), port)))?, read(&table));
@@ -108,7 +117,8 @@ impl Registry {
         let as_written = place_option.and_then(|option| read::text(written.member(option.name)?).ok());
         let place = as_written.filter(|place| place.contains("${")).or_else(|| settings.place());
         let name = place.map_or(kind.name.to_owned(), |place| format!("{} {place}", kind.name));
-        Some(SinkEntry { kind: kind.name, name, input, settings })
+        let signals = table.get("signals", |node| read_signals(node, signals));
+        Some(SinkEntry { kind: kind.name, name, input, signals, settings })
     }
 
     /// `roots` is the file with its variables filled in, and as it was written.
@@ -120,12 +130,15 @@ impl Registry {
         faults: &Faults,
     ) -> Vec<SinkEntry> {
         let (mut sinks, known_before) = (Vec::<SinkEntry>::new(), faults.count());
+        let signals = source.map(|source| source.settings.signals()).unwrap_or_default();
         let [nodes, as_written] = roots.map(|root| root.member(SINKS.name).map_or(&[][..], Node::items));
         for (node, written) in nodes.iter().zip(as_written) {
             let known = faults.count();
-            let Some(sink) = self.sink(node, written, None, faults) else { continue };
+            let Some(sink) = self.sink(node, written, None, &signals, faults) else { continue };
             let is_same = |earlier: &SinkEntry| {
                 (earlier.input == sink.input || !sink.settings.can_be_shared())
+                    && (signals.is_empty()
+                        || signals.iter().any(|own| earlier.takes(Some(own)) && sink.takes(Some(own))))
                     && format!("{:?}", earlier.settings) == format!("{:?}", sink.settings)
             };
             if faults.count() == known && sinks.iter().any(is_same) {
@@ -136,11 +149,11 @@ impl Registry {
             }
             sinks.push(sink);
         }
-        if faults.count() == known_before {
-            stages.iter().for_each(|stage| check_routes(stage, &sinks, faults));
-        }
         if sinks.iter().all(|sink| sink.input != Port::Main) {
-            sinks.extend(self.sink(&EMPTY, &EMPTY, self.sinks.first().map(|sink| sink.kind.name), faults));
+            sinks.extend(self.sink(&EMPTY, &EMPTY, self.sinks.first().map(|sink| sink.kind.name), &signals, faults));
+        }
+        if faults.count() == known_before {
+            stages.iter().for_each(|stage| check_routes(stage, &sinks, &signals, faults));
         }
         sinks
     }
@@ -163,13 +176,27 @@ fn check_source(root: &Node, source: &SourceEntry, stages: &[Stage], sinks: &[Si
     }
 }
 
-fn check_routes(stage: &Stage, sinks: &[SinkEntry], faults: &Faults) {
-    for (option, port) in
-        stage.blueprint.policy.routes().filter(|(_, port)| sinks.iter().all(|sink| sink.input != *port))
-    {
+/// Reads a sink's `signals`, which must be among the source's.
+fn read_signals(node: &Node, known: &[&'static str]) -> Parsed<Vec<&'static str>> {
+    let signal = |item: &Node| {
+        let found = known.iter().find(|signal| read::is_word(item, signal)).copied();
+        found.ok_or_else(|| format!("{item} is no signal; the source has {}", known.join(", ")))
+    };
+    match node.items() {
+        _ if known.is_empty() => {
+            Err("this source has no signals; remove it, and choose events with a filter".to_owned())
+        }
+        [] => Err(format!("it is empty; name some of {}", known.join(", "))),
+        items => items.iter().map(signal).collect(),
+    }
+}
+
+fn check_routes(stage: &Stage, sinks: &[SinkEntry], signals: &[&str], faults: &Faults) {
+    for (option, port) in stage.blueprint.policy.routes().filter(|(_, port)| !has_sink(sinks, *port, signals)) {
         let (line, name) = (stage.node.member(option).map_or(0, |node| node.line), port.name());
         let fix = match line {
             0 => format!("name a file for them with --{name}-to FILE"),
+            _ if has_sink(sinks, port, &[]) => "give its sink every signal that the main output has".to_owned(),
             _ => format!("add a [[sinks]] table with input = \"{name}\""),
         };
         faults.add(line, option, format!("events are routed to the {name} output, but nothing takes it; {fix}"));

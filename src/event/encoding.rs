@@ -42,6 +42,21 @@ pub(crate) trait Encoding: Any + Debug + Send + Sync {
     /// Checks the whole event, and sets each of `fields` to what the selector's path of the same index names.
     fn pick<'a>(&'a self, event: Event<'a>, selector: &Selector, fields: &mut [Field<'a>]) -> Result<(), Problem>;
 
+    /// What made the event, as bytes that are equal for the same maker, if the format says.
+    fn resource<'a>(&'a self, _event: Event<'a>) -> &'a [u8] {
+        &[]
+    }
+
+    /// Whether the event has a time outside its fields.
+    fn has_own_time(&self, _event: Event<'_>) -> bool {
+        false
+    }
+
+    /// If the event is a point of a delta metric, which adds to those before it: a hash of all its bytes.
+    fn delta_hash(&self, _event: Event<'_>) -> Option<u128> {
+        None
+    }
+
     /// Whether its fields are cells: text with no type of its own.
     fn has_cells(&self) -> bool {
         false

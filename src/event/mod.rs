@@ -29,7 +29,7 @@ mod value;
 use std::borrow::Cow;
 
 use self::record::{Annex, Record};
-use crate::time::{Dating, Nanos, Years};
+use crate::time::{Dating, Nanos, TimeReader, Years};
 
 pub use batch::Batch;
 pub(crate) use batch::Span;
@@ -97,6 +97,33 @@ impl<'a> Event<'a> {
     /// A copy that outlives the batch.
     pub fn to_owned(self) -> OwnedEvent {
         OwnedEvent { bytes: self.bytes.to_vec(), origin: self.origin, context: self.context.cloned() }
+    }
+
+    /// What made it, as bytes that are equal for the same maker. They are empty if its format does not say.
+    #[inline]
+    pub(crate) fn resource(&self) -> &'a [u8] {
+        self.encoding().map_or(&[], |encoding| encoding.resource(*self))
+    }
+
+    /// Whether it has a time or an id, without which two events can have the same bytes by chance.
+    pub(crate) fn has_time_or_id(&self) -> bool {
+        const NAMES: [&str; 11] =
+            ["timestamp", "time", "ts", "date", "id", "uuid", "eventid", "spanid", "seq", "sequence", "offset"];
+        let tells = |name: &[u8], value: Field<'_>| {
+            let name: Vec<u8> =
+                name.iter().filter(|byte| byte.is_ascii_alphabetic()).map(u8::to_ascii_lowercase).collect();
+            let is_named = NAMES.iter().any(|known| known.as_bytes() == name);
+            match value {
+                Field::Text(text) => (is_named && !text.is_empty()) || TimeReader::iso_stamp(&text).is_some(),
+                Field::Number(number) => is_named && number != b"0",
+                _ => false,
+            }
+        };
+        let object = self.json();
+        let object = Some(object.trim_ascii()).filter(|object| object.starts_with(b"{") && json::is_valid(object));
+        object
+            .is_some_and(|object| json::members(object).any(|own| tells(&own.name, Field::from_json(own.value, true))))
+            || self.encoding().is_some_and(|encoding| encoding.has_own_time(*self))
     }
 
     /// Whether its fields are cells: text with no type of its own.

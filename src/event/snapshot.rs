@@ -9,7 +9,7 @@ use super::{Context, Contexts, Event, LoadEncoding, Origin, OwnedEvent};
 use crate::error::{Error, Result};
 
 /// The version of a snapshot's layout. Older ones are still read.
-pub(crate) const SNAPSHOT_FORMAT: u64 = 2;
+pub(crate) const SNAPSHOT_FORMAT: u64 = 3;
 
 pub(crate) fn saving(write: impl FnOnce() -> io::Result<()>) -> Result<()> {
     write().map_err(Error::io("write a snapshot"))

@@ -249,6 +249,31 @@ impl FieldReader {
         done.len()
     }
 
+    /// How an event's keys are written, as far as they are strings or cells, and no times. `None` if one is missing or null.
+    pub fn spelling(&self, event: Event<'_>, wall: Nanos) -> Option<Vec<u8>> {
+        let (mut fields, mut spelling) = (vec![Field::Missing; self.selector.paths.len()], Vec::new());
+        event.pick(&self.selector, &mut fields).ok()?;
+        for Bound { key, place } in &self.keys {
+            let mut spell = |field: &Field<'_>| {
+                let text = match (key.read(field, event.dating(&mut Years::default(), wall), wall)?, field) {
+                    (Value::Null, _) => return Ok(false),
+                    (Value::Time(_), _) => &[][..],
+                    (_, Field::Text(text)) => text,
+                    (_, Field::Written(text, _) | Field::Number(text)) if event.has_cells() => text,
+                    _ => &[],
+                };
+                spelling.extend(text.len().to_le_bytes().iter().chain(text));
+                Ok(true)
+            };
+            let has_value = match place {
+                Place::Slot(slot) => spell(&fields[*slot]),
+                Place::Computed(expression) => expression.evaluate(event, &fields, wall, spell),
+            };
+            has_value.ok().filter(|has_value| *has_value)?;
+        }
+        Some(spelling)
+    }
+
     /// Looks at how the first few times of a batch are zoned. A file seldom changes that.
     fn note_zones(&self, picker: &Picker<'_, '_>, out: &mut Extracted) {
         for Bound { key, place } in self.keys.iter().chain(&self.time) {

@@ -8,7 +8,7 @@ use crate::event::{Batch, Counts, Event, Field, Path, Problem, Selector, Snapsho
 use crate::key::Remapped;
 use crate::time::{Nanos, Now, Years};
 use crate::transform::hints::{PRESENT, Watched};
-use crate::transform::{Blueprint, Extract, Extracted, Input, Machine, Outbox, Policy, Progress, Skip};
+use crate::transform::{Blueprint, Extract, Extracted, Input, Machine, OnFalse, Outbox, Policy, Progress, Skip};
 
 /// They hold nothing. This only sets how large a batch they take at once.
 const BUDGET: usize = 16 << 20;
@@ -30,6 +30,7 @@ pub(super) trait Rewrite: Clone + Send + Sync + 'static {
     ) -> Result<Remapped, Problem>;
 
     fn blueprint(self, policy: Policy) -> Blueprint {
+        let policy = Policy { on_false: OnFalse::Drop, ..policy };
         Blueprint { adds_fields: true, ..blueprint(policy, move || Rewriter(self.clone())) }
     }
 }
@@ -39,7 +40,6 @@ pub(super) fn blueprint<E: Extract + 'static>(
     policy: Policy,
     extractor: impl Fn() -> E + Send + Sync + 'static,
 ) -> Blueprint {
-    let policy = Policy { forwards_bypassed: false, ..policy };
     Blueprint::new(policy, move |stage, _| Ok(stage.operator(extractor(), Forwarder::default(), BUDGET)))
 }
 

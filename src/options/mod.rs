@@ -43,6 +43,8 @@ pub(crate) enum Shape {
     Path,
     Paths,
     Choice(&'static [&'static str]),
+    /// A list of words, which its reader checks.
+    Words,
     /// A path, or a table of these.
     Key(&'static [Setting]),
     /// A list of [`Shape::Key`]s.

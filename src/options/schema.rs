@@ -55,7 +55,7 @@ impl Catalog {
             Shape::Distance => json!({ "anyOf": [duration, { "type": "number" }] }),
             Shape::Range => json!({ "anyOf": [duration, { "type": "number" }, { "const": "auto" }] }),
             Shape::Text | Shape::Vrl | Shape::File | Shape::Path => json!({ "type": "string" }),
-            Shape::Files | Shape::Paths => list(json!({ "type": "string" })),
+            Shape::Files | Shape::Paths | Shape::Words => list(json!({ "type": "string" })),
             Shape::Choice(choices) => json!({ "enum": choices }),
             Shape::Key(settings) => key(settings),
             Shape::Keys(settings) => list(key(settings)),

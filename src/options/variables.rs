@@ -15,6 +15,11 @@ static VARIABLE: LazyLock<Result<Regex, regex::Error>> =
 /// Text that came from the environment, longest first, and what is shown for it.
 static CONCEALED: RwLock<Vec<(Regex, String)>> = RwLock::new(Vec::new());
 
+/// Each secret in lower case, and what is shown for it. Unlike [`CONCEALED`], it has numbers too.
+static SECRETS: RwLock<Vec<(Vec<u8>, String)>> = RwLock::new(Vec::new());
+/// Fewer bytes of a secret than this cannot be told from other text.
+const LEAST_PART: usize = 4;
+
 /// The configuration with its variables filled in.
 pub(crate) fn expand(root: &Node, lookup: &dyn Fn(&str) -> Option<String>, faults: &Faults) -> Node {
     let mut root = root.clone();
@@ -71,7 +76,12 @@ fn expand_node(option: &str, node: &mut Node, lookup: &dyn Fn(&str) -> Option<St
 /// garble counts and other text.
 pub(crate) fn hide(value: &str, shown: &str) -> bool {
     let value = value.trim();
-    if value.len() < 4 || value.bytes().all(|byte| b"0123456789.:".contains(&byte)) {
+    let secret = (value.as_bytes().to_ascii_lowercase(), shown.to_owned());
+    let mut secrets = SECRETS.write().unwrap_or_else(PoisonError::into_inner);
+    if !secrets.contains(&secret) {
+        secrets.push(secret);
+    }
+    if value.len() < LEAST_PART || value.bytes().all(|byte| b"0123456789.:".contains(&byte)) {
         return false;
     }
     let edge = |end: Option<char>| if end.is_some_and(char::is_alphanumeric) { r"\b" } else { "" };
@@ -92,4 +102,25 @@ pub(crate) fn conceal(text: &str) -> String {
     concealed
         .iter()
         .fold(text.to_owned(), |text, (value, shown)| value.replace_all(&text, NoExpand(shown)).into_owned())
+}
+
+/// The start of what a peer has said, in quotes, for a message. A peer may echo a secret, and cut, split or escape it, so every
+/// stretch of that text that is also in a secret is replaced.
+#[cfg(feature = "cli")]
+pub(crate) fn quote_peer(text: &[u8]) -> String {
+    const LOOKED_AT: usize = 8 << 10;
+    let (text, secrets) = (&text[..text.len().min(LOOKED_AT)], SECRETS.read().unwrap_or_else(PoisonError::into_inner));
+    let (lower, mut shown, mut hidden_until) = (text.to_ascii_lowercase(), Vec::new(), None);
+    for (at, byte) in text.iter().enumerate() {
+        let part = lower.get(at..at + LEAST_PART);
+        let secret =
+            part.and_then(|part| secrets.iter().find(|(secret, _)| memchr::memmem::find(secret, part).is_some()));
+        if let Some((_, name)) = secret {
+            shown.extend(name.bytes().filter(|_| hidden_until.is_none_or(|end| end < at)));
+            hidden_until = Some(at + LEAST_PART);
+        } else if hidden_until.is_none_or(|end| end <= at) {
+            shown.push(*byte);
+        }
+    }
+    format!("{:?}", crate::event::excerpt(&shown))
 }

@@ -39,6 +39,23 @@ pub(super) struct Gate {
     pub is_deserted: AtomicBool,
 }
 
+/// The connection that a request came on.
+#[derive(Clone, Default)]
+pub(crate) struct Connection {
+    is_broken: Arc<AtomicBool>,
+}
+
+impl Connection {
+    /// Says that it has failed, and not just ended, so that its last answers may not have been read.
+    pub fn set_broken(&self) {
+        self.is_broken.store(true, Ordering::Relaxed);
+    }
+
+    pub(super) fn is_broken(&self) -> bool {
+        self.is_broken.load(Ordering::Relaxed)
+    }
+}
+
 /// Counts a sender as connected for as long as it lives.
 pub(crate) struct Presence(Arc<Gate>);
 
@@ -98,8 +115,8 @@ impl Intake {
 
     /// For a source that answers requests: completes once the batch is durable. If this future is dropped or the process dies,
     /// a batch with the same block of bytes is recognised when it comes again.
-    pub async fn submit(&self, batch: Batch) -> Result<(), Retry> {
-        let (promise, fate) = Promise::new();
+    pub async fn submit(&self, batch: Batch, connection: Connection) -> Result<(), Retry> {
+        let (promise, fate) = Promise::new(connection);
         let (answer, answered) = oneshot::channel();
         let sender = Sender::Waits { request: Fingerprint::of(&batch), fate, answer };
         self.queue(batch, sender).await.map_err(|Stopped| Retry::Stopping)?;

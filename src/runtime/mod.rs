@@ -28,14 +28,17 @@ mod source;
 mod stop;
 mod threads;
 
+/// The name of the span in which steps are replayed. What the transforms say in it, they have said before.
+pub(crate) const REPLAY: &str = "replay";
+
 pub(crate) use control::{Control, Reloads};
 pub(crate) use data_dir::PartitionId;
-pub(crate) use intake::{Intake, Presence, Retry};
+pub(crate) use intake::{Connection, Intake, Presence, Retry};
 pub(crate) use interleave::Interleaver;
 #[cfg(any(test, streamsort_fuzzing))]
 pub(crate) use journal::tests::check_journal;
 pub(crate) use listeners::Listeners;
-pub(crate) use pipeline::{Pipeline, SinkEntry, SourceEntry};
+pub(crate) use pipeline::{Pipeline, SinkEntry, SourceEntry, has_sink};
 pub(crate) use report::Report;
 pub(crate) use sink::{Delivery, Feed, Request, Sink, SinkSettings, SinkType};
 pub(crate) use source::{Needs, Source, SourceSettings, SourceType};

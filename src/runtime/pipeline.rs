@@ -49,7 +49,22 @@ pub(crate) struct SinkEntry {
     /// Its name in the journal, in messages and in metrics.
     pub name: String,
     pub input: Port,
+    /// The signals that it takes, unless it takes all.
+    pub signals: Option<Vec<&'static str>>,
     pub settings: Arc<dyn SinkSettings>,
+}
+
+impl SinkEntry {
+    /// `signal` is `None` for a source that has no signals.
+    pub fn takes(&self, signal: Option<&str>) -> bool {
+        self.signals.as_ref().zip(signal).is_none_or(|(own, signal)| own.contains(&signal))
+    }
+}
+
+/// Whether a sink takes `port`, for each of the source's `signals` that is taken at all.
+pub(crate) fn has_sink(sinks: &[SinkEntry], port: Port, signals: &[&str]) -> bool {
+    let is_taken = |port, signal| sinks.iter().any(|sink| sink.input == port && sink.takes(signal));
+    is_taken(port, None) && signals.iter().all(|own| is_taken(port, Some(own)) || !is_taken(Port::Main, Some(own)))
 }
 
 impl Pipeline {
@@ -79,13 +94,21 @@ impl Pipeline {
         self.source.settings.group().filter(|_| self.service.data_dir.is_none())
     }
 
+    /// The signal that a partition is, if the source has signals.
+    pub(super) fn signal_of(&self, partition: PartitionId) -> Option<&'static str> {
+        self.source.settings.signals().get(partition? as usize).copied()
+    }
+
     pub(super) fn needs(&self) -> Needs {
+        let is_taken =
+            |signal: &&str| self.sinks.iter().any(|sink| sink.input == Port::Main && sink.takes(Some(signal)));
         let side_by_side = self.stages.first().and_then(|stage| stage.blueprint.side_by_side.as_ref());
         Needs {
             times: self.stages.iter().find_map(|stage| stage.blueprint.times.clone()).unwrap_or_default(),
             is_blocking: self.any_stage(|stage| stage.is_blocking),
             side_by_side: side_by_side.map_or(0, |merge| merge.most_inputs),
             positions_up_to: self.stages.first().map_or(0, |stage| stage.blueprint.positions_up_to),
+            signals: self.source.settings.signals().into_iter().filter(is_taken).collect(),
             merging: Merging::of(&self.stages),
         }
     }
@@ -94,11 +117,16 @@ impl Pipeline {
         self.source.settings.open(self.needs(), listeners).await
     }
 
+    /// `environment`, with what the source and the sinks mean for the transforms.
+    pub(super) fn surround(&self, environment: &Environment) -> Environment {
+        let has_sink = Port::ALL.map(|port| has_sink(&self.sinks, port, &self.source.settings.signals()));
+        Environment { merges_partitions: self.source.settings.merges_partitions(), has_sink, ..environment.clone() }
+    }
+
     /// The limits are left for the run to set, which shares them among its partitions.
     pub(super) fn plan(&self, environment: &Environment) -> Plan {
         let parse = self.parse.clone();
-        let environment =
-            Environment { merges_partitions: self.source.settings.merges_partitions(), ..environment.clone() };
+        let environment = self.surround(environment);
         Plan {
             version: self.version.clone(),
             transforms: self.transforms_as_text(),
@@ -125,7 +153,8 @@ impl Pipeline {
         is_journaled: bool,
     ) -> Result<Vec<OpenSink>> {
         let (mut sinks, adds_fields) = (Vec::<OpenSink>::new(), self.any_stage(|stage| stage.adds_fields));
-        for SinkEntry { kind, name, input, settings } in &self.sinks {
+        let signal = self.signal_of(partition);
+        for SinkEntry { kind, name, input, settings, .. } in self.sinks.iter().filter(|sink| sink.takes(signal)) {
             let id = SinkId { port: *input, name: name.clone() };
             if is_journaled && sinks.iter().any(|earlier| earlier.id == id) {
                 return Err(Error::Failed(format!(

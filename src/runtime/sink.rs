@@ -30,6 +30,10 @@ type Read = dyn Fn(&Table<'_>) -> Arc<dyn SinkSettings> + Send + Sync;
 const INPUT: Setting =
     option("input", Shape::Choice(&["main", "late", "errors"]), "Which output it takes").default("main");
 
+const SIGNALS: Setting =
+    option("signals", Shape::Words, "Which of the source's signals it takes: logs, metrics or traces")
+        .unless_set("all");
+
 impl SinkType {
     pub fn new(
         name: &'static str,
@@ -37,7 +41,7 @@ impl SinkType {
         settings: &[Setting],
         read: impl Fn(&Table<'_>) -> Arc<dyn SinkSettings> + Send + Sync + 'static,
     ) -> SinkType {
-        SinkType { kind: Kind::new(name, help, &[&[INPUT], settings]), read: Arc::new(read) }
+        SinkType { kind: Kind::new(name, help, &[&[INPUT, SIGNALS], settings]), read: Arc::new(read) }
     }
 }
 
@@ -107,23 +111,35 @@ pub(crate) trait Sink: Send {
     }
 }
 
-/// What became of a request.
+/// What became of a request: the kind of answer, and its words. What follows from each is for `runtime::retry` to say.
+#[derive(Debug)]
 pub(crate) enum Delivery {
     Confirmed,
     /// The receiver has taken the request, but left out this many events, and does not say which.
     Partial(usize, String),
-    /// The same request is sent again after the pause that the receiver has asked for.
-    RetryAfter(Duration, String),
-    /// The same request is sent again after a pause.
-    Retry(String),
-    /// The receiver could not write some of it, or any. It may never be able to.
+    /// The receiver is away or busy. It may have asked for a pause.
+    Unavailable(String, Duration),
+    /// The answer says nothing of the events, and will stay the same until somebody mends an address or a token.
+    Denied(String),
+    /// It is over a limit on the rate, which a request of this size may always be. It may have asked for a pause.
+    Throttled(String, Duration),
+    /// The receiver could not write some of it, or any. That is an outage, or an event that it can never write.
     Unwritten(String),
+    /// The receiver blames the content. Its parts may be sent again.
+    Invalid(String),
     /// None of it was taken, but a smaller request may be.
     TooLarge(String),
-    /// For good. The events are kept as undeliverable.
+    /// For good, and none of it may be sent again, since some may have been taken.
     Rejected(String),
     /// The run cannot go on.
     Failed(Error),
+}
+
+impl Delivery {
+    /// The receiver is away or busy, and has asked for no pause.
+    pub fn retry(cause: String) -> Delivery {
+        Delivery::Unavailable(cause, Duration::ZERO)
+    }
 }
 
 /// A sink that is open, with its names.

@@ -31,6 +31,11 @@ pub(crate) trait SourceSettings: Any + Send + Sync {
     /// Does all that can be refused, such as binding a port, and takes no event yet.
     async fn open(&self, needs: Needs, listeners: &mut Listeners) -> Result<Box<dyn Source>>;
 
+    /// The kinds of events that it keeps apart, if it does so: the names of its partitions, in their order.
+    fn signals(&self) -> Vec<&'static str> {
+        Vec::new()
+    }
+
     /// If `sink` would feed this source, so that events go round for ever: the sink's option at fault, and the fix.
     fn refuse_loop(&self, _sink: &dyn SinkSettings) -> Option<(&'static str, &'static str)> {
         None
@@ -63,6 +68,8 @@ pub(crate) struct Needs {
     pub side_by_side: usize,
     /// If the inputs are regular files of up to this many bytes in all, batches should have the positions of their events.
     pub positions_up_to: u64,
+    /// Those of the source's signals that a sink of the main output takes.
+    pub signals: Vec<&'static str>,
     #[allow(dead_code, reason = "only a host behind a feature merges")]
     pub merging: Option<Merging>,
 }

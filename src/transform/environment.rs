@@ -2,6 +2,7 @@
 
 use std::path::PathBuf;
 
+use super::Port;
 use crate::options::{Node, Parsed, Table, read};
 
 /// What a transform may rely on where it runs.
@@ -31,6 +32,8 @@ pub struct Environment {
     pub(crate) is_one_pipe: bool,
     /// Whether the source merges its partitions, and waits up to `source_timeout` for one that is quiet.
     pub(crate) merges_partitions: bool,
+    /// For each [`Port`], whether something takes what is sent there.
+    pub(crate) has_sink: [bool; Port::ALL.len()],
 }
 
 impl Default for Environment {
@@ -50,6 +53,7 @@ impl Default for Environment {
             partitions: 1,
             is_one_pipe: false,
             merges_partitions: false,
+            has_sink: [true; Port::ALL.len()],
         }
     }
 }

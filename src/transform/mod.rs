@@ -31,7 +31,7 @@ pub(crate) use operator::{Lookahead, Operator, extracted};
 pub(crate) use outbox::Outbox;
 pub use outbox::Port;
 pub use plugin::State;
-pub(crate) use policy::{ERROR_FATES, FORWARD_ERRORS, OnError, OnLate, Policy};
+pub(crate) use policy::{ERROR_FATES, FORWARD_ERRORS, OnError, OnFalse, OnLate, Policy};
 pub use stage::TransformType;
 pub(crate) use stage::{Blueprint, Merging, SideBySide, Stage};
 

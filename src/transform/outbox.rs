@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use serde::Serialize;
 
-use super::{OnError, OnLate, Policy, Skip};
+use super::{OnError, OnFalse, OnLate, Policy, Skip};
 use crate::error::{Error, Result};
 use crate::event::{Batch, BlockPool, Code, Counts, Event, Field, Path, Placement, Problem, json};
 use crate::time::{Nanos, RateLimit};
@@ -17,7 +17,7 @@ use crate::time::{Nanos, RateLimit};
 pub enum Port {
     /// The next transform, or the pipeline's result.
     Main,
-    /// Late events, unchanged, with `on_late = "route"`.
+    /// Late events, unchanged, with `on_late = "route"`. A filter's `on_false = "route"` sends here too.
     Late,
     /// Error records, with `on_error = "route"`.
     Errors,
@@ -134,8 +134,16 @@ impl Outbox {
     pub fn skip(&mut self, event: Event<'_>, skip: Skip) -> Result<()> {
         match skip {
             Skip::Bad(problem) => return self.reject(event, &problem),
-            Skip::Bypass if self.policy.forwards_bypassed => self.emit(event),
-            Skip::Bypass => {}
+            Skip::Bypass => match self.policy.on_false {
+                OnFalse::Forward => self.emit(event),
+                OnFalse::Route => {
+                    self.push(Port::Late, event);
+                    self.warn("false", || {
+                        format!("{} fails the condition, and was sent to the late output", event.place())
+                    });
+                }
+                OnFalse::Drop => {}
+            },
         }
         self.counts.bypassed += 1;
         Ok(())

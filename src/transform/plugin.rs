@@ -12,7 +12,7 @@ use crate::error::{Error, Result};
 use crate::event::binary::{Get, Put};
 use crate::event::{Batch, Counts, loading, saving};
 use crate::options::{Node, Options, Setting, Table};
-use crate::time::Now;
+use crate::time::{Now, RateLimit};
 
 /// State that lasts through a restart, a reload and a crash. Every [`TransformType`] must have it, so it cannot be forgotten;
 /// one that holds nothing writes nothing.
@@ -63,8 +63,10 @@ impl TransformType {
             }
             let written: Vec<_> =
                 own.iter().map(|setting| table.node.member(setting.name).map(Node::to_string)).collect();
-            let build = move |stage: &Stage, _: &Environment| {
+            let build = move |stage: &Stage, environment: &Environment| {
                 Ok(Plugin {
+                    has_sink: environment.has_sink,
+                    unrouted: RateLimit::default(),
                     inner: build(&options)?,
                     counts: Counts { name: stage.name.clone(), kind: stage.kind, ..Counts::default() },
                 })
@@ -95,18 +97,39 @@ struct Plugin<T> {
     inner: T,
     /// `held_bytes` is the size of the state when it was last saved.
     counts: Counts,
+    has_sink: [bool; Port::ALL.len()],
+    unrouted: RateLimit,
 }
 
-struct Counting<'a> {
+/// A plugin's way out. What it sends to an output that has no sink goes to the main one, as a built-in transform's does by default.
+struct PluginOutput<'a> {
     output: &'a mut dyn Output,
-    emitted: &'a mut u64,
+    counts: &'a mut Counts,
+    has_sink: [bool; Port::ALL.len()],
+    unrouted: &'a mut RateLimit,
 }
 
 #[async_trait]
-impl Output for Counting<'_> {
-    async fn send(&mut self, port: Port, batch: Batch) -> Result<()> {
-        *self.emitted += if port == Port::Main { batch.len() as u64 } else { 0 };
-        self.output.send(port, batch).await
+impl Output for PluginOutput<'_> {
+    async fn send(&mut self, mut port: Port, batch: Batch) -> Result<()> {
+        if !self.has_sink[port as usize] && !batch.is_empty() {
+            let (name, output) = (&self.counts.name, std::mem::replace(&mut port, Port::Main).name());
+            self.unrouted.warn(|| {
+                format!(
+                    "{name}: nothing takes the {output} output, so its events are passed on with the others; \
+                     add a [[sinks]] table with input = \"{output}\""
+                )
+            });
+        }
+        self.counts.emitted += if port == Port::Main { batch.len() as u64 } else { 0 };
+        if batch.is_empty() { Ok(()) } else { self.output.send(port, batch).await }
+    }
+}
+
+impl<T> Plugin<T> {
+    fn split<'a>(&'a mut self, output: &'a mut dyn Output) -> (&'a mut T, PluginOutput<'a>) {
+        let Plugin { inner, counts, has_sink, unrouted } = self;
+        (inner, PluginOutput { output, counts, has_sink: *has_sink, unrouted })
     }
 }
 
@@ -114,15 +137,18 @@ impl Output for Counting<'_> {
 impl<T: Transform + State> Transform for Plugin<T> {
     async fn process(&mut self, batch: Batch, now: Now, output: &mut dyn Output) -> Result<()> {
         self.counts.received += batch.len() as u64;
-        self.inner.process(batch, now, &mut Counting { output, emitted: &mut self.counts.emitted }).await
+        let (inner, mut output) = self.split(output);
+        inner.process(batch, now, &mut output).await
     }
 
     async fn wake(&mut self, now: Now, output: &mut dyn Output) -> Result<()> {
-        self.inner.wake(now, &mut Counting { output, emitted: &mut self.counts.emitted }).await
+        let (inner, mut output) = self.split(output);
+        inner.wake(now, &mut output).await
     }
 
     async fn finish(&mut self, now: Now, output: &mut dyn Output) -> Result<()> {
-        self.inner.finish(now, &mut Counting { output, emitted: &mut self.counts.emitted }).await
+        let (inner, mut output) = self.split(output);
+        inner.finish(now, &mut output).await
     }
 
     fn deadline(&self) -> Option<Duration> {
@@ -155,5 +181,43 @@ impl<T: Transform + State> Transform for Plugin<T> {
         let state = loading(|| input.get_bytes())?;
         self.counts.held_bytes = state.len() as u64;
         self.inner.load(&mut &state[..]).map_err(Error::io(format!("load the state of {}", self.name())))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Finds every event late.
+    struct Strict;
+
+    #[async_trait]
+    impl Transform for Strict {
+        async fn process(&mut self, batch: Batch, _: Now, output: &mut dyn Output) -> Result<()> {
+            output.send(Port::Late, batch).await
+        }
+    }
+
+    impl State for Strict {
+        fn save(&mut self, _: &mut dyn Write) -> io::Result<()> {
+            Ok(())
+        }
+
+        fn load(&mut self, _: &mut dyn Read) -> io::Result<()> {
+            Ok(())
+        }
+    }
+
+    #[tokio::test]
+    async fn events_for_an_output_with_no_sink_go_to_the_main_one() {
+        let registry = crate::Registry::new().with(TransformType::new("strict", "", &[], |_| Ok(Strict)));
+        for (has_sink, port) in [([true; 3], Port::Late), ([true, false, true], Port::Main)] {
+            let environment = Environment { has_sink, ..Environment::default() };
+            let mut chain = registry.chain("[[transforms]]\ntype = 'strict'", &environment).unwrap();
+            let (mut batch, mut output) = (Batch::new(), Vec::<(Port, Batch)>::new());
+            batch.push_json("{}");
+            chain.process(batch, Now::default(), &mut output).await.unwrap();
+            assert!(output.iter().map(|(port, batch)| (*port, batch.len())).eq([(port, 1)]));
+        }
     }
 }

@@ -28,17 +28,25 @@ pub(crate) enum OnLate {
     Drop,
 }
 
+/// What becomes of an event that fails a condition.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum OnFalse {
+    Forward,
+    Route,
+    Drop,
+}
+
 /// What becomes of events that are not placed.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Policy {
     pub on_error: OnError,
     pub on_late: OnLate,
-    pub forwards_bypassed: bool,
+    pub on_false: OnFalse,
 }
 
 impl Default for Policy {
     fn default() -> Policy {
-        Policy { on_error: OnError::Forward, on_late: OnLate::Forward, forwards_bypassed: true }
+        Policy { on_error: OnError::Forward, on_late: OnLate::Forward, on_false: OnFalse::Forward }
     }
 }
 
@@ -59,10 +67,11 @@ impl Policy {
             ("clamp", OnLate::Clamp),
             ("reopen", OnLate::Reopen),
         ];
+        let failing = [("drop", OnFalse::Drop), ("route", OnFalse::Route)];
         let policy = Policy {
             on_error: table.choice("on_error", &errors).unwrap_or(OnError::Forward),
             on_late: table.choice("on_late", &late).unwrap_or(OnLate::Forward),
-            forwards_bypassed: true,
+            on_false: table.choice("on_false", &failing).unwrap_or(OnFalse::Forward),
         };
         if policy.on_error == OnError::Fail && environment.is_journaled {
             table.refuse(
@@ -71,14 +80,22 @@ impl Policy {
             );
         }
         for (option, _) in policy.routes().filter(|_| !environment.can_route) {
-            table.refuse(option, "there is only one output where this runs, so nothing can be routed; use \"forward\"");
+            let other = if option == "on_false" { "drop" } else { "forward" };
+            table.refuse(
+                option,
+                format!("there is only one output where this runs, so nothing can be routed; use \"{other}\""),
+            );
         }
         policy
     }
 
     /// Each option that says `"route"`, and its output.
     pub fn routes(self) -> impl Iterator<Item = (&'static str, Port)> {
-        let late = (self.on_late == OnLate::Route).then_some(("on_late", Port::Late));
-        late.into_iter().chain((self.on_error == OnError::Route).then_some(("on_error", Port::Errors)))
+        let routes = [
+            (self.on_late == OnLate::Route, "on_late", Port::Late),
+            (self.on_false == OnFalse::Route, "on_false", Port::Late),
+            (self.on_error == OnError::Route, "on_error", Port::Errors),
+        ];
+        routes.into_iter().filter_map(|(is_routed, option, port)| is_routed.then_some((option, port)))
     }
 }

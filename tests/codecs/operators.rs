@@ -82,3 +82,25 @@ fn vrl_sees_cells_and_groups() {
     let out = folder.run_with("top-k -n 5 -k .n a.csv", &["--when", ".id == \"007\" && .n == 1.5"]).clean();
     assert_eq!(out, "{\"id\":\"007\",\"n\":1.5,\"top_k\":{\"rank\":1}}\n");
 }
+
+#[test]
+fn unique_keeps_cells_that_are_written_differently_and_deltas_that_differ() {
+    let cells = Folder::with("a.csv", "id,name\n007,a\n7,b\n,c\n,d\n7,e\n").run("sort -k .id --unique first a.csv");
+    assert_eq!(cells.out, "id,name\n,c\n,d\n007,a\n7,b\n");
+    let point = |temporality: u8, value: u8| {
+        let sum = serde_json::json!({"aggregationTemporality": temporality, "dataPoints": [{"timeUnixNano": "5", "asInt": value}]});
+        format!(
+            "{}\n",
+            serde_json::json!({"resourceMetrics": [{"scopeMetrics": [{"metrics": [{"name": "n", "sum": sum}]}]}]})
+        )
+    };
+    for (temporality, kept) in [(1, vec![2, 20, 3]), (2, vec![3])] {
+        let folder = Folder::with("a.json", [2, 20, 20, 3].map(|value| point(temporality, value)).concat());
+        for command in ["sort", "reorder --range 1s"] {
+            let out = folder.run(&format!("{command} --codec otlp -k .timestamp -k %series --unique last a.json")).out;
+            let values =
+                out.split("\"asInt\":\"").skip(1).map(|rest| rest.split('"').next().unwrap().parse::<u8>().unwrap());
+            assert_eq!(values.collect::<Vec<_>>(), kept, "{command}");
+        }
+    }
+}

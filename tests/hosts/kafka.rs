@@ -4,10 +4,12 @@ use std::path::Path;
 use std::time::Duration;
 
 use rdkafka::Message;
+use rdkafka::types::{RDKafkaApiKey, RDKafkaRespErr};
 use serde_json::Value as Json;
 
 use crate::files::number;
 use crate::kafka_cluster::{Cluster, Reader};
+use crate::peer::Trouble;
 use crate::{Receiver, Sender};
 
 pub struct Topic<const IS_REAL: bool> {
@@ -45,6 +47,8 @@ impl<const IS_REAL: bool> Sender for Topic<IS_REAL> {
 }
 
 impl<const IS_REAL: bool> Receiver for Topic<IS_REAL> {
+    const TROUBLES: &[Trouble] = &[Trouble::Unauthorized, Trouble::NotFound, Trouble::Failing, Trouble::Unavailable];
+
     fn start(_: &Path) -> Self {
         Topic::new()
     }
@@ -59,6 +63,23 @@ impl<const IS_REAL: bool> Receiver for Topic<IS_REAL> {
             self.received.extend(record.payload().and_then(number));
         }
         self.received.clone()
+    }
+
+    fn set_trouble(&mut self, trouble: Option<Trouble>) {
+        let error = trouble.map(|trouble| match trouble {
+            Trouble::Unauthorized => RDKafkaRespErr::RD_KAFKA_RESP_ERR_TOPIC_AUTHORIZATION_FAILED,
+            Trouble::NotFound => RDKafkaRespErr::RD_KAFKA_RESP_ERR_UNKNOWN_TOPIC_OR_PART,
+            Trouble::Failing => RDKafkaRespErr::RD_KAFKA_RESP_ERR_UNKNOWN,
+            _ => RDKafkaRespErr::RD_KAFKA_RESP_ERR_NOT_ENOUGH_REPLICAS,
+        });
+        self.cluster.with_mock(move |mock| match error {
+            Some(error) => mock.request_errors(RDKafkaApiKey::Produce, &[error; 10_000]),
+            None => mock.clear_request_errors(RDKafkaApiKey::Produce),
+        });
+    }
+
+    fn refuse_some_events(&mut self) -> Option<String> {
+        None
     }
 
     fn refuse_large_events(&mut self) {

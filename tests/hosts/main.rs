@@ -31,6 +31,8 @@ use std::process::Stdio;
 
 use serde_json::Value as Json;
 
+use peer::Trouble;
+
 /// What stands before a source.
 trait Sender: Send {
     /// The path of an event's field `n`.
@@ -58,6 +60,16 @@ trait Sender: Send {
 
 /// What stands behind a sink. It starts in the directory that streamsort runs in.
 trait Receiver {
+    /// Those that its protocol can show.
+    const TROUBLES: &[Trouble] = &[
+        Trouble::Unauthorized,
+        Trouble::NotFound,
+        Trouble::Failing,
+        Trouble::Unavailable,
+        Trouble::LoginPage,
+        Trouble::BurstLimit,
+    ];
+
     fn start(dir: &Path) -> Self;
 
     /// The `[[sinks]]` table.
@@ -68,6 +80,16 @@ trait Receiver {
 
     fn set_down(&mut self, _is_down: bool) {
         panic!("this receiver is always up");
+    }
+
+    fn set_trouble(&mut self, _trouble: Option<Trouble>) {
+        panic!("this receiver has no troubles");
+    }
+
+    /// Makes it refuse some events for good. Gives the padding that makes an event one of those, if it can refuse any.
+    fn refuse_some_events(&mut self) -> Option<String> {
+        self.refuse_large_events();
+        Some("x".repeat(100_000))
     }
 
     /// Makes it refuse for good an event of 100 KB.
@@ -98,9 +120,10 @@ macro_rules! suite {
 suite!(pipe_to_named_pipe: crate::files::Pipe => crate::files::NamedPipe, [order, backpressure, bad_input, stops]);
 suite!(pipe_to_vector: crate::files::Pipe => crate::vector::Behind, [order, backpressure, bad_input, refusals, stops]);
 suite!(vector_to_file: crate::vector::Before => crate::files::Regular, [order, bad_input, stops, crashes]);
-suite!(vector_to_vector: crate::vector::Before => crate::vector::Behind, [order, backpressure, bad_input, refusals, stops, crashes]);
-suite!(pipe_to_otlp: crate::files::Pipe => crate::otlp::Behind, [order, backpressure, bad_input, refusals, stops]);
-suite!(otlp_to_otlp: crate::otlp::Before => crate::otlp::Behind, [order, backpressure, bad_input, refusals, stops, crashes]);
+suite!(vector_to_vector: crate::vector::Before => crate::vector::Behind, [order, backpressure, bad_input, refusals, troubles, stops, crashes]);
+suite!(pipe_to_otlp: crate::files::Pipe => crate::otlp::Behind<false>, [order, backpressure, bad_input, refusals, stops]);
+suite!(otlp_to_otlp: crate::otlp::Before => crate::otlp::Behind<false>, [order, backpressure, bad_input, refusals, troubles, stops, crashes]);
+suite!(otlp_to_otlp_over_http: crate::otlp::Before => crate::otlp::Behind<true>, [refusals, troubles]);
 #[cfg(feature = "fluvio")]
 suite!(#[ignore = "needs FLUVIO_RUN_BIN"] fluvio_to_vector: crate::fluvio::Topic => crate::vector::Behind, [order, backpressure, bad_input, stops, crashes]);
 #[cfg(feature = "fluvio")]
@@ -109,7 +132,7 @@ suite!(#[ignore = "needs FLUVIO_RUN_BIN"] vector_to_fluvio: crate::vector::Befor
 #[cfg(feature = "kafka")]
 suite!(mock_kafka_to_vector: crate::kafka::Topic<false> => crate::vector::Behind, [order, bad_input, stops, crashes]);
 #[cfg(feature = "kafka")]
-suite!(vector_to_mock_kafka: crate::vector::Before => crate::kafka::Topic<false>, [order, stops, crashes]);
+suite!(vector_to_mock_kafka: crate::vector::Before => crate::kafka::Topic<false>, [order, troubles, stops, crashes]);
 #[cfg(feature = "kafka")]
 suite!(#[ignore = "needs KAFKA_BOOTSTRAP"] kafka_to_vector: crate::kafka::Topic<true> => crate::vector::Behind, [order, backpressure, bad_input, stops, crashes]);
 #[cfg(feature = "kafka")]

@@ -6,7 +6,7 @@ use std::path::Path;
 use serde_json::{Value as Json, json};
 
 use crate::otlp_proto::{EXPORT, Kind, Log, attributes, logs, request};
-use crate::peer::{Client, free_address};
+use crate::peer::{Client, POISON, Trouble, free_address};
 use crate::{Receiver, Sender, vector};
 
 pub struct Before(SocketAddr, Client);
@@ -34,15 +34,15 @@ impl Sender for Before {
 }
 
 /// The requests of both protocols are a list in field 1, so one server keeps either.
-pub struct Behind(vector::Behind);
+pub struct Behind<const IS_HTTP: bool>(vector::Behind);
 
-impl Receiver for Behind {
-    fn start(dir: &Path) -> Behind {
+impl<const IS_HTTP: bool> Receiver for Behind<IS_HTTP> {
+    fn start(dir: &Path) -> Self {
         Behind(vector::Behind::start(dir))
     }
 
     fn config(&self) -> String {
-        self.0.config().replace("'vector'", "'otlp'")
+        self.0.config().replace("'vector'", if IS_HTTP { "'otlp'\nprotocol = 'http'" } else { "'otlp'" })
     }
 
     fn received(&mut self) -> Vec<u64> {
@@ -57,7 +57,16 @@ impl Receiver for Behind {
         self.0.set_down(is_down);
     }
 
+    fn set_trouble(&mut self, trouble: Option<Trouble>) {
+        self.0.set_trouble(trouble);
+    }
+
+    fn refuse_some_events(&mut self) -> Option<String> {
+        self.0.server().blame_poison();
+        Some(POISON.to_owned())
+    }
+
     fn refuse_large_events(&mut self) {
-        self.0.server().limit_as_grpc(50_000);
+        if IS_HTTP { self.0.refuse_large_events() } else { self.0.server().limit_as_grpc(50_000) }
     }
 }

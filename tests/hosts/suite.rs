@@ -11,7 +11,7 @@ use std::time::Duration;
 use serde_json::{Value as Json, json};
 use tempfile::TempDir;
 
-use crate::peer::{eventually, free_address};
+use crate::peer::{Trouble, eventually, free_address};
 use crate::process::{Process, STREAMSORT};
 use crate::{Receiver, Sender};
 
@@ -135,6 +135,37 @@ pub fn refusals<S: Sender, R: Receiver>() {
         .output()
         .unwrap();
     assert!(String::from_utf8(kept.stdout).unwrap().lines().map(|line| line.len() > 100_000).eq([true]));
+}
+
+/// Through each trouble, and with bad events in the backlog, every good event arrives once and in order.
+pub fn troubles<S: Sender, R: Receiver>() {
+    const BAD: [u64; 4] = [50, 133, 134, 290];
+    let length = Duration::from_secs(if std::env::var_os("STREAMSORT_THOROUGH").is_some() { 60 } else { 1 });
+    let endure = |trouble| {
+        let (mut sender, mut site) = Site::<R>::new::<S>();
+        let padding = site.receiver.refuse_some_events();
+        let _process = site.start(&mut sender);
+        insist(&mut sender, &events(0..40, 0));
+        site.receives(0..40 - HELD);
+        site.receiver.set_trouble(Some(trouble));
+        let is_bad = |n: u64| BAD.contains(&n) && padding.is_some();
+        for request in 1..10 {
+            let mut sent = events(request * 40..request * 40 + 40, 50);
+            sent.iter_mut()
+                .filter(|event| is_bad(event["n"].as_u64().unwrap()))
+                .for_each(|event| event["pad"] = padding.clone().into());
+            insist(&mut sender, &sent);
+            sleep(length / 9);
+        }
+        // A limit on bursts does not pass.
+        site.receiver.set_trouble(Some(trouble).filter(|trouble| *trouble == Trouble::BurstLimit));
+        site.receives((0..400 - HELD).filter(|n| !is_bad(*n)));
+        assert_eq!(
+            site.metric("streamsort_undeliverable_events", "source"),
+            BAD.iter().filter(|n| is_bad(**n)).count() as u64
+        );
+    };
+    scope(|scope| R::TROUBLES.iter().for_each(|trouble| _ = scope.spawn(|| endure(*trouble))));
 }
 
 /// SIGTERM lets what is held arrive.

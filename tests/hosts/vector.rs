@@ -5,7 +5,7 @@ use std::path::Path;
 
 use serde_json::Value as Json;
 
-use crate::peer::{Client, PUSH_EVENTS, Server, free_address};
+use crate::peer::{Client, PUSH_EVENTS, Server, Trouble, free_address};
 use crate::{Receiver, Sender, process, proto};
 
 pub struct Before(SocketAddr, Client);
@@ -63,6 +63,10 @@ impl Receiver for Behind {
     fn set_down(&mut self, is_down: bool) {
         self.earlier.extend(self.server.take().into_iter().flat_map(Server::stop).flatten());
         self.server = (!is_down).then(|| Server::start_at(self.address));
+    }
+
+    fn set_trouble(&mut self, trouble: Option<Trouble>) {
+        self.server().set_trouble(trouble);
     }
 
     fn refuse_large_events(&mut self) {

@@ -102,3 +102,32 @@ async fn times_are_equal_to_a_precision_and_objects_whatever_their_order() {
             .eq([3, 0, 2].map(|at| lines[at].as_bytes()))
     );
 }
+
+#[tokio::test]
+async fn only_what_is_surely_a_repeat_is_left_out() {
+    let keys = [json!("7"), json!(null), json!("007"), json!(null), json!("7"), json!("007"), json!("8")];
+    let events: Vec<Json> = (0..).zip(keys).map(|(id, key)| json!({"id": id, "k": key})).collect();
+    for (transform, unique, kept) in [
+        ("'sort'", "first", &[1, 3, 0, 2, 6]),
+        ("'sort'", "last", &[1, 3, 4, 5, 6]),
+        ("'reorder'\nmax_events = 10", "first", &[1, 3, 0, 2, 6]),
+        ("'reorder'\nmax_events = 10", "last", &[1, 3, 4, 5, 6]),
+    ] {
+        let toml = format!("type = {transform}\nsort_paths = [{{path = '.k', type = 'number'}}]\nunique = '{unique}'");
+        assert_eq!(run(&toml, &events, 2).await, (kept.to_vec(), 2), "{toml}");
+    }
+    // Each has left before the next comes.
+    let events: Vec<Json> =
+        (0..).zip(["7", "007", "07", "7", "007", "07"]).map(|(id, key)| json!({"id": id, "k": key})).collect();
+    let toml = "type = 'reorder'\nmax_events = 0\nsort_paths = [{path = '.k', type = 'number'}]\nunique = 'last'";
+    assert_eq!(run(toml, &events, 1).await, (vec![0, 1, 2], 3));
+}
+
+#[tokio::test]
+async fn in_a_sequence_each_value_that_has_left_is_a_repeat_and_a_skipped_one_is_late() {
+    let events: Vec<Json> =
+        (0..).zip([1, 2, 3, 1, 6, 7, 8, 4, 2, 6]).map(|(id, n)| json!({"id": id, "n": n})).collect();
+    let toml =
+        "type = 'reorder'\nsort_paths = ['.n']\nsequence = true\nsequence_start = 1\nmax_events = 2\nunique = 'first'";
+    assert_eq!(run(toml, &events, 3).await, (vec![0, 1, 2, 4, 5, 6, 7], 3));
+}

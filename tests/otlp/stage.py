@@ -27,7 +27,7 @@ def wait_for(address):
 
 @contextmanager
 def stage(binary, name, changes):
-    """Gives the addresses for gRPC and HTTP, the folder, and a function that drains and stops it."""
+    """Gives the addresses for gRPC and HTTP, the folder, and a function that drains and stops it, and gives its log."""
     grpc, http = free_address(), free_address()
     config = 'on_shutdown = "drain"\n' + (CONFIGS / name).read_text()
     for old, new in {**changes, "127.0.0.1:4317": grpc, "127.0.0.1:4318": http}.items():
@@ -35,11 +35,14 @@ def stage(binary, name, changes):
         config = config.replace(old, new)
     with tempfile.TemporaryDirectory() as folder:
         Path(folder, name).write_text(config)
-        process = subprocess.Popen([Path(binary).resolve(), "run", "-c", name], cwd=folder)
+        log = Path(folder, "log")
+        with log.open("w") as messages:
+            process = subprocess.Popen([Path(binary).resolve(), "run", "-c", name], cwd=folder, stderr=messages)
 
         def drain():
             process.terminate()
             assert process.wait(120) == 0
+            return log.read_text()
 
         try:
             wait_for(grpc)
@@ -48,3 +51,4 @@ def stage(binary, name, changes):
         finally:
             process.kill()
             process.wait()
+            print(log.read_text(), end="")

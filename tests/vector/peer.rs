@@ -3,11 +3,15 @@
 
 use std::collections::VecDeque;
 use std::convert::Infallible;
+use std::io::Read;
 use std::net::{SocketAddr, TcpListener};
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
+use futures_util::{FutureExt, TryFutureExt};
+use http_body_util::BodyExt;
 use tokio::runtime::{Builder, Runtime};
+use tonic::body::Body;
 use tonic::codec::CompressionEncoding;
 use tonic::codegen::http;
 use tonic::transport::server::TcpIncoming;
@@ -123,19 +127,106 @@ impl Client {
     pub fn post(&self, coding: &str, body: Vec<u8>) -> Option<Status> {
         let request =
             http::Request::post(PUSH_EVENTS).header("content-type", "application/grpc").header("grpc-encoding", coding);
-        let body = tonic::body::Body::new(http_body_util::Full::new(bytes::Bytes::from(body)));
+        let body = Body::new(http_body_util::Full::new(bytes::Bytes::from(body)));
         let response = self.runtime.block_on(self.channel.clone().oneshot(request.body(body).unwrap())).unwrap();
         Status::from_header_map(response.headers())
     }
 }
 
+/// How a receiver, or what stands before it, can fail for a while.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Trouble {
+    Unauthorized,
+    NotFound,
+    Failing,
+    Unavailable,
+    LoginPage,
+    /// It refuses each request of over [`BURST`] bytes.
+    BurstLimit,
+}
+
+const BURST: usize = 5000;
+/// A receiver that blames the content does so for a request with these bytes.
+pub const POISON: &str = "<poison>";
+
 #[derive(Default)]
 struct Ledger {
+    trouble: Option<Trouble>,
+    blames_poison: bool,
     taken: Vec<Vec<Vec<u8>>>,
     answers: VecDeque<Code>,
     limit: Option<(usize, Code)>,
     /// How long each event takes.
     pace: Duration,
+}
+
+/// Keeps the request, unless there is a reason to refuse it.
+async fn take(ledger: Arc<Mutex<Ledger>>, request: Vec<u8>) -> Result<(), Status> {
+    let events = proto::events(&request);
+    let (wait, refusal) = {
+        let mut ledger = ledger.lock().unwrap();
+        let too_large = ledger.limit.filter(|(limit, _)| request.len() > *limit).map(|(_, code)| code);
+        let has_poison = ledger.blames_poison && memchr::memmem::find(&request, POISON.as_bytes()).is_some();
+        let refusal = match (ledger.answers.pop_front(), ledger.trouble) {
+            (Some(code), _) => Some(Status::new(code, "as the test asked")),
+            (_, Some(Trouble::Unauthorized)) => Some(Status::unauthenticated("")),
+            (_, Some(Trouble::NotFound)) => Some(Status::unimplemented("")),
+            (_, Some(Trouble::Failing)) => Some(Status::internal("")),
+            (_, Some(Trouble::Unavailable)) => Some(Status::unavailable("")),
+            _ if let Some(code) = too_large => Some(Status::new(code, "message larger than max")),
+            (_, Some(Trouble::BurstLimit)) if request.len() > BURST => Some(Status::resource_exhausted("")),
+            _ => has_poison.then(|| Status::invalid_argument("")),
+        };
+        let wait = ledger.pace * events.len() as u32;
+        ledger.taken.extend(refusal.is_none().then_some(events));
+        (wait, refusal)
+    };
+    if !wait.is_zero() {
+        tokio::time::sleep(wait).await;
+    }
+    refusal.map_or(Ok(()), Err)
+}
+
+/// It speaks Vector's protocol, and OTLP's for logs over gRPC and HTTP.
+async fn answer(ledger: Arc<Mutex<Ledger>>, request: http::Request<Body>) -> http::Response<Body> {
+    let plain = |status: u16, kind: &str, body: &str| {
+        http::Response::builder().status(status).header("content-type", kind).body(Body::new(body.to_owned())).unwrap()
+    };
+    let (path, trouble) = (request.uri().path().to_owned(), ledger.lock().unwrap().trouble);
+    if trouble == Some(Trouble::LoginPage) {
+        request.into_body().collect().await.ok();
+        plain(200, "text/html", "<html>Please log in</html>")
+    } else if path == "/v1/logs" {
+        let (packed, mut message) = (request.into_body().collect().await.unwrap_or_default().to_bytes(), Vec::new());
+        flate2::read::GzDecoder::new(&packed[..]).read_to_end(&mut message).ok();
+        let status = match take(ledger, message).await.map_err(|status| status.code()) {
+            Ok(()) => 200,
+            Err(Code::InvalidArgument) => 400,
+            Err(Code::Unauthenticated) => 401,
+            Err(Code::Unimplemented) => 404,
+            Err(Code::OutOfRange) => 413,
+            Err(Code::ResourceExhausted) => 429,
+            Err(Code::Internal) => 500,
+            Err(_) => 503,
+        };
+        plain(status, "application/x-protobuf", "")
+    } else if path == PUSH_EVENTS || path.ends_with("Service/Export") {
+        // As the Collector does, it answers in the coding that it was asked in.
+        let mut grpc = tonic::server::Grpc::new(Raw)
+            .accept_compressed(CompressionEncoding::Gzip)
+            .max_decoding_message_size(100 << 20);
+        let mut request = request;
+        if let Some(coding) = request.headers().get("grpc-encoding").cloned() {
+            request.headers_mut().insert("grpc-accept-encoding", coding);
+            grpc = grpc.send_compressed(CompressionEncoding::Gzip);
+        }
+        let push = move |request: Request<Vec<u8>>| {
+            take(ledger.clone(), request.into_inner()).map_ok(|()| Response::new(Vec::new()))
+        };
+        grpc.unary(service_fn(push), request).await
+    } else {
+        Status::unimplemented("").into_http()
+    }
 }
 
 /// Keeps the requests that it takes.
@@ -163,39 +254,8 @@ impl Server {
         let listener = eventually("the port", || TcpListener::bind(address).ok());
         listener.set_nonblocking(true).unwrap();
         let shared = Arc::clone(&ledger);
-        let push = service_fn(move |request: Request<Vec<u8>>| {
-            let mut ledger = shared.lock().unwrap();
-            let too_large = ledger.limit.filter(|(limit, _)| request.get_ref().len() > *limit).map(|(_, code)| code);
-            let (events, pace) = (proto::events(request.get_ref()), ledger.pace);
-            let wait = pace * events.len() as u32;
-            let answer = match ledger.answers.pop_front().or(too_large) {
-                Some(code) if too_large.is_some() => Err(Status::new(code, "message larger than max")),
-                Some(code) => Err(Status::new(code, "as the test asked")),
-                None => {
-                    ledger.taken.push(events);
-                    Ok(Response::new(Vec::new()))
-                }
-            };
-            async move {
-                if !wait.is_zero() {
-                    tokio::time::sleep(wait).await;
-                }
-                answer
-            }
-        });
-        let service = service_fn(move |request: http::Request<tonic::body::Body>| {
-            let grpc = tonic::server::Grpc::new(Raw).accept_compressed(CompressionEncoding::Gzip);
-            let (mut grpc, push) = (grpc.max_decoding_message_size(100 << 20), push.clone());
-            async move {
-                let known = request.uri().path() == PUSH_EVENTS || request.uri().path().ends_with("Service/Export");
-                Ok::<_, Infallible>(if known {
-                    grpc.unary(push, request).await
-                } else {
-                    Status::unimplemented("").into_http()
-                })
-            }
-        });
-        let builder = tonic::transport::Server::builder();
+        let service = service_fn(move |request| answer(shared.clone(), request).map(Ok::<_, Infallible>));
+        let builder = tonic::transport::Server::builder().accept_http1(true);
         let builder = if let Some(tls) = tls { builder.tls_config(tls).unwrap() } else { builder };
         runtime.spawn(async move {
             let incoming =
@@ -218,6 +278,14 @@ impl Server {
     /// The same, as other gRPC servers do.
     pub fn limit_as_grpc(&self, bytes: usize) {
         self.ledger.lock().unwrap().limit = Some((bytes, Code::ResourceExhausted));
+    }
+
+    pub fn set_trouble(&self, trouble: Option<Trouble>) {
+        self.ledger.lock().unwrap().trouble = trouble;
+    }
+
+    pub fn blame_poison(&self) {
+        self.ledger.lock().unwrap().blames_poison = true;
     }
 
     pub fn take_for_each_event(&self, pace: Duration) {

@@ -11,14 +11,39 @@ use super::value::{integer, scalar, values};
 use crate::codec::wire::{self, Wire};
 use crate::event::{Field, Number, excerpt, json};
 
-/// Whether `written` is `name`, in camel case or as it is.
-fn is_named(written: &[u8], name: &str) -> bool {
+fn camel_case(name: &str) -> impl Iterator<Item = u8> {
     let mut is_upper = false;
-    let camel = name.bytes().filter_map(|byte| {
+    name.bytes().filter_map(move |byte| {
         let letter = if std::mem::replace(&mut is_upper, byte == b'_') { byte.to_ascii_uppercase() } else { byte };
         (byte != b'_').then_some(letter)
-    });
-    camel.eq(written.iter().copied()) || written == name.as_bytes()
+    })
+}
+
+/// Whether `written` is `name`, in camel case or as it is.
+fn is_named(written: &[u8], name: &str) -> bool {
+    camel_case(name).eq(written.iter().copied()) || written == name.as_bytes()
+}
+
+/// The names that fields had before OTLP 0.19, and those that they have now. Their messages are otherwise the same.
+const EARLIER_NAMES: [(&str, &str); 5] = [
+    ("instrumentation_library_logs", "scope_logs"),
+    ("instrumentation_library_metrics", "scope_metrics"),
+    ("instrumentation_library_spans", "scope_spans"),
+    ("instrumentation_library", "scope"),
+    ("logs", "log_records"),
+];
+
+/// The member that a name in `object` stands for. A sender may write both names, and then the present one counts.
+fn member_named(written: &[u8], object: &[u8], message: &Message) -> Option<&'static Member> {
+    message.0.iter().find(|member| is_named(written, member.name)).or_else(|| {
+        let (_, name) = EARLIER_NAMES.iter().find(|(earlier, _)| is_named(written, earlier))?;
+        let has_present = json::members(object).any(|own| is_named(&own.name, name) && has_content(own.value));
+        message.named(name.as_bytes()).filter(|_| !has_present)
+    })
+}
+
+fn has_content(value: &[u8]) -> bool {
+    matches!(value, [b'[' | b'{', inside @ .., _] if !inside.trim_ascii().is_empty())
 }
 
 /// The signals whose requests have a field in the JSON object.
@@ -28,7 +53,8 @@ pub(super) fn signals(object: &[u8]) -> impl Iterator<Item = Signal> {
     })
 }
 
-/// A request in JSON as protobuf, or what is wrong with it. Names that are not known are skipped.
+/// A request in JSON as protobuf, or what is wrong with it. Names that are not known are skipped, unless the records
+/// may be under one.
 pub(crate) fn from_json(text: &[u8], signal: Signal) -> Result<Vec<u8>, String> {
     if !json::is_valid(text) {
         return Err(format!("it is cut short, is not JSON, or nests more than {} deep", json::MAX_DEPTH));
@@ -36,6 +62,12 @@ pub(crate) fn from_json(text: &[u8], signal: Signal) -> Result<Vec<u8>, String> 
     // To answer that all is well would lose its records.
     if let Some(other) = signals(text.trim_ascii()).find(|other| *other != signal) {
         return Err(format!("it holds {}; send those to their own path", other.name()));
+    }
+    if text.trim_ascii().starts_with(b"{")
+        && signals(text.trim_ascii()).next().is_none()
+        && let Some(first) = json::members(text.trim_ascii()).next()
+    {
+        return Err(unknown(&first.name, "the request", &REQUESTS[signal as usize].0[0]));
     }
     let mut out = Vec::with_capacity(text.len() / 2);
     put_members(text.trim_ascii(), &REQUESTS[signal as usize], "the request", &mut out).map(|()| out)
@@ -45,8 +77,13 @@ fn put_members(object: &[u8], message: &Message, what: &str, out: &mut Vec<u8>) 
     if !object.starts_with(b"{") {
         return Err(format!("{what} must be an object, not {}", excerpt(object)));
     }
+    let (mut skipped, mut has_records) = (None, false);
     for written in json::members(object).filter(|written| written.value != b"null") {
-        let Some(member) = message.0.iter().find(|member| is_named(&written.name, member.name)) else { continue };
+        let Some(member) = member_named(&written.name, object, message) else {
+            skipped = skipped.or(has_content(written.value).then_some(written.name));
+            continue;
+        };
+        has_records |= member.leads_to_records();
         let mut put = |value: &[u8]| {
             let Type::Message(inner) = member.kind else { return put_scalar(member, value, out) };
             let mut outcome = Ok(());
@@ -59,7 +96,15 @@ fn put_members(object: &[u8], message: &Message, what: &str, out: &mut Vec<u8>) 
             (true, false) => return Err(format!("{} must be an array, not {}", member.name, excerpt(written.value))),
         }
     }
-    Ok(())
+    match (skipped, message.0.iter().find(|member| !has_records && member.leads_to_records())) {
+        (Some(name), Some(expected)) => Err(unknown(&name, what, expected)),
+        _ => Ok(()),
+    }
+}
+
+fn unknown(name: &[u8], what: &str, expected: &Member) -> String {
+    let expected: Vec<u8> = camel_case(expected.name).collect();
+    format!("{what} has {:?}, which OTLP does not know, and no name such as {}", excerpt(name), excerpt(&expected))
 }
 
 /// Writes one JSON value as a field that is no message. A number may stand in quotes.
@@ -124,13 +169,7 @@ pub(super) fn write_json(bytes: &[u8], message: &Message, out: &mut Vec<u8>) {
     out.push(b'{');
     for member in message.0.iter().filter(|member| values(bytes, member).next().is_some()) {
         out.push(b'"');
-        for (index, word) in member.name.split('_').enumerate() {
-            out.extend(
-                word.bytes()
-                    .enumerate()
-                    .map(|(at, byte)| if at == 0 && index > 0 { byte.to_ascii_uppercase() } else { byte }),
-            );
-        }
+        out.extend(camel_case(member.name));
         out.extend_from_slice(if member.is_repeated { b"\":[" } else { b"\":" });
         for value in values(bytes, member).skip(if member.is_repeated { 0 } else { values(bytes, member).count() - 1 })
         {

@@ -148,6 +148,14 @@ impl Encoding for Block {
         Ok(())
     }
 
+    fn resource<'a>(&'a self, event: Event<'a>) -> &'a [u8] {
+        self.parts(event.bytes).resource
+    }
+
+    fn delta_hash(&self, event: Event<'_>) -> Option<u128> {
+        self.parts(event.bytes).delta_hash()
+    }
+
     fn set(&self, event: Event<'_>, path: &Path, value: &Field<'_>, placement: Placement, out: &mut Vec<u8>) -> bool {
         let value = wire::written(|out| value.write_json(out));
         let view =
@@ -178,7 +186,7 @@ impl crate::event::tree::Trees for Block {
         if let (Some(object), Some(time)) = (value.as_object_mut(), parts.timestamp()) {
             object.insert("timestamp".into(), from_field(&Field::Time(time)));
         }
-        let metadata = ["signal", "series"].map(|name| (name.into(), from_field(&parts.metadata(name))));
+        let metadata = ["signal", "series", "target"].map(|name| (name.into(), from_field(&parts.metadata(name))));
         Tree { value, metadata: vrl::value::Value::Object(metadata.into_iter().collect()) }
     }
 

@@ -152,8 +152,35 @@ impl<'a> Parts<'a> {
         match (name, self.signal) {
             ("signal", _) => Field::Text(self.signal.name().as_bytes().into()),
             ("series", Signal::Metrics) => Field::Text(self.series().into()),
+            ("target", _) => Field::Text(self.target().into()),
             _ => Field::Missing,
         }
+    }
+
+    /// The `job` and the `instance` that Prometheus makes of the resource. It stores no other part of that with a point.
+    fn target(self) -> Vec<u8> {
+        let attribute = |name: &str| {
+            let path = ["attributes", name].map(|name| Segment::Name(name.into()));
+            match self.get("resource")?.find(&path)?.into_field() {
+                Field::Text(text) => Some(text.into_owned()),
+                other => Some(wire::written(|out| other.write_json(out))),
+            }
+        };
+        let job = attribute("service.name").map(|name| match attribute("service.namespace") {
+            Some(namespace) => [namespace, name].join(&b'/'),
+            None => name,
+        });
+        [job, attribute("service.instance.id")].map(Option::unwrap_or_default).join(&b' ')
+    }
+
+    pub(super) fn delta_hash(self) -> Option<u128> {
+        const DELTA: i64 = 1;
+        let all = || {
+            let parts = (1..).zip([self.resource, self.scope, self.metric, self.record]);
+            wire::written(|out| parts.for_each(|(number, part)| wire::put_bytes(number, part, out)))
+        };
+        let is_delta = self.get("aggregation_temporality")?.into_field() == Field::Int(DELTA);
+        is_delta.then(|| xxhash_rust::xxh3::xxh3_128(&all()))
     }
 
     /// The metric's name, and a hash of all that tells its series apart. The order of attributes makes no difference.

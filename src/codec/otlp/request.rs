@@ -1,7 +1,7 @@
 //! Requests to events, in place, and events to requests.
 
 use super::edit::as_log;
-use super::schema::{INSIDE, METRIC, POINTS, REQUESTS, RESOURCES, Type};
+use super::schema::{EARLIER_INSIDE, INSIDE, METRIC, Message, POINTS, REQUESTS, RESOURCES, Type};
 use super::value::{MAX_DEPTH, check};
 use super::{Block, NUMBER, OWN, Parts, Signal};
 use crate::codec::wire::{self, Wire};
@@ -32,18 +32,20 @@ pub(super) fn read(
     mut share: impl FnMut(Block) -> Context,
 ) -> Result<Batch, Refusal> {
     check(&body, &REQUESTS[signal as usize], MAX_DEPTH).map_err(Refusal::Malformed)?;
-    let without =
-        |message: &[u8], inside: u32| wire::written(|out| wire::copy_except(message, |number| number == inside, out));
+    if !body.is_empty() && wire::single(&body, RESOURCES).is_none() {
+        return Err(Refusal::Malformed("it has no field that OTLP knows".to_owned()));
+    }
+    let is_inside = |number| number == INSIDE || number == EARLIER_INSIDE;
+    let without_inside = |message: &[u8]| wire::written(|out| wire::copy_except(message, is_inside, out));
     let (mut contexts, mut spans, mut indexes, mut blocks) = (Contexts::default(), Vec::new(), Vec::new(), 0);
     for resource in wire::repeated(&body, RESOURCES) {
-        let mut block = Block {
-            signal,
-            is_from_file,
-            resource: without(resource, INSIDE),
-            scopes: Vec::new(),
-            entries: Vec::new(),
-        };
-        for scope in wire::repeated(resource, INSIDE) {
+        let mut block =
+            Block { signal, is_from_file, resource: without_inside(resource), scopes: Vec::new(), entries: Vec::new() };
+        let inside = if wire::single(resource, INSIDE).is_some() { INSIDE } else { EARLIER_INSIDE };
+        for scope in wire::repeated(resource, inside) {
+            if inside == EARLIER_INSIDE {
+                check(scope, scope_block(signal), MAX_DEPTH - 2).map_err(Refusal::Malformed)?;
+            }
             // Each is what its records share, and the message and the field that list them.
             let metrics = wire::repeated(scope, INSIDE).filter(|_| signal == Signal::Metrics).filter_map(split_metric);
             let lists = metrics.chain((signal != Signal::Metrics).then(|| (Vec::new(), scope, INSIDE)));
@@ -58,7 +60,7 @@ pub(super) fn read(
                     is_listed = false;
                 }
                 if !std::mem::replace(&mut is_listed, true) {
-                    block.scopes.push(without(scope, INSIDE));
+                    block.scopes.push(without_inside(scope));
                 }
                 let origin = Origin::new(NUMBER, 0).in_slot(contexts.all().len() + 1);
                 for record in wire::repeated(list, number).take(MAX_RECORDS + 1 - spans.len()) {
@@ -84,6 +86,16 @@ pub(super) fn read(
         body[span.start as usize..][..2].copy_from_slice(&index.to_le_bytes());
     }
     Ok(Batch::from_spans(body, spans, contexts))
+}
+
+/// The schema of a scope with its records.
+fn scope_block(signal: Signal) -> &'static Message {
+    [RESOURCES, INSIDE].into_iter().fold(&REQUESTS[signal as usize], |message, number| {
+        match message.numbered(number).map(|member| member.kind) {
+            Some(Type::Message(inner)) => inner,
+            _ => message,
+        }
+    })
 }
 
 /// A metric without its points, and the message and the field that list those.

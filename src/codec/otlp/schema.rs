@@ -54,6 +54,16 @@ impl Message {
     }
 }
 
+impl Member {
+    /// Whether a request's records are inside it.
+    pub fn leads_to_records(&self) -> bool {
+        const LISTS: [&str; 4] = ["log_records", "spans", "metrics", "data_points"];
+        const KINDS: [&str; 5] = ["gauge", "sum", "histogram", "exponential_histogram", "summary"];
+        let is_block = self.name.starts_with("resource_") || self.name.starts_with("scope_");
+        matches!(self.kind, Type::Message(_)) && (is_block || LISTS.contains(&self.name) || KINDS.contains(&self.name))
+    }
+}
+
 impl Type {
     pub fn is(self, message: &Message) -> bool {
         matches!(self, Type::Message(own) if std::ptr::eq(own, message))
@@ -79,6 +89,8 @@ const fn dropped(number: u32) -> Member {
 /// In a request, and in each block, the number of the field that lists what is inside.
 pub(super) const RESOURCES: u32 = 1;
 pub(super) const INSIDE: u32 = 2;
+/// The number under which senders of OTLP 0.15 to 0.18 may list a resource's scopes.
+pub(super) const EARLIER_INSIDE: u32 = 1000;
 /// In a block, the number of its resource or scope.
 pub(super) const OWNER: u32 = 1;
 /// In a gauge, a sum or the like, the number of its points.

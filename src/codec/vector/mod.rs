@@ -21,7 +21,7 @@ use self::value::Value;
 use super::Format;
 use super::wire::{self, Wire};
 use crate::event::selector::Node;
-use crate::event::{Code, Context, Encoding, Event, Field, Origin, Path, Placement, Problem, Selector};
+use crate::event::{Code, Context, Encoding, Event, Field, Origin, Path, Placement, Problem, Segment, Selector};
 
 /// The field of a log that holds a body other than an object.
 const LOG_VALUE: u32 = 2;
@@ -132,6 +132,18 @@ impl Encoding for Native {
 
     fn pick<'a>(&self, event: Event<'a>, selector: &Selector, fields: &mut [Field<'a>]) -> Result<(), Problem> {
         pick(event.bytes, selector, fields)
+    }
+
+    /// With `log_namespace`, Vector keeps the time at which it read an event in the metadata.
+    fn has_own_time(&self, event: Event<'_>) -> bool {
+        let path = ["vector", "ingest_timestamp"].map(|name| Segment::Name(name.into()));
+        Parts::read(event.bytes).is_some_and(|parts| parts.metadata().find(&path).is_some())
+    }
+
+    fn delta_hash(&self, event: Event<'_>) -> Option<u128> {
+        let metric = Metric::read(Parts::read(event.bytes).filter(|parts| parts.kind == Kind::Metric)?.message);
+        let is_delta = metric.field(&[Segment::Name("kind".into())]) == Field::Text(b"incremental".into());
+        is_delta.then(|| xxhash_rust::xxh3::xxh3_128(event.bytes))
     }
 
     fn set(&self, event: Event<'_>, path: &Path, value: &Field<'_>, placement: Placement, out: &mut Vec<u8>) -> bool {

@@ -115,7 +115,7 @@ impl Sink for SyncedFile {
             error if is_closed_stdout(&error) => {
                 Delivery::Failed(Error::Failed(format!("{error}; what it has not taken waits for the next start")))
             }
-            error => Delivery::Retry(error.to_string()),
+            error => Delivery::retry(error.to_string()),
         }
     }
 }

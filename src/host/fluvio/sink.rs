@@ -50,7 +50,7 @@ impl FluvioSink {
             None => Leader::connect(&self.topic, self.partition).await?,
         };
         let waiting = || {
-            Delivery::Retry("the leader has the events, but a follower has not; see which SPU is offline".to_owned())
+            Delivery::retry("the leader has the events, but a follower has not; see which SPU is offline".to_owned())
         };
         // To send them again would append them again. A failure on the way forgets that, since a new leader may lack them.
         if let Some(end) = self.uncommitted.take() {
@@ -84,7 +84,7 @@ impl Sink for FluvioSink {
     }
 
     async fn deliver(&mut self, events: &Request<'_>) -> Delivery {
-        self.attempt(events).await.unwrap_or_else(Delivery::Retry)
+        self.attempt(events).await.unwrap_or_else(Delivery::retry)
     }
 }
 

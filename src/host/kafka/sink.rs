@@ -94,8 +94,8 @@ impl Sink for KafkaSink {
             Link::Underway(writer) => (writer, true),
             Link::Broken => match self.connect().await {
                 Ok(writer) => (writer, false),
-                Err(Setback::Passing(cause)) => return Delivery::Retry(cause),
-                Err(Setback::Fatal(error)) => return Delivery::Retry(error.to_string()),
+                Err(Setback::Passing(cause)) => return Delivery::retry(cause),
+                Err(Setback::Fatal(error)) => return Delivery::retry(error.to_string()),
             },
         };
         let handed_over = match is_underway {
@@ -112,12 +112,12 @@ impl Sink for KafkaSink {
             }
             Ok(Err(Unwritten::Waiting(cause))) => {
                 self.link = Link::Underway(writer);
-                Delivery::Retry(cause)
+                Delivery::retry(cause)
             }
             Ok(Err(unwritten)) | Err(unwritten) => {
                 self.written += writer.written().map_or(0, |written| written.saturating_sub(self.first));
                 match unwritten {
-                    Unwritten::Waiting(cause) | Unwritten::Failed(cause) => Delivery::Retry(cause),
+                    Unwritten::Waiting(cause) | Unwritten::Failed(cause) => Delivery::retry(cause),
                     // Halving the request finds the record.
                     Unwritten::Refused(cause) => Delivery::TooLarge(cause),
                 }

@@ -4,13 +4,19 @@ use std::io;
 use std::io::ErrorKind::{ConnectionRefused, HostUnreachable, NetworkUnreachable};
 use std::time::Duration;
 
+use hyper::header::{CONTENT_TYPE, HeaderMap};
+use hyper::{Response, StatusCode};
 use hyper_util::rt::TokioIo;
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::TcpStream;
 use tokio_rustls::rustls::pki_types::ServerName;
+use tonic::Status;
+use tonic::body::Body;
 use tonic::client::Grpc;
+use tonic::codec::CompressionEncoding;
 use tonic::transport::{Channel, Endpoint};
-use tower::service_fn;
+use tower::util::MapResult;
+use tower::{ServiceExt, service_fn};
 
 use super::peer::Client;
 use super::{PING, causes, root_cause, tls};
@@ -21,6 +27,40 @@ const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 pub(crate) trait Stream: AsyncRead + AsyncWrite + Send + Unpin {}
 
 impl<S: AsyncRead + AsyncWrite + Send + Unpin> Stream for S {}
+
+/// A gRPC connection, on which an answer that is not gRPC's fails with [`NotGrpc`].
+pub(crate) type GrpcClient = Grpc<MapResult<Channel, CheckAnswer>>;
+type CheckAnswer = fn(Result<Response<Body>, tonic::transport::Error>) -> Result<Response<Body>, NoAnswer>;
+
+#[derive(Debug, thiserror::Error)]
+#[error("no answer in gRPC came")]
+pub(crate) enum NoAnswer {
+    Broken(#[from] tonic::transport::Error),
+    NotGrpc(#[source] NotGrpc),
+}
+
+/// An answer in plain HTTP, as from a proxy. The library would make a status of it that looks like the receiver's own.
+#[derive(Debug, thiserror::Error)]
+#[error("it answered {status}, and not in gRPC")]
+pub(crate) struct NotGrpc {
+    pub status: StatusCode,
+    pub headers: HeaderMap,
+}
+
+impl NotGrpc {
+    pub fn behind(status: &Status) -> Option<&NotGrpc> {
+        causes(status).find_map(|cause| cause.downcast_ref())
+    }
+}
+
+fn check_answer(answer: Result<Response<Body>, tonic::transport::Error>) -> Result<Response<Body>, NoAnswer> {
+    let answer = answer?;
+    let kind = answer.headers().get(CONTENT_TYPE).map_or(&[][..], |kind| kind.as_bytes());
+    if kind.starts_with(b"application/grpc") || answer.headers().contains_key(Status::GRPC_STATUS) {
+        return Ok(answer);
+    }
+    Err(NoAnswer::NotGrpc(NotGrpc { status: answer.status(), headers: answer.into_parts().0.headers }))
+}
 
 impl Client {
     /// Fails if the files that it names cannot be used.
@@ -46,7 +86,7 @@ impl Client {
     }
 
     /// `receiver` names what should listen there, for the message of a failure.
-    pub async fn grpc(&self, receiver: &str) -> Result<Grpc<Channel>, String> {
+    pub async fn grpc(&self, receiver: &str) -> Result<GrpcClient, String> {
         let client = self.clone();
         let connecting = async {
             // The connector does the TLS, so the library is not told of it.
@@ -55,7 +95,9 @@ impl Client {
             let endpoint = endpoint.http2_keep_alive_interval(PING).keep_alive_timeout(PING);
             endpoint.connect_with_connector(service_fn(move |_| client.clone().connect(b"h2"))).await
         };
-        connecting.await.map(Grpc::new).map_err(|error| self.explain(&error, receiver))
+        let channel = connecting.await.map_err(|error| self.explain(&error, receiver))?;
+        // A receiver may answer in the coding that it was asked in.
+        Ok(Grpc::new(channel.map_result(check_answer as CheckAnswer)).accept_compressed(CompressionEncoding::Gzip))
     }
 
     /// Why a connection could not be made, and what to check.

@@ -1,5 +1,6 @@
 //! What hosts on the network share: addresses, TLS, connections and gRPC.
 
+pub(crate) mod answer;
 mod budget;
 pub(crate) mod client;
 pub(crate) mod message;

@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 
 use futures_util::task::AtomicWaker;
 
-use crate::runtime::Presence;
+use crate::runtime::{Connection, Presence};
 
 /// Each connection takes memory too.
 const MOST: usize = 16_384;
@@ -16,6 +16,7 @@ const LEAST_IDLE: Duration = Duration::from_secs(1);
 
 /// One connection's place.
 pub(crate) struct Seat {
+    pub connection: Connection,
     /// Set by the first request for events, so that a health probe does not count as a sender.
     presence: OnceLock<Option<Presence>>,
     last_used: Mutex<Instant>,
@@ -55,6 +56,7 @@ impl Seats {
         }
         if taken.len() < self.limit {
             let seat = Arc::new(Seat {
+                connection: Connection::default(),
                 presence: OnceLock::new(),
                 last_used: Mutex::new(Instant::now()),
                 is_evicted: AtomicBool::new(false),

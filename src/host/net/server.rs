@@ -28,7 +28,7 @@ use super::{PING, message, peer, root_cause, tls};
 use crate::error::{Error, Result};
 use crate::host::descriptors;
 use crate::runtime::metrics::Flow;
-use crate::runtime::{Listeners, Presence, Stop};
+use crate::runtime::{Connection, Listeners, Presence, Stop};
 use crate::time::RateLimit;
 
 const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
@@ -186,11 +186,11 @@ impl Reception {
 }
 
 /// Notes that a request's connection is in use. `presence` is called for its first, and what that gives lasts as long as it does.
-pub(crate) fn note_request(request: &http::Request<Body>, presence: impl FnOnce() -> Option<Presence>) {
+pub(crate) fn note_request(request: &http::Request<Body>, presence: impl FnOnce() -> Option<Presence>) -> Connection {
     let behind_tls = request.extensions().get::<TlsConnectInfo<Arc<Seat>>>().map(TlsConnectInfo::get_ref);
-    if let Some(seat) = behind_tls.or(request.extensions().get()) {
-        seat.note_request(presence);
-    }
+    let Some(seat) = behind_tls.or(request.extensions().get()) else { return Connection::default() };
+    seat.note_request(presence);
+    seat.connection.clone()
 }
 
 /// It reads the request first, since some clients take an earlier answer for a failure.

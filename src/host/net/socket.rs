@@ -54,7 +54,9 @@ impl AsyncRead for Socket {
         buffer: &mut ReadBuf<'_>,
     ) -> Poll<io::Result<()>> {
         let read = Pin::new(&mut self.stream).poll_read(context, buffer);
-        if read.is_ready() {
+        if matches!(read, Poll::Ready(Err(_))) {
+            self.seat.connection.set_broken();
+        } else if read.is_ready() {
             self.silent_at = Instant::now() + SILENCE;
         } else if self.seat.is_evicted(context.waker()) || self.is_silent(context) {
             return Poll::Ready(Err(io::ErrorKind::TimedOut.into()));
@@ -69,7 +71,7 @@ impl AsyncRead for Socket {
 
 impl AsyncWrite for Socket {
     fn poll_write(mut self: Pin<&mut Self>, context: &mut Context<'_>, bytes: &[u8]) -> Poll<io::Result<usize>> {
-        Pin::new(&mut self.stream).poll_write(context, bytes)
+        self.as_mut().poll_write_vectored(context, &[IoSlice::new(bytes)])
     }
 
     fn poll_write_vectored(
@@ -77,7 +79,11 @@ impl AsyncWrite for Socket {
         context: &mut Context<'_>,
         parts: &[IoSlice<'_>],
     ) -> Poll<io::Result<usize>> {
-        Pin::new(&mut self.stream).poll_write_vectored(context, parts)
+        let written = Pin::new(&mut self.stream).poll_write_vectored(context, parts);
+        if matches!(written, Poll::Ready(Err(_))) {
+            self.seat.connection.set_broken();
+        }
+        written
     }
 
     fn is_write_vectored(&self) -> bool {

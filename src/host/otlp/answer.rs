@@ -1,19 +1,18 @@
-//! What a receiver's answer means for the request, as the protocol has it.
+//! What a receiver's answer means for the request.
+//!
+//! The protocol lets a client drop a request on most errors. Here each is only sorted into its kind, and nothing is dropped.
 
 use std::time::Duration;
 
 use hyper::StatusCode;
-use hyper::header::{CONTENT_TYPE, HeaderMap, RETRY_AFTER};
+use hyper::header::{CONTENT_TYPE, HeaderMap};
 use tonic::{Code, Status};
 
 use crate::codec::wire::{self, Wire};
-use crate::event::excerpt;
-use crate::host::net::root_cause;
+use crate::host::net::client::NotGrpc;
+use crate::host::net::{answer, root_cause};
+use crate::options::variables::quote_peer;
 use crate::runtime::Delivery;
-use crate::time::{DateOrder, TimeReader, duration, wall_clock};
-
-/// A smaller request is not what a receiver means by "exhausted".
-const LEAST_LIMIT: usize = 1 << 20;
 
 fn varint(message: &[u8], number: u32) -> u64 {
     wire::fields(message).fold(0, |last, field| match field {
@@ -33,108 +32,144 @@ pub(super) fn broken(error: &(dyn std::error::Error + 'static)) -> String {
 /// The reply to a request that was taken, perhaps in part. That is never sent again.
 pub(super) fn taken(reply: &[u8]) -> Delivery {
     let partial = wire::single(reply, 1).unwrap_or_default();
-    match (varint(partial, 1), wire::single(partial, 2).unwrap_or_default()) {
+    partial_success(varint(partial, 1), wire::single(partial, 2).unwrap_or_default())
+}
+
+fn partial_success(rejected: u64, cause: &[u8]) -> Delivery {
+    match (rejected, cause) {
         (0, []) => Delivery::Confirmed,
-        (rejected, cause) => Delivery::Partial(rejected as usize, format!("{:?}", excerpt(cause))),
+        _ => Delivery::Partial(rejected as usize, quote_peer(cause)),
     }
 }
 
-/// `size` is that of the request.
-pub(super) fn of_grpc(status: &Status, size: usize) -> Delivery {
-    if let Some(cause) = std::error::Error::source(status) {
-        return Delivery::Retry(broken(cause));
+/// The same in JSON, which some receivers answer in whatever they were sent. `None` if it is other JSON, or none.
+fn taken_in_json(reply: &[u8]) -> Option<Delivery> {
+    let reply: serde_json::Map<String, serde_json::Value> = serde_json::from_slice(reply).ok()?;
+    let Some(partial) = reply.get("partialSuccess").or(reply.get("partial_success")) else {
+        return reply.is_empty().then_some(Delivery::Confirmed);
+    };
+    let member = |start: &str| Some(partial.as_object()?.iter().find(|(name, _)| name.starts_with(start))?.1);
+    let rejected = member("rejected").and_then(|count| count.as_u64().or_else(|| count.as_str()?.parse().ok()));
+    let cause = member("error").and_then(|cause| cause.as_str()).unwrap_or_default();
+    Some(partial_success(rejected.unwrap_or(0), cause.as_bytes()))
+}
+
+pub(super) fn of_grpc(status: &Status) -> Delivery {
+    let denial = || answer::denial(status, "an OTLP receiver that takes this signal");
+    if let Some(denied) = NotGrpc::behind(status).map(answer::of_proxy).or_else(denial) {
+        return denied;
+    } else if let Some(cause) = std::error::Error::source(status) {
+        return Delivery::retry(broken(cause));
     }
-    let answer = format!("it answered {:?} ({:?})", status.code(), excerpt(status.message().as_bytes()));
+    let answer = answer::describe(status);
     let retry_info =
         wire::repeated(status.details(), 3).map(wire::entry).find(|(kind, _)| kind.ends_with(b"/google.rpc.RetryInfo"));
-    let delay = retry_info.map(|(_, info)| wire::single(info, 1).unwrap_or_default());
-    let delay =
-        delay.map(|delay| Duration::from_secs(varint(delay, 1)).saturating_add(Duration::from_nanos(varint(delay, 2))));
-    match (status.code(), delay) {
-        (
-            Code::Cancelled
-            | Code::DeadlineExceeded
-            | Code::Aborted
-            | Code::OutOfRange
-            | Code::Unavailable
-            | Code::DataLoss,
-            _,
-        )
-        | (Code::ResourceExhausted, Some(_)) => Delivery::RetryAfter(delay.unwrap_or_default(), answer),
-        (Code::ResourceExhausted, None) if size > LEAST_LIMIT || status.message().contains("larger than") => {
+    let delay = retry_info.and_then(|(_, info)| wire::single(info, 1)).unwrap_or_default();
+    let delay = Duration::from_secs(varint(delay, 1)).saturating_add(Duration::from_nanos(varint(delay, 2)));
+    match status.code() {
+        Code::InvalidArgument => Delivery::Invalid(answer),
+        // The libraries of Go and Java say the first, and that of Rust the second.
+        Code::ResourceExhausted
+            if ["larger than", "exceeds maximum size"].iter().any(|own| status.message().contains(own)) =>
+        {
             Delivery::TooLarge(answer)
         }
-        _ => Delivery::Rejected(answer),
+        Code::OutOfRange if status.message().contains("too large") => Delivery::TooLarge(answer),
+        Code::ResourceExhausted => Delivery::Throttled(answer, delay),
+        Code::Internal | Code::Unknown | Code::FailedPrecondition | Code::AlreadyExists => Delivery::Unwritten(answer),
+        _ => Delivery::Unavailable(answer, delay),
     }
 }
 
-pub(super) fn of_http(status: StatusCode, headers: &HeaderMap, body: &[u8]) -> Delivery {
-    let is_protobuf = headers.get(CONTENT_TYPE).is_some_and(|kind| kind.as_bytes().ends_with(b"protobuf"));
-    let cause = if is_protobuf { wire::single(body, 2).unwrap_or_default() } else { body.trim_ascii() };
-    let answer = format!("it answered {status} ({:?})", excerpt(cause));
-    match status.as_u16() {
-        200..300 => taken(if is_protobuf { body } else { &[] }),
-        429 | 502 | 503 | 504 => Delivery::RetryAfter(retry_after(headers).unwrap_or_default(), answer),
-        // The Collector answers 400 to a body over its limit.
-        413 | 400 if status == StatusCode::PAYLOAD_TOO_LARGE || answer.contains("too large") => {
-            Delivery::TooLarge(answer)
-        }
-        _ => Delivery::Rejected(answer),
-    }
+/// `body` is `None` if it could not be read.
+pub(super) fn of_http(status: StatusCode, headers: &HeaderMap, body: Option<&[u8]>) -> Delivery {
+    let kind = headers.get(CONTENT_TYPE).and_then(|kind| kind.to_str().ok()).unwrap_or_default().to_lowercase();
+    let is_protobuf = kind.contains("protobuf") && body.is_none_or(is_message);
+    let success = match body {
+        _ if !status.is_success() || kind.contains("html") => None,
+        body if is_protobuf => Some(taken(body.unwrap_or_default())),
+        // Prometheus and Loki answer with nothing, and name no type.
+        Some(body) if body.trim_ascii().is_empty() => Some(Delivery::Confirmed),
+        body => body.and_then(taken_in_json),
+    };
+    let body = body.unwrap_or_default();
+    let said = if is_protobuf { wire::single(body, 2).unwrap_or_default() } else { body.trim_ascii() };
+    success.unwrap_or_else(|| answer::of_status(status, headers, said))
 }
 
-/// It is a number of seconds, or a date.
-fn retry_after(headers: &HeaderMap) -> Option<Duration> {
-    let text = headers.get(RETRY_AFTER)?.to_str().ok()?.trim();
-    let until = || Some(duration(TimeReader::default().stamp(text.as_bytes(), DateOrder::Any)?.rough() - wall_clock()));
-    text.parse().ok().map(Duration::from_secs).or_else(until)
+fn is_message(mut bytes: &[u8]) -> bool {
+    std::iter::from_fn(|| (!bytes.is_empty()).then(|| wire::field(&mut bytes).is_some())).all(|is_field| is_field)
 }
 
 #[cfg(test)]
 mod tests {
+    use hyper::header::RETRY_AFTER;
+
     use super::*;
 
     fn name(delivery: Delivery) -> String {
         match delivery {
-            Delivery::Confirmed => "confirmed".to_owned(),
             Delivery::Partial(count, _) => format!("without {count}"),
-            Delivery::RetryAfter(pause, _) => format!("again in {}", pause.as_secs_f64().round()),
-            Delivery::TooLarge(_) => "smaller".to_owned(),
-            Delivery::Rejected(_) => "kept".to_owned(),
-            Delivery::Retry(_) | Delivery::Unwritten(_) | Delivery::Failed(_) => "other".to_owned(),
+            Delivery::Unavailable(_, pause) => format!("Unavailable for {}", pause.as_secs()),
+            Delivery::Throttled(_, pause) => format!("Throttled for {}", pause.as_secs()),
+            other => format!("{other:?}").split('(').next().unwrap().to_owned(),
+        }
+    }
+
+    fn http(status: u16, kind: &str, retry: &str, body: &[u8]) -> String {
+        let headers = [(RETRY_AFTER, retry), (CONTENT_TYPE, kind)].map(|(name, value)| (name, value.parse().unwrap()));
+        name(of_http(status.try_into().unwrap(), &headers.into_iter().collect(), Some(body)))
+    }
+
+    #[test]
+    fn only_the_protocols_own_reply_confirms() {
+        for (kind, body, meaning) in [
+            ("application/x-protobuf", &b""[..], "Confirmed"),
+            ("application/x-protobuf", b"\x0a\0", "Confirmed"),
+            ("application/x-protobuf", b"\x0a\x02\x08\x03", "without 3"),
+            ("", b"", "Confirmed"),
+            ("application/json", b"{}", "Confirmed"),
+            ("application/json", br#"{"partialSuccess":{}}"#, "Confirmed"),
+            ("application/json", br#"{"partialSuccess":{"rejectedSpans":"2"}}"#, "without 2"),
+            ("application/json", br#"{"error":"log in"}"#, "Denied"),
+            ("application/x-protobuf", b"<html>Log in</html>", "Denied"),
+            ("text/html", b"<html>Log in</html>", "Denied"),
+            ("text/html; charset=utf-8", b"", "Denied"),
+            ("text/plain", b"Welcome", "Denied"),
+        ] {
+            assert_eq!(http(200, kind, "", body), meaning, "{kind} {body:?}");
         }
     }
 
     #[test]
-    fn answers_mean_what_the_protocol_says() {
-        let date = jiff::Timestamp::from_second(jiff::Timestamp::now().as_second() + 6000)
-            .unwrap()
-            .strftime("%a, %d %b %Y %T GMT")
-            .to_string();
-        let http = |status: u16, retry: &str, body: &[u8]| {
-            let headers = [(RETRY_AFTER, retry), (CONTENT_TYPE, "application/x-protobuf")]
-                .map(|(name, value)| (name, value.parse().unwrap()));
-            name(of_http(status.try_into().unwrap(), &headers.into_iter().collect(), body))
-        };
-        assert_eq!(
-            [http(200, "", b""), http(200, "", b"\x0a\0"), http(200, "", b"\x0a\x02\x08\x03")],
-            ["confirmed", "confirmed", "without 3"]
+    fn each_status_is_of_its_kind() {
+        assert_eq!([302, 401, 403, 404, 405, 501].map(|status| http(status, "", "", b"")), ["Denied"; 6]);
+        assert_eq!([400, 413, 500].map(|status| http(status, "", "", b"")), ["Invalid", "TooLarge", "Unwritten"]);
+        assert_eq!(http(400, "", "", b"Client sent an HTTP request to an HTTPS server."), "Denied");
+        assert_eq!([http(429, "", "7", b""), http(502, "", "", b"")], ["Throttled for 7", "Unavailable for 0"]);
+        let date = jiff::Timestamp::from_second(jiff::Timestamp::now().as_second() + 6000).unwrap();
+        assert!(
+            http(503, "", &date.strftime("%a, %d %b %Y %T GMT").to_string(), b"").starts_with("Unavailable for 59")
         );
-        assert_eq!(
-            [http(429, "7", b""), http(502, "", b""), http(413, "", b"")],
-            ["again in 7", "again in 0", "smaller"]
-        );
-        assert!(http(503, &date, b"").starts_with("again in 59") || http(503, &date, b"") == "again in 6000");
-        assert_eq!([400, 401, 404, 500].map(|status| http(status, "", b"")), ["kept"; 4]);
 
         let details = wire::written(|out| {
             wire::put_entry(3, b"type.googleapis.com/google.rpc.RetryInfo", out, |out| {
                 wire::put_bytes(1, &[0x08, 9], out)
             });
         });
-        assert_eq!(name(of_grpc(&Status::with_details(Code::ResourceExhausted, "", details.into()), 10)), "again in 9");
-        let grpc = |code, size| name(of_grpc(&Status::new(code, ""), size));
-        assert_eq!([grpc(Code::ResourceExhausted, 5 << 20), grpc(Code::ResourceExhausted, 10)], ["smaller", "kept"]);
-        assert_eq!([grpc(Code::DataLoss, 10), grpc(Code::Internal, 10)], ["again in 0", "kept"]);
+        assert_eq!(
+            name(of_grpc(&Status::with_details(Code::ResourceExhausted, "", details.into()))),
+            "Throttled for 9"
+        );
+        for (code, message, meaning) in [
+            (Code::ResourceExhausted, "received message larger than max", "TooLarge"),
+            (Code::DataLoss, "", "Unavailable for 0"),
+            (Code::Internal, "", "Unwritten"),
+            (Code::InvalidArgument, "", "Invalid"),
+            (Code::Unauthenticated, "", "Denied"),
+            (Code::Unimplemented, "", "Denied"),
+        ] {
+            assert_eq!(name(of_grpc(&Status::new(code, message))), meaning);
+        }
     }
 }

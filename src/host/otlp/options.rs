@@ -4,6 +4,7 @@ use std::any::Any;
 use std::sync::Arc;
 
 use async_trait::async_trait;
+use base64::prelude::{BASE64_STANDARD, Engine};
 use hyper::header::{HeaderMap, HeaderName, HeaderValue};
 
 use super::http_path;
@@ -25,7 +26,7 @@ const SOURCE: &[Setting] = &[
 const SINK: &[Setting] = &[
     option("address", Shape::Text, "The receiver's host and port; for HTTP, also a URL up to /v1").required(),
     option("protocol", Shape::Choice(&["grpc", "http"]), "How requests are sent")
-        .unless_set("http if the address has a path, else grpc"),
+        .unless_set("http if the address has a path, else whichever the receiver speaks"),
     option("headers", Shape::Secrets, "Headers for each request; their values reach no log"),
     option("compression", Shape::Choice(&["gzip", "none"]), "How requests are compressed").default("gzip"),
     option("max_request_size", Shape::Size, "The most that a request holds, before compression").default("4M"),
@@ -55,8 +56,10 @@ pub(crate) fn sink_type() -> SinkType {
         let mut client = Client::read(table, "\"127.0.0.1:4317\"", |path| {
             path.bytes().all(|byte| byte.is_ascii_graphic() && !b"?#".contains(&byte))
         });
-        let is_http = table.word("protocol").map_or(!client.path.is_empty(), |protocol| protocol == "http");
-        if !is_http && !client.path.is_empty() {
+        let written = table.choice("protocol", &[("grpc", Protocol::Grpc), ("http", Protocol::Http)]);
+        let known = written.or((!client.path.is_empty()).then_some(Protocol::Http));
+        let likelier = if client.address.ends_with(":4318") { Protocol::Http } else { Protocol::Grpc };
+        if known == Some(Protocol::Grpc) && !client.path.is_empty() {
             table.refuse("address", "gRPC takes no path; remove it, or set protocol = \"http\"");
         }
         // A receiver's documents often give the URL of one signal.
@@ -64,7 +67,8 @@ pub(crate) fn sink_type() -> SinkType {
         client.path.truncate(base.unwrap_or(usize::MAX));
         Arc::new(Export {
             client,
-            is_http,
+            protocol: known.unwrap_or(likelier),
+            is_protocol_known: known.is_some(),
             headers: table.get("headers", headers).unwrap_or_default(),
             gzips: table.choice("compression", &[("gzip", true)]).is_some(),
             max_request_size: table.value("max_request_size", read::modest_size),
@@ -80,7 +84,7 @@ fn headers(node: &Node) -> Parsed<HeaderMap> {
     let header = |(name, node): &(String, Node)| {
         let name = HeaderName::try_from(name)
             .map_err(|_| "a header's name may have only letters, digits and hyphens".to_owned())?;
-        let text = read::text(node).ok().inspect(|text| _ = variables::hide(text, "[a header's value]"));
+        let text = read::text(node).ok().inspect(|text| hide_header(text));
         let mut value = text
             .and_then(|text| HeaderValue::try_from(text.trim()).ok())
             .ok_or(format!("the value of {name} must be one line of text, in quotes"))?;
@@ -90,16 +94,28 @@ fn headers(node: &Node) -> Parsed<HeaderMap> {
     members.iter().map(header).collect()
 }
 
+/// A receiver that echoes the user and the password of basic authentication has decoded them.
+fn hide_header(value: &str) {
+    let decoded = value.trim().strip_prefix("Basic ").and_then(|pair| BASE64_STANDARD.decode(pair).ok());
+    for secret in [Some(value.as_bytes()), decoded.as_deref()].into_iter().flatten() {
+        variables::hide(&String::from_utf8_lossy(secret), "[a header's value]");
+    }
+}
+
 struct Listen(Vec<Server>);
 
 #[async_trait]
 impl SourceSettings for Listen {
-    async fn open(&self, _: Needs, listeners: &mut Listeners) -> Result<Box<dyn Source>> {
+    async fn open(&self, needs: Needs, listeners: &mut Listeners) -> Result<Box<dyn Source>> {
         let mut bound = Vec::new();
         for server in &self.0 {
             bound.push(Listener::bind(server, listeners).await?);
         }
-        Ok(Box::new(OtlpSource(bound)))
+        Ok(Box::new(OtlpSource { listeners: bound, taken: needs.signals }))
+    }
+
+    fn signals(&self) -> Vec<&'static str> {
+        Signal::ALL.map(Signal::name).into()
     }
 
     fn refuse_loop(&self, sink: &dyn SinkSettings) -> Option<(&'static str, &'static str)> {
@@ -113,10 +129,24 @@ impl SourceSettings for Listen {
     }
 }
 
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Protocol {
+    Grpc,
+    Http,
+}
+
+impl Protocol {
+    pub fn other(self) -> Protocol {
+        if self == Protocol::Grpc { Protocol::Http } else { Protocol::Grpc }
+    }
+}
+
 #[derive(Clone, Debug)]
 pub(super) struct Export {
     pub client: Client,
-    pub is_http: bool,
+    pub protocol: Protocol,
+    /// If not, `protocol` is only the likelier one.
+    pub is_protocol_known: bool,
     pub headers: HeaderMap,
     pub gzips: bool,
     pub max_request_size: usize,

@@ -11,17 +11,15 @@ use http_body_util::{BodyExt, Full, Limited};
 use hyper::client::conn::http1;
 use hyper::header::{CONTENT_ENCODING, CONTENT_TYPE, HOST};
 use hyper::http::uri::PathAndQuery;
-use tonic::client::Grpc;
 use tonic::codec::CompressionEncoding;
 use tonic::metadata::MetadataMap;
-use tonic::transport::Channel;
 
-use super::options::Export;
+use super::options::{Export, Protocol};
 use super::{PROTOBUF, answer, grpc_path, http_path};
 use crate::codec::otlp::{Scales, Signal, write_request};
 use crate::event::Event;
+use crate::host::net::client::{GrpcClient, NotGrpc};
 use crate::host::net::raw::Raw;
-use crate::host::net::root_cause;
 use crate::runtime::{Delivery, Request, Sink};
 
 /// A request with no answer by then is sent again.
@@ -31,7 +29,7 @@ const MAX_ANSWER: usize = 4 << 20;
 pub(super) struct OtlpSink {
     settings: Export,
     scales: Scales,
-    grpc: Option<Grpc<Channel>>,
+    grpc: Option<GrpcClient>,
     http: Option<http1::SendRequest<Full<Bytes>>>,
 }
 
@@ -40,25 +38,53 @@ impl OtlpSink {
         OtlpSink { settings, scales: Scales::default(), grpc: None, http: None }
     }
 
-    async fn over_grpc(&mut self, request: &Request<'_>) -> Result<Delivery, String> {
+    /// An error says that no answer in this protocol came.
+    async fn over(&mut self, protocol: Protocol, request: &Request<'_>) -> Result<Delivery, Delivery> {
+        match protocol {
+            Protocol::Grpc => self.over_grpc(request).await,
+            Protocol::Http => self.over_http(request).await.map_err(Delivery::retry),
+        }
+    }
+
+    /// Until a request has been taken, a receiver that does not speak the likelier protocol is asked in the other.
+    async fn over_either(&mut self, request: &Request<'_>) -> Delivery {
+        let Export { protocol: likelier, is_protocol_known, .. } = self.settings;
+        let (protocol, delivery) = match self.over(likelier, request).await {
+            Err(failure) if !is_protocol_known => {
+                (likelier.other(), self.over(likelier.other(), request).await.unwrap_or(failure))
+            }
+            Ok(delivery) | Err(delivery) => (likelier, delivery),
+        };
+        if matches!(delivery, Delivery::Confirmed | Delivery::Partial(..)) {
+            (self.settings.protocol, self.settings.is_protocol_known) = (protocol, true);
+        }
+        delivery
+    }
+
+    async fn over_grpc(&mut self, request: &Request<'_>) -> Result<Delivery, Delivery> {
         let mut grpc = match self.grpc.take() {
             Some(grpc) => grpc,
-            None if self.settings.gzips => {
-                self.settings.client.grpc("an OTLP receiver").await?.send_compressed(CompressionEncoding::Gzip)
+            None => {
+                let grpc = self.settings.client.grpc("an OTLP receiver").await.map_err(Delivery::retry)?;
+                if self.settings.gzips { grpc.send_compressed(CompressionEncoding::Gzip) } else { grpc }
             }
-            None => self.settings.client.grpc("an OTLP receiver").await?,
         };
-        grpc.ready().await.map_err(|error| format!("the connection failed: {}", root_cause(&error)))?;
+        grpc.ready().await.map_err(|error| Delivery::retry(answer::broken(&error)))?;
         let (signal, body) = write_request(request.events());
-        let (size, mut request) = (body.len(), tonic::Request::new(body));
+        let mut request = tonic::Request::new(body);
         *request.metadata_mut() = MetadataMap::from_headers(self.settings.headers.clone());
-        Ok(match grpc.unary(request, PathAndQuery::from_static(grpc_path(signal)), Raw).await {
-            Ok(reply) => {
-                self.grpc = Some(grpc);
-                answer::taken(reply.get_ref())
+        let delivery = match grpc.unary(request, PathAndQuery::from_static(grpc_path(signal)), Raw).await {
+            Ok(reply) => answer::taken(reply.get_ref()),
+            Err(status) if std::error::Error::source(&status).is_none() => answer::of_grpc(&status),
+            // A proxy whose receiver is away would answer in the same way to either protocol.
+            Err(status) if NotGrpc::behind(&status).is_some_and(|answer| answer.status.is_server_error()) => {
+                return Ok(answer::of_grpc(&status));
             }
-            Err(status) => answer::of_grpc(&status, size),
-        })
+            Err(status) => return Err(answer::of_grpc(&status)),
+        };
+        // A new connection may reach another instance, which is not away.
+        self.grpc = (!matches!(delivery, Delivery::Unavailable(..) | Delivery::Denied(_))).then_some(grpc);
+        Ok(delivery)
     }
 
     async fn over_http(&mut self, request: &Request<'_>) -> Result<Delivery, String> {
@@ -80,10 +106,9 @@ impl OtlpSink {
         let request = self.post(signal, body).map_err(|error| error.to_string())?;
         http.ready().await.map_err(|error| answer::broken(&error))?;
         let (head, body) = http.send_request(request).await.map_err(|error| answer::broken(&error))?.into_parts();
-        // The status stands even if the rest of the answer is lost.
         let body = Limited::new(body, MAX_ANSWER).collect().await.ok().map(|body| body.to_bytes());
         self.http = body.is_some().then_some(http);
-        Ok(answer::of_http(head.status, &head.headers, &body.unwrap_or_default()))
+        Ok(answer::of_http(head.status, &head.headers, body.as_deref()))
     }
 
     fn post(&self, signal: Signal, mut body: Vec<u8>) -> io::Result<hyper::Request<Full<Bytes>>> {
@@ -120,10 +145,7 @@ impl Sink for OtlpSink {
     }
 
     async fn deliver(&mut self, request: &Request<'_>) -> Delivery {
-        let sending =
-            async { if self.settings.is_http { self.over_http(request).await } else { self.over_grpc(request).await } };
-        let sent = tokio::time::timeout(TIMEOUT, sending).await;
-        sent.unwrap_or_else(|_| Err(format!("it has not answered for {} s", TIMEOUT.as_secs())))
-            .unwrap_or_else(Delivery::Retry)
+        let sent = tokio::time::timeout(TIMEOUT, self.over_either(request)).await;
+        sent.unwrap_or_else(|_| Delivery::retry(format!("it has not answered for {} s", TIMEOUT.as_secs())))
     }
 }

@@ -2,7 +2,7 @@
 //!
 //! Senders drop a request on most errors, so whatever may pass is answered with one that they retry.
 
-use std::sync::Arc;
+use std::sync::{Arc, Once};
 
 use async_trait::async_trait;
 use hyper::header::{CONTENT_TYPE, HeaderValue, RETRY_AFTER};
@@ -17,13 +17,17 @@ use crate::codec::wire;
 use crate::error::Result;
 use crate::host::net::message::{self, Flaw};
 use crate::host::net::server::{Listener, Reception, note_request};
-use crate::runtime::{Intake, PartitionId, Source, Stop};
+use crate::runtime::{Connection, Intake, PartitionId, Source, Stop};
 
 /// The limit that the protocol advises, unpacked.
 const MAX_REQUEST: usize = 64 << 20;
 const JSON: &str = "application/json";
 
-pub(super) struct OtlpSource(pub Vec<Listener>);
+pub(super) struct OtlpSource {
+    pub listeners: Vec<Listener>,
+    /// The signals that a sink takes.
+    pub taken: Vec<&'static str>,
+}
 
 #[async_trait]
 impl Source for OtlpSource {
@@ -32,13 +36,18 @@ impl Source for OtlpSource {
     }
 
     async fn run(self: Box<Self>, intakes: Vec<Intake>, stop: Stop) -> Result<()> {
-        let receiver = Arc::new(Receiver { reception: Reception::new(intakes[0].flow.clone()), intakes });
+        let receiver = Arc::new(Receiver {
+            reception: Reception::new(intakes[0].flow.clone()),
+            intakes,
+            taken: self.taken,
+            told: Signal::ALL.map(|_| Once::new()),
+        });
         let serve = |listener: Listener| {
             tracing::info!("listening for OTLP on {}", listener.address);
             let own = receiver.clone();
             listener.serve(&receiver.reception, &stop, move |request| own.clone().answer(request))
         };
-        futures_util::future::try_join_all(self.0.into_iter().map(serve)).await.map(drop)
+        futures_util::future::try_join_all(self.listeners.into_iter().map(serve)).await.map(drop)
     }
 }
 
@@ -87,13 +96,16 @@ impl From<Flaw> for Failure {
 struct Receiver {
     /// In the order of the signals.
     intakes: Vec<Intake>,
+    taken: Vec<&'static str>,
+    /// For each signal, that no sink takes it is said once.
+    told: [Once; 3],
     reception: Reception,
 }
 
 impl Receiver {
     async fn answer(self: Arc<Self>, request: hyper::Request<Body>) -> Response<Body> {
         // Most senders connect for each burst, so it says nothing that none is connected.
-        note_request(&request, || None);
+        let connection = note_request(&request, || None);
         let kind =
             request.headers().get(CONTENT_TYPE).map(|kind| kind.as_bytes().to_ascii_lowercase()).unwrap_or_default();
         let kinds = [
@@ -114,7 +126,7 @@ impl Receiver {
                 Err(Failure(Code::Unimplemented, StatusCode::METHOD_NOT_ALLOWED, "it takes only POST".to_owned()))
             }
             (_, None) => Err(Failure::unsupported(format!("its content type must be {PROTOBUF} or {JSON}"))),
-            (Some(signal), Some(wire)) => self.export(request, signal, wire).await,
+            (Some(signal), Some(wire)) => self.export(request, signal, wire, connection).await,
         };
         match (wire.unwrap_or(Wire::Json), outcome) {
             (Wire::Grpc, Ok(())) => message::answer(&[]),
@@ -123,7 +135,13 @@ impl Receiver {
         }
     }
 
-    async fn export(&self, request: hyper::Request<Body>, signal: Signal, wire: Wire) -> Result<(), Failure> {
+    async fn export(
+        &self,
+        request: hyper::Request<Body>,
+        signal: Signal,
+        wire: Wire,
+        connection: Connection,
+    ) -> Result<(), Failure> {
         let intake = &self.intakes[signal as usize];
         // Over HTTP/1, an answer before the body has been read would be lost with the connection.
         if wire == Wire::Grpc {
@@ -132,6 +150,13 @@ impl Receiver {
         let read = async {
             let (body, mut share) =
                 message::read(request, wire == Wire::Grpc, MAX_REQUEST, &self.reception.budget).await?;
+            if !self.taken.contains(&signal.name()) {
+                let cause = format!(
+                    "no sink takes {}; turn them off in the sender, or add them to a sink's `signals`",
+                    signal.name()
+                );
+                return Err(Failure(Code::Unimplemented, StatusCode::NOT_FOUND, cause));
+            }
             // Its events take up to as much again.
             share.grow(body.len())?;
             let decode = move || {
@@ -146,12 +171,15 @@ impl Receiver {
         };
         let (batch, _share) = read.await.inspect_err(|Failure(code, _, cause): &Failure| {
             let fate = if *code == Code::Unavailable { "sends it again" } else { "drops it" };
-            self.reception.complain(
-                *code,
-                format_args!("a request of {} was not taken: {cause}; its sender {fate}", signal.name()),
-            );
+            let message = format_args!("a request of {} was not taken: {cause}; its sender {fate}", signal.name());
+            // A signal that no sink takes is refused because the configuration says so.
+            if self.taken.contains(&signal.name()) {
+                self.reception.complain(*code, message);
+            } else {
+                self.told[signal as usize].call_once(|| tracing::info!("source: {message}"));
+            }
         })?;
-        if batch.is_empty() { Ok(()) } else { intake.submit(batch).await.map_err(Failure::later) }
+        if batch.is_empty() { Ok(()) } else { intake.submit(batch, connection).await.map_err(Failure::later) }
     }
 }
 

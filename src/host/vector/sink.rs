@@ -4,18 +4,17 @@ use std::pin::pin;
 use std::time::Duration;
 
 use async_trait::async_trait;
-use tonic::client::Grpc;
 use tonic::codegen::http::uri::PathAndQuery;
-use tonic::transport::Channel;
 use tonic::{Code, Status};
 
 use super::PUSH_EVENTS;
 use crate::codec::vector;
 use crate::error::Result;
-use crate::event::{Event, excerpt};
+use crate::event::Event;
+use crate::host::net::client::{GrpcClient, NotGrpc};
 use crate::host::net::peer::Client;
 use crate::host::net::raw::Raw;
-use crate::host::net::{PING, root_cause};
+use crate::host::net::{PING, answer, root_cause};
 use crate::runtime::{Delivery, Request, Sink};
 use crate::time::RateLimit;
 
@@ -29,7 +28,7 @@ const USUAL_LIMIT: usize = 4 << 20;
 
 pub(super) struct VectorSink {
     settings: Client,
-    connection: Option<Grpc<Channel>>,
+    connection: Option<GrpcClient>,
     slowness: RateLimit,
 }
 
@@ -44,7 +43,7 @@ impl VectorSink {
 
     /// Gives up on an answer only when the connection dies. Vector holds a request for as long as its own sinks are
     /// blocked, and to send it again meanwhile would repeat its events.
-    async fn push(&mut self, connection: &mut Grpc<Channel>, request: Vec<u8>) -> Result<(), Status> {
+    async fn push(&mut self, connection: &mut GrpcClient, request: Vec<u8>) -> Result<(), Status> {
         connection.ready().await.map_err(|error| Status::from_error(error.into()))?;
         let mut answer =
             pin!(connection.unary(tonic::Request::new(request), PathAndQuery::from_static(PUSH_EVENTS), Raw));
@@ -82,7 +81,7 @@ impl Sink for VectorSink {
             Some(connection) => connection,
             None => match self.settings.grpc("a `vector` source").await {
                 Ok(connection) => connection,
-                Err(cause) => return Delivery::Retry(cause),
+                Err(cause) => return Delivery::retry(cause),
             },
         };
         let mut request = Vec::with_capacity(events.events().map(|event| event.bytes.len() + 4).sum());
@@ -100,13 +99,16 @@ impl Sink for VectorSink {
 
 /// Only a verdict on the events is final. A wrong address or a proxy's refusal can be put right, so the events wait.
 fn judge(status: &Status, size: usize) -> Delivery {
-    if let Some(cause) = std::error::Error::source(status) {
-        return Delivery::Retry(format!(
+    if let Some(denied) = NotGrpc::behind(status).map(answer::of_proxy).or(answer::denial(status, "a `vector` source"))
+    {
+        return denied;
+    } else if let Some(cause) = std::error::Error::source(status) {
+        return Delivery::retry(format!(
             "the connection failed: {}; if this lasts, check that Vector runs, and that both ends agree on TLS",
             root_cause(cause)
         ));
     }
-    let answer = format!("it answered {:?} ({:?})", status.code(), excerpt(status.message().as_bytes()));
+    let answer = answer::describe(status);
     match status.code() {
         Code::DataLoss | Code::InvalidArgument => {
             Delivery::Rejected(format!("{answer}; Vector's log says which sink rejected them"))
@@ -117,9 +119,7 @@ fn judge(status: &Status, size: usize) -> Delivery {
             Delivery::TooLarge(answer)
         }
         Code::Internal => Delivery::Unwritten(format!("{answer}; Vector's log says which sink failed")),
-        Code::Unimplemented | Code::NotFound => {
-            Delivery::Retry(format!("{answer}; check that the address is that of a `vector` source"))
-        }
-        _ => Delivery::Retry(answer),
+        Code::ResourceExhausted => Delivery::Throttled(answer, Duration::ZERO),
+        _ => Delivery::retry(answer),
     }
 }

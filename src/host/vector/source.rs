@@ -46,7 +46,7 @@ impl Receiver {
 
     async fn push(&self, request: http::Request<Body>) -> Result<(), Status> {
         let later = |retry: Retry| Status::unavailable(retry.to_string());
-        note_request(&request, || Some(self.intake.presence()));
+        let connection = note_request(&request, || Some(self.intake.presence()));
         self.intake.ready().map_err(later)?;
         let read = async {
             let (bytes, mut share) = message::read(request, true, MAX_REQUEST, &self.reception.budget).await?;
@@ -57,7 +57,7 @@ impl Receiver {
             Ok((batch, share))
         };
         let (batch, _share) = read.await.map_err(|flaw| self.refuse(flaw))?;
-        if batch.is_empty() { Ok(()) } else { self.intake.submit(batch).await.map_err(later) }
+        if batch.is_empty() { Ok(()) } else { self.intake.submit(batch, connection).await.map_err(later) }
     }
 
     /// Every flaw gets a status on which Vector sends the events again.

@@ -10,9 +10,16 @@ use crate::transform::{Extract, Extracted, FORWARD_ERRORS, Policy, TransformType
 const CONDITION: Setting =
     option("condition", Shape::Vrl, "A VRL condition; events that fail it are left out").required();
 
+const ON_FALSE: Setting = option(
+    "on_false",
+    Shape::Choice(&["drop", "route"]),
+    "What becomes of an event that fails it; route sends it unchanged to the late output",
+)
+.default("drop");
+
 pub(crate) fn transform_type() -> TransformType {
     let help = "Keeps the events that meet a VRL condition";
-    TransformType::declare("filter", help, &[&[CONDITION, FORWARD_ERRORS]], |table, environment| {
+    TransformType::declare("filter", help, &[&[CONDITION, ON_FALSE, FORWARD_ERRORS]], |table, environment| {
         let policy = Policy::read(table, environment);
         let condition = table.require("condition", "'.status >= 500'", |node| keys::condition(node, environment))?;
         let fields = Fields { when: Some(condition), ..Fields::default() };

@@ -9,7 +9,7 @@ use crate::operator::keys::{self, GROUP_BY, KEYS, MAX_FUTURE, WATERMARK_BY};
 use crate::operator::{FieldReader, Fields};
 use crate::options::{Faults, Kind, Node, Setting, Shape, Table, option, read};
 use crate::time::{Nanos, TimeReader};
-use crate::transform::{Budget, Environment, OnError, OnLate, Operator, Outbox, Policy};
+use crate::transform::{Budget, Environment, OnError, OnFalse, OnLate, Operator, Outbox, Policy};
 
 /// The flags of `streamsort inspect`, beside those of its key and its source.
 pub(crate) const INSPECT: &[Setting] = &[
@@ -62,7 +62,7 @@ impl Inspection {
     /// A transform that passes nothing on, and fills `findings` at the end of its input.
     pub fn transform(&self, is_time: bool, findings: Arc<OnceLock<Findings>>, load_encoding: LoadEncoding) -> Operator {
         let (fields, axis) = self.fields(is_time);
-        let policy = Policy { on_error: OnError::Drop, on_late: OnLate::Drop, forwards_bypassed: false };
+        let policy = Policy { on_error: OnError::Drop, on_late: OnLate::Drop, on_false: OnFalse::Drop };
         let (machine, outbox) = (Inspect::new(axis, self.budget, findings), Outbox::new("inspect", "inspect", policy));
         Operator::new(FieldReader::new(&fields), machine, outbox, self.budget, load_encoding)
     }

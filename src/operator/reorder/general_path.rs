@@ -11,7 +11,6 @@ use super::{Range, Reorder, lateness};
 use crate::error::Result;
 use crate::event::{Code, Number, Problem};
 use crate::key::group;
-use crate::operator::unique::Unique;
 use crate::time::{Nanos, duration, nanos, spell};
 use crate::transform::Outbox;
 
@@ -97,34 +96,14 @@ impl Reorder {
                 auto.observe(axis.distance(watermark, reached).as_f64(), is_late);
             }
         }
-        if is_late {
-            self.send_late(id, entry, label, out);
-        } else if self.settings.unique.is_some() && self.groups[id].has_last_key(&entry, &self.store) {
+        if self.repeats_released(id, &entry) {
             self.drop_duplicate(handle, out);
+        } else if is_late {
+            self.send_late(id, entry, label, out);
         } else {
             self.hold(id, entry, self.came_ahead(handle));
         }
         self.set_release_bound(id, entry.prefix());
-    }
-
-    fn drop_duplicate(&mut self, handle: Handle, out: &mut Outbox) {
-        out.counts.duplicates += 1;
-        self.store.remove(handle, |_, _| {});
-    }
-
-    /// Takes the events whose keys equal those of `first` out of its group, and gives the one that stays.
-    #[inline(never)]
-    pub(super) fn deduplicate(&mut self, id: u32, first: Entry, unique: Unique, out: &mut Outbox) -> Handle {
-        let mut kept = first;
-        loop {
-            let (group, store) = (&mut self.groups[id], &self.store);
-            let is_equal = |next: &Entry| next.prefix() == kept.prefix() && next.rest(store) == kept.rest(store);
-            let queue = [false, true].into_iter().find(|is_ahead| group.first(*is_ahead, store).is_some_and(is_equal));
-            let Some(next) = queue.and_then(|is_ahead| group.pop(is_ahead, store)) else { return kept.handle() };
-            let is_better = (next.handle() > kept.handle()) == (unique == Unique::Last);
-            let dropped = if is_better { std::mem::replace(&mut kept, next) } else { next };
-            self.drop_duplicate(dropped.handle(), out);
-        }
     }
 
     /// The watermark: the position that a group's range is measured from.
@@ -202,7 +181,10 @@ impl Reorder {
             let group = &mut self.groups[id];
             group.release_bound = group.release_bound.max(sequence.bound_after(entry.prefix()));
         }
-        if self.settings.clamp.is_some() {
+        if self.settings.unique.is_some() {
+            self.remember_released(id, entry);
+        }
+        if self.settings.clamp.is_some() || self.settings.unique.is_some() {
             let event = self.store.event(entry.handle());
             self.groups[id].edit_optional(&mut self.group_bytes, |optional| optional.remember(event));
         }

@@ -7,6 +7,7 @@ mod group;
 mod optional;
 mod options;
 mod queue;
+mod repeats;
 mod sequence;
 mod settings;
 mod snapshot;
@@ -199,8 +200,10 @@ impl Reorder {
             } else if !self.is_ending {
                 self.note_out_of_turn(id, entry.handle(), out);
             }
-            let kept = self.settings.unique.map_or(entry.handle(), |unique| self.deduplicate(id, entry, unique, out));
-            self.released.push(kept);
+            match self.settings.unique {
+                Some(_) => self.release_without_repeats(id, entry, out),
+                None => self.released.push(entry.handle()),
+            }
         }
         self.after_release(id, footprint, out);
     }

@@ -1,5 +1,6 @@
-//! The state that few groups have: for `max_jump`, for `on_late = "clamp"`, and [`Waits`]. It is boxed, to keep groups small.
+//! The state that few groups have: for `max_jump`, `unique` and `on_late = "clamp"`, and [`Waits`]. It is boxed, to keep groups small.
 
+use super::repeats::Released;
 use super::store::Handle;
 use super::waits::Waits;
 use crate::event::{Event, Field, OwnedEvent, Path, Placement};
@@ -18,8 +19,9 @@ pub(super) struct JumpState {
 #[derive(Debug, Default)]
 pub(super) struct OptionalState {
     pub jump: JumpState,
-    /// For `clamp`, a copy of the event that was released last. Copying each is cheaper than finding its key's spelling.
+    /// For `clamp` and `unique`, a copy of the event that was released last. Copying each is cheaper than finding its key's spelling.
     pub last_released: OwnedEvent,
+    pub released: Released,
     pub waits: Option<Box<Waits>>,
 }
 
@@ -50,6 +52,10 @@ impl OptionalState {
 
     pub fn footprint(&self) -> usize {
         let waits = self.waits.as_ref().map_or(0, |waits| waits.footprint());
-        size_of::<OptionalState>() + self.jump.aside_label.capacity() + self.last_released.bytes.capacity() + waits
+        size_of::<OptionalState>()
+            + self.jump.aside_label.capacity()
+            + self.last_released.bytes.capacity()
+            + self.released.footprint()
+            + waits
     }
 }

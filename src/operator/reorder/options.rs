@@ -140,7 +140,8 @@ fn read(table: &Table<'_>, environment: &Environment) -> (Fields, Settings) {
         source_timeout,
         sequence,
         max_jump,
-        unique: Unique::read(table),
+        unique: Unique::read(table, &fields),
+        has_one_key: fields.keys.len() == 1,
         clamp: fields.keys.first().and_then(|key| clamped_path(key, table)),
     };
     let has_hold = table.node.member("max_hold").is_some_and(|node| read::or_off(read::duration)(node) != Ok(None));

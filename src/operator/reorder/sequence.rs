@@ -35,6 +35,11 @@ impl Sequence {
         }
     }
 
+    /// A key's value, with the sign that makes it rise along the sequence.
+    pub(super) fn rank(self, prefix: u128) -> Option<i128> {
+        Some(self.value(prefix)? * self.step())
+    }
+
     /// A release bound that lets through every key whose first part is up to `value`.
     fn bound_through(self, value: i128) -> u128 {
         self.axis.just_past(self.axis.position_of(Number::Int(value)))

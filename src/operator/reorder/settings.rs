@@ -46,6 +46,7 @@ pub(crate) struct Settings {
     /// The first key's path, for `on_late = "clamp"`.
     pub clamp: Option<Path>,
     pub unique: Option<Unique>,
+    pub has_one_key: bool,
 }
 
 impl Settings {

@@ -8,6 +8,7 @@ use super::auto::Auto;
 use super::group::Group;
 use super::optional::{JumpState, OptionalState};
 use super::queue::Entry;
+use super::repeats::Released;
 use super::waits::Waits;
 use crate::event::binary::{Get, Put};
 use crate::event::{Batch, Number, Origin, SnapshotReader, SnapshotWriter};
@@ -119,6 +120,7 @@ fn write_group(group: &Group, out: &mut SnapshotWriter<'_>) -> io::Result<()> {
     out.put_u128(optional.jump.furthest)?;
     out.put_bytes(&optional.jump.aside_label)?;
     out.put_event(optional.last_released.as_event())?;
+    optional.released.save(out)?;
     out.put_flag(optional.waits.is_some())?;
     optional.waits.iter().try_for_each(|waits| waits.save(out))
 }
@@ -145,6 +147,7 @@ fn read_optional(input: &mut SnapshotReader<'_>) -> io::Result<Box<OptionalState
             }
             _ => input.get_event()?,
         },
+        released: if input.format >= 3 { Released::load(input)? } else { Released::default() },
         waits: input.get_newer_flag()?.then(|| Waits::load(input).map(Box::new)).transpose()?,
     }))
 }

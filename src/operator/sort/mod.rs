@@ -189,7 +189,7 @@ impl Sort {
         match leaving {
             Leaving::Memory(sorted, mut sent) => {
                 sent += self.buffer.gather(&sorted.entries[sent..], self.settings.unique.is_some(), |key, event| {
-                    match self.settings.unique {
+                    match &self.settings.unique {
                         Some(unique) => self.deduplicator.offer(unique, key, event, out),
                         None => out.emit(event),
                     }
@@ -211,7 +211,7 @@ impl Sort {
                     if is_timed {
                         self.watermark.note_left(window_of(key));
                     }
-                    match self.settings.unique {
+                    match &self.settings.unique {
                         Some(unique) => self.deduplicator.offer(unique, key, event, out),
                         None => out.emit(event),
                     }

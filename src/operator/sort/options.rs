@@ -70,15 +70,9 @@ pub(crate) fn read(table: &Table<'_>, environment: &Environment) -> (Fields, Set
         table.refuse("workers", format!("the limit is {MAX_WORKERS}; more than the machine has cores gains nothing"));
     }
     let workers = workers.unwrap_or(environment.cores.max(1));
+    let unique = Unique::read(table, &fields);
     (
         fields,
-        Settings {
-            windows,
-            timing,
-            disk: spilling::read(table, environment),
-            workers,
-            unique: Unique::read(table),
-            checks_order: false,
-        },
+        Settings { windows, timing, disk: spilling::read(table, environment), workers, unique, checks_order: false },
     )
 }

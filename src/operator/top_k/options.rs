@@ -10,7 +10,7 @@ use crate::operator::keys::{self, GROUP_BY, KEYS, MAX_FUTURE};
 use crate::operator::spilling::{self, SPILL};
 use crate::operator::window::{self, WINDOW, Window};
 use crate::options::{Node, Parsed, Setting, Shape, Table, Value, normalize, option, read};
-use crate::transform::{Blueprint, Budget, ERROR_FATES, Environment, MEMORY, OnLate, Policy, TransformType};
+use crate::transform::{Blueprint, Budget, ERROR_FATES, Environment, MEMORY, OnFalse, OnLate, Policy, TransformType};
 
 const TOP_K: &[Setting] = &[
     option("k", Shape::Count, "How many of the best to keep").required(),
@@ -45,7 +45,7 @@ pub(crate) fn transform_type() -> TransformType {
     let help = "Ranks the best events, or totals, of each window";
     TransformType::declare("top_k", help, &[KEYS, TOP_K, MEMORY, SPILL], |table, environment| {
         let ((fields, settings), budget) = (read(table, environment), Budget::read(table));
-        let mut policy = Policy { forwards_bypassed: false, ..Policy::read(table, environment) };
+        let mut policy = Policy { on_false: OnFalse::Drop, ..Policy::read(table, environment) };
         if !table.has("on_late") {
             policy.on_late = if settings.reopens { OnLate::Reopen } else { OnLate::Drop };
         }

@@ -44,7 +44,8 @@ pub(crate) struct Direct {
 }
 
 impl Direct {
-    pub async fn new(pipeline: Pipeline, mut environment: Environment) -> Result<Direct> {
+    pub async fn new(pipeline: Pipeline, environment: Environment) -> Result<Direct> {
+        let mut environment = pipeline.surround(&environment);
         let (metrics, listeners) = (Arc::<Metrics>::default(), &mut Listeners::default());
         let source = pipeline.open_source(listeners).await?;
         let inputs = source.inputs();

@@ -150,7 +150,7 @@ impl Worker {
             let _turn = turn.lock().await;
             run.run().await
         };
-        thread.spawn("partition", in_turn.instrument(tracing::info_span!("partition", "partition {partition}")));
+        thread.spawn("partition", in_turn.instrument(tracing::error_span!("partition", "partition {partition}")));
         self.owned.insert(partition, (stop, thread));
     }
 

@@ -6,12 +6,14 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use tempfile::SpooledTempFile;
+use tracing::Instrument;
 use xxhash_rust::xxh3::Xxh3;
 
 use super::log::{Attempt, Log, Reading, Setback};
 use super::state::{Generation, Head, Step};
 use crate::error::{Error, Result};
 use crate::event::{Batch, Counts};
+use crate::runtime::REPLAY;
 use crate::runtime::journal::Plan;
 use crate::time::{Nanos, Now, SECOND};
 use crate::transform::{Chain, Output, Port, Transform};
@@ -106,7 +108,7 @@ impl Owner {
                     return Ok(false);
                 }
             }
-            self.apply(&step, batch).await?;
+            self.apply(&step, batch).instrument(tracing::error_span!(REPLAY)).await?;
         }
         Ok(true)
     }

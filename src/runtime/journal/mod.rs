@@ -37,7 +37,7 @@ pub(crate) use disk::{Directory, Disk, is_disk_full, remove};
 pub(crate) use pending::Backlog;
 pub(crate) use sink_queue::SinkQueue;
 pub(crate) use step::Step;
-pub(crate) use unanswered::{Fate, Fingerprint, Promise, Unanswered};
+pub(crate) use unanswered::{Admission, Fate, Fingerprint, Promise, Unanswered};
 
 const JOURNAL: &str = "journal";
 const PORTS: [Port; 3] = Port::ALL;
@@ -274,10 +274,11 @@ impl Journal {
 fn prepare_together(preparer: &Preparer, batches: &mut [Batch], now: Now) {
     let mut large = batches.iter_mut().filter(|batch| batch.data.len() >= BLOCK_SIZE / 4).peekable();
     let Some(first) = large.next().filter(|_| large.peek().is_some()) else { return };
+    let span = tracing::Span::current();
     std::thread::scope(|scope| {
         for batch in large {
             // A batch that gets no thread is parsed in its turn.
-            std::thread::Builder::new().spawn_scoped(scope, || preparer.prepare(batch, now)).ok();
+            std::thread::Builder::new().spawn_scoped(scope, || span.in_scope(|| preparer.prepare(batch, now))).ok();
         }
         preparer.prepare(first, now);
     });

@@ -3,6 +3,8 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use tracing::Instrument;
+
 use super::checkpoint::Checkpoint;
 use super::cursor::{self, Cursor};
 use super::file::{self, FrameFile, UNFINISHED};
@@ -13,6 +15,7 @@ use super::undeliverable::DeadLetterWriter;
 use super::{Disk, Emitter, JOURNAL, Journal, Plan, SinkId, SinkQueue, Step, Unanswered, disk};
 use crate::error::{Error, Result};
 use crate::event::Batch;
+use crate::runtime::REPLAY;
 use crate::time::{Nanos, Now};
 use crate::transform::{Chain, Port, Transform};
 
@@ -159,7 +162,7 @@ impl Journal {
         while let Some((mut step, end)) = self.read_step(offset)? {
             unanswered.replay(&step.requests, &step.settled, step.now.waited);
             self.keep_culprits(&self.quarantine.sift(offset, &mut step))?;
-            self.apply(step).await?;
+            self.apply(step).instrument(tracing::error_span!(REPLAY)).await?;
             offset = end;
         }
         if offset < self.file.size() {
@@ -204,7 +207,7 @@ impl Journal {
             );
             let (mut scratch, mut offset) = (self.build_stored(&self.transforms)?, self.checkpoint_size);
             while let Some((step, end)) = self.read_step(offset)? {
-                self.quarantine.try_each(offset, &step, &mut scratch).await;
+                self.quarantine.try_each(offset, &step, &mut scratch).instrument(tracing::error_span!(REPLAY)).await;
                 offset = end;
             }
         }

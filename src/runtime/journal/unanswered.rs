@@ -1,17 +1,24 @@
 //! Requests that are in the journal while their sender may not know it, and so may send them again.
+//!
+//! Such a request is known by its bytes. But a sender may also mean to send the same bytes twice, and a repeat is better than a
+//! loss. So bytes that have come twice already, or that hold no time or id, are always added.
 
 use std::io::{self, Read, Write};
 use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
+use foldhash::HashSet;
+
 use crate::event::Batch;
 use crate::event::binary::{Get, Put};
+use crate::runtime::Connection;
 
 /// Senders retry far sooner. Later than this, the same bytes are more likely to be new events.
 const REMEMBERED_FOR: Duration = Duration::from_secs(600);
 const MOST_REMEMBERED: usize = 1 << 16;
+const MOST_SEEN: usize = 1 << 12;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Fingerprint(u128);
 
 impl Fingerprint {
@@ -32,25 +39,46 @@ impl Fingerprint {
 /// Held by whoever is to answer a request. Dropping it unused says that the sender is gone.
 pub(crate) struct Promise(Fate);
 
-/// When a request was answered, or `None` if it never will be. Unset while the sender waits.
+/// What becomes of the answer to a request.
 #[derive(Clone, Default)]
-pub(crate) struct Fate(Arc<OnceLock<Option<Instant>>>);
+pub(crate) struct Fate {
+    /// When it was given, or `None` if it never will be. Unset while the sender waits.
+    answered: Arc<OnceLock<Option<Instant>>>,
+    connection: Connection,
+}
+
+impl Fate {
+    fn is_lost(&self) -> bool {
+        self.answered.get() == Some(&None) || self.connection.is_broken()
+    }
+}
 
 impl Promise {
-    pub fn new() -> (Promise, Fate) {
-        let fate = Fate::default();
+    pub fn new(connection: Connection) -> (Promise, Fate) {
+        let fate = Fate { answered: Arc::default(), connection };
         (Promise(fate.clone()), fate)
     }
 
     pub fn keep(self) {
-        self.0.0.get_or_init(|| Some(Instant::now()));
+        self.0.answered.get_or_init(|| Some(Instant::now()));
     }
 }
 
 impl Drop for Promise {
     fn drop(&mut self) {
-        self.0.0.get_or_init(|| None);
+        self.0.answered.get_or_init(|| None);
     }
+}
+
+/// What a request is, going by its bytes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Admission {
+    /// It is added, and noted in its step, to be known if it comes again.
+    First,
+    /// Its events are in the journal already.
+    Repeat,
+    /// These bytes have come before, and are added all the same.
+    Again,
 }
 
 #[derive(Clone, Default)]
@@ -58,32 +86,56 @@ pub(crate) struct Unanswered {
     awaited: Vec<(Fingerprint, Fate)>,
     /// Oldest first, each with the waiting clock at which it was given up.
     abandoned: Vec<(Fingerprint, Duration)>,
+    /// Those that have left the two lists since the last [`Unanswered::settle`].
+    settled: Vec<Fingerprint>,
+    /// The requests that have come lately, and those before them. When the first set is full, it takes the place of the second.
+    seen: [HashSet<Fingerprint>; 2],
 }
 
 impl Unanswered {
-    /// Notes a request, and says whether it is new. If not, it is the repeat of one that was never answered, and stands in for it.
-    pub fn admit(&mut self, request: Fingerprint, fate: Fate) -> bool {
-        let is_new = !take(&mut self.abandoned, |(known, _)| *known == request)
-            && !take(&mut self.awaited, |(known, fate)| *known == request && fate.0.get() == Some(&None));
-        self.awaited.push((request, fate));
-        is_new
+    /// Notes a request. `has_time_or_id` is asked only of one that may be a repeat.
+    pub fn admit(&mut self, request: Fingerprint, fate: Fate, has_time_or_id: impl FnOnce() -> bool) -> Admission {
+        let has_come = self.see(request);
+        let was_lost = match take(&mut self.awaited, |(known, _)| *known == request) {
+            Some((_, fate)) => fate.is_lost(),
+            None if take(&mut self.abandoned, |(known, _)| *known == request).is_some() => true,
+            None if has_come => return Admission::Again,
+            None => {
+                self.awaited.push((request, fate));
+                return Admission::First;
+            }
+        };
+        self.settled.push(request);
+        if was_lost && has_time_or_id() { Admission::Repeat } else { Admission::Again }
     }
 
-    /// Takes back requests that were admitted as new but could not be journaled.
-    pub fn retract(&mut self, requests: &[Fingerprint]) {
-        for request in requests {
-            if let Some(index) = self.awaited.iter().rposition(|(awaited, _)| awaited == request) {
-                self.awaited.remove(index);
-            }
+    /// Says whether these bytes have come lately.
+    fn see(&mut self, request: Fingerprint) -> bool {
+        let [recent, older] = &mut self.seen;
+        if recent.len() >= MOST_SEEN {
+            *older = std::mem::take(recent);
         }
+        !recent.insert(request) || older.contains(&request)
+    }
+
+    /// Takes back requests that were admitted as the first of their kind but could not be journaled.
+    pub fn retract(&mut self, requests: &[Fingerprint]) {
+        self.awaited.retain(|(request, _)| !requests.contains(request));
+        self.abandoned.retain(|(request, _)| !requests.contains(request));
+        self.seen.iter_mut().for_each(|seen| requests.iter().for_each(|request| _ = seen.remove(request)));
+    }
+
+    /// Gives up on all answers that are on their way, since their senders may have stopped waiting.
+    pub fn abandon_all(&mut self, waited: Duration) {
+        self.abandoned.extend(self.awaited.drain(..).map(|(request, _)| (request, waited)));
     }
 
     /// Takes out the requests that will not come again: those answered by `answered_by`, and those given up long ago.
     pub fn settle(&mut self, answered_by: Instant, waited: Duration) -> Vec<Fingerprint> {
-        let mut settled = Vec::new();
+        let mut settled = std::mem::take(&mut self.settled);
         self.awaited.retain(|(request, fate)| {
-            match fate.0.get() {
-                Some(None) => self.abandoned.push((*request, waited)),
+            match fate.answered.get() {
+                _ if fate.is_lost() => self.abandoned.push((*request, waited)),
                 Some(Some(answered)) if *answered <= answered_by => settled.push(*request),
                 _ => return true,
             }
@@ -97,7 +149,10 @@ impl Unanswered {
 
     /// Follows a step of an earlier process, whose senders are all gone.
     pub(super) fn replay(&mut self, requests: &[Fingerprint], settled: &[Fingerprint], waited: Duration) {
-        self.abandoned.extend(requests.iter().map(|request| (*request, waited)));
+        for request in requests {
+            self.see(*request);
+            self.abandoned.push((*request, waited));
+        }
         for request in settled {
             take(&mut self.abandoned, |(known, _)| known == request);
         }
@@ -112,7 +167,7 @@ impl Unanswered {
     }
 }
 
-/// Removes the first item that is `wanted`, and says whether there was one.
-fn take<T>(items: &mut Vec<T>, wanted: impl FnMut(&T) -> bool) -> bool {
-    items.iter().position(wanted).map(|index| items.remove(index)).is_some()
+/// Removes the first item that is `wanted`.
+fn take<T>(items: &mut Vec<T>, wanted: impl FnMut(&T) -> bool) -> Option<T> {
+    items.iter().position(wanted).map(|index| items.remove(index))
 }

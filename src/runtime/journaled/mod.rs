@@ -52,6 +52,8 @@ struct PartitionParts {
     pub disk: Arc<dyn Disk>,
     pub sinks: Vec<OpenSink>,
     pub meters: Arc<Meters>,
+    /// What messages call it, if it is one of a source's signals.
+    pub signal: Option<&'static str>,
 }
 
 /// How a run ends, known once its source has.
@@ -91,10 +93,9 @@ async fn run_partitions(
             stop: partitions_stop.clone(),
             ending: ending.clone(),
         };
-        let span = parts
-            .meters
-            .partition
-            .map_or(Span::none(), |number| tracing::info_span!("partition", "partition {number}"));
+        let name =
+            parts.signal.map(str::to_owned).or(parts.meters.partition.map(|number| format!("partition {number}")));
+        let span = name.map_or(Span::none(), |name| tracing::error_span!("partition", "{name}"));
         threads.spawn("partition", run.run(parts, opened).instrument(span));
         opening.push(intake);
     }
@@ -144,7 +145,7 @@ struct PartitionRun {
 impl PartitionRun {
     async fn run(
         self,
-        PartitionParts { disk, mut sinks, meters }: PartitionParts,
+        PartitionParts { disk, mut sinks, meters, .. }: PartitionParts,
         opened: oneshot::Sender<Intake>,
     ) -> Result<()> {
         let mut flows: Vec<_> =

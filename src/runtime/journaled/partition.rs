@@ -13,13 +13,16 @@ use crate::event::Batch;
 use crate::runtime::Stop;
 use crate::runtime::clock::Clock;
 use crate::runtime::intake::{Arrival, Arrivals, Gate, Retry, Sender};
-use crate::runtime::journal::{Fingerprint, Journal, Step, is_disk_full};
+use crate::runtime::journal::{Admission, Fingerprint, Journal, Step, Unanswered, is_disk_full};
 use crate::runtime::metrics::{JournalGauges, Meters};
 use crate::runtime::permits::Permit;
 use crate::time::RateLimit;
 
 /// An answer is taken to have reached its sender this long after it was given.
 const ANSWER_TRAVEL: Duration = Duration::from_millis(400);
+/// If two turns are this far apart, the process may have been frozen, and senders may have stopped waiting unseen. The same holds
+/// for the requests of as long after that, which have lain in their sockets.
+const STALL: Duration = Duration::from_secs(2);
 /// How often a partition with no input looks at its answers, its backlog and its disk.
 const TICK: Duration = Duration::from_millis(100);
 /// Each wake-up costs a sync, so deadlines this close share one.
@@ -44,10 +47,13 @@ pub(super) struct Partition {
     is_blocked: bool,
     blockage: RateLimit,
     ages: Ages,
+    last_turn: Instant,
+    /// Until when answers are not taken to arrive, after a stall.
+    doubts_until: Instant,
 }
 
 /// A request, and how to answer it.
-type Waiting = (Fingerprint, oneshot::Sender<Result<(), Retry>>);
+type Waiting = (Fingerprint, Admission, oneshot::Sender<Result<(), Retry>>);
 
 impl Partition {
     pub fn new(journal: Journal, max_backlog: u64, gate: Arc<Gate>, meters: Arc<Meters>) -> Partition {
@@ -66,6 +72,8 @@ impl Partition {
             is_blocked: false,
             blockage: RateLimit::default(),
             ages: Ages::default(),
+            last_turn: now,
+            doubts_until: now,
         };
         // The series exist while a long log is replayed.
         partition.publish();
@@ -112,11 +120,14 @@ impl Partition {
     async fn turn(&mut self) -> Result<()> {
         let obstacle = self.obstacle().await?;
         self.gate.set(obstacle);
-        let (mut step, mut waiting) = self.gather();
+        let at = Instant::now();
+        if at.duration_since(std::mem::replace(&mut self.last_turn, at)) >= STALL {
+            self.doubts_until = at + STALL;
+        }
+        let (mut step, mut waiting) = self.gather(at < self.doubts_until);
         if let Some(obstacle) = obstacle {
             self.refuse(&mut step, &mut waiting, obstacle);
         }
-        let at = Instant::now();
         let has_settled = self.journal.settle(at.checked_sub(ANSWER_TRAVEL).unwrap_or(at), step.now.waited);
         step.wakes = self.deadline().is_some_and(|deadline| deadline <= step.now.waited);
         let mut is_committed = false;
@@ -130,7 +141,8 @@ impl Partition {
         if !step.batches.is_empty() {
             self.note_input(&step.batches);
         }
-        for (_, answer) in waiting {
+        for (_, admission, answer) in waiting {
+            self.meters.source.repeated_requests.add(u64::from(admission == Admission::Repeat));
             answer.send(Ok(())).ok();
         }
         if self.arrived.is_empty() {
@@ -172,16 +184,20 @@ impl Partition {
     }
 
     /// Makes a step of what has arrived, less the requests that are in the journal already.
-    fn gather(&mut self) -> (Step, Vec<Waiting>) {
+    fn gather(&mut self, doubts_answers: bool) -> (Step, Vec<Waiting>) {
         let (mut step, mut waiting, mut read) = (Step::at(self.clock.now()), Vec::new(), Vec::new());
+        let (unanswered, waited) = (&mut self.journal.unanswered, step.now.waited);
+        let doubt = |unanswered: &mut Unanswered| doubts_answers.then(|| unanswered.abandon_all(waited));
+        doubt(unanswered);
         for (batch, sender) in self.arrived.drain(..) {
             match sender {
                 Sender::Waits { request, fate, answer } => {
-                    if self.journal.unanswered.admit(request, fate) {
-                        step.requests.push(request);
-                        step.batches.push(batch);
-                    }
-                    waiting.push((request, answer));
+                    let admission =
+                        unanswered.admit(request, fate, || batch.iter().any(|event| event.has_time_or_id()));
+                    doubt(unanswered);
+                    step.requests.extend((admission == Admission::First).then_some(request));
+                    step.batches.extend((admission != Admission::Repeat).then_some(batch));
+                    waiting.push((request, admission, answer));
                 }
                 Sender::IsAt(position) => {
                     read.push(batch);
@@ -203,13 +219,15 @@ impl Partition {
         }
         let requests = take(&mut step.requests);
         self.journal.unanswered.retract(&requests);
-        for (_, answer) in waiting.extract_if(.., |(request, _)| requests.contains(request)) {
+        let added = waiting.iter().filter(|(_, admission, _)| *admission != Admission::Repeat).count();
+        let is_refused =
+            |(request, admission, _): &mut Waiting| *admission != Admission::Repeat || requests.contains(request);
+        for (.., answer) in waiting.extract_if(.., is_refused) {
             self.meters.source.refused_requests.add(1);
             answer.send(Err(obstacle)).ok();
         }
         let position = step.position.take();
-        self.arrived
-            .extend(step.batches.drain(..).skip(requests.len()).map(|batch| (batch, Sender::IsAt(position.clone()))));
+        self.arrived.extend(step.batches.drain(..).skip(added).map(|batch| (batch, Sender::IsAt(position.clone()))));
     }
 
     fn note_refusal(&mut self, obstacle: Retry) {

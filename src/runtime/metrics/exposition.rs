@@ -98,6 +98,14 @@ impl Page {
                 meters.source.refused_requests.get(),
             );
             self.put(
+                (
+                    "streamsort_repeated_requests_total",
+                    "Requests that came again for want of an answer, and were not added.",
+                ),
+                &source,
+                meters.source.repeated_requests.get(),
+            );
+            self.put(
                 ("streamsort_accepting", "1 while input is taken, 0 at `max_journal` or on a full disk."),
                 &source,
                 u8::from(journal.is_accepting),

@@ -41,6 +41,8 @@ pub(crate) struct Flow {
     /// Events that a receiver left out of a request that it took. They are not kept.
     pub rejected: Counter,
     pub refused_requests: Counter,
+    /// Requests that came again because their answer never arrived, and were not added.
+    pub repeated_requests: Counter,
     /// Until when a sink counts as making progress.
     progress: Mutex<Option<Instant>>,
 }

@@ -1,5 +1,6 @@
 //! `/metrics` and `/health` over HTTP.
 
+use std::collections::VecDeque;
 use std::convert::Infallible;
 use std::sync::Arc;
 use std::time::Duration;
@@ -10,40 +11,44 @@ use hyper::service::service_fn;
 use hyper::{Response, StatusCode};
 use hyper_util::rt::TokioIo;
 use tokio::net::TcpListener;
-use tokio::task::JoinSet;
+use tokio::task::{AbortHandle, JoinSet};
 use tokio::time::{sleep, timeout};
 
 use super::{Metrics, exposition};
 
-/// Idle clients must not use up the files that the journal needs.
+/// Idle clients must not use up the files that the journal needs. Beyond this many, the oldest is closed for each new one.
 const MOST_CONNECTIONS: usize = 64;
-const PATIENCE: Duration = Duration::from_secs(10);
+const REQUEST_TIMEOUT: Duration = Duration::from_secs(10);
 
 /// Serves until what it gives is dropped.
 pub(crate) fn serve(listener: TcpListener, metrics: Arc<Metrics>) -> JoinSet<()> {
     let mut server = JoinSet::new();
     server.spawn(async move {
-        let mut connections = JoinSet::new();
+        let (mut connections, mut by_age) = (JoinSet::new(), VecDeque::<AbortHandle>::new());
         loop {
-            while connections.try_join_next().is_some() {}
-            if connections.len() >= MOST_CONNECTIONS {
-                connections.join_next().await;
-            }
             let Ok((stream, _)) = listener.accept().await else {
                 sleep(Duration::from_millis(100)).await;
                 continue;
             };
+            while connections.try_join_next().is_some() {}
+            by_age.retain(|connection| !connection.is_finished());
+            if by_age.len() >= MOST_CONNECTIONS {
+                by_age.pop_front().inspect(AbortHandle::abort);
+                connections.join_next().await;
+            }
             let metrics = metrics.clone();
             let service = service_fn(move |request| {
                 std::future::ready(Ok::<_, Infallible>(answer(request.uri().path(), &metrics)))
             });
-            connections.spawn(timeout(
-                PATIENCE,
-                http1::Builder::new()
-                    .keep_alive(false)
-                    .half_close(true)
-                    .serve_connection(TokioIo::new(stream), service),
-            ));
+            by_age.push_back(
+                connections.spawn(timeout(
+                    REQUEST_TIMEOUT,
+                    http1::Builder::new()
+                        .keep_alive(false)
+                        .half_close(true)
+                        .serve_connection(TokioIo::new(stream), service),
+                )),
+            );
         }
     });
     server

@@ -121,9 +121,9 @@ impl<'a> World<'a> {
                 Ok(())
             };
         }
-        let (request, (promise, fate)) = (Fingerprint::of(&batch), Promise::new());
+        let (request, (promise, fate)) = (Fingerprint::of(&batch), Promise::new(Default::default()));
         journal.settle(Instant::now(), now.waited);
-        if journal.unanswered.admit(request, fate) {
+        if journal.unanswered.admit(request, fate, || true) != Admission::Repeat {
             take(journal, Step { batches: vec![batch], requests: vec![request], ..Step::at(now) })?;
         }
         promise.keep();

@@ -124,7 +124,7 @@ fn opens_and_carries_on(format: u32) {
         let later = Plan { version: "later".to_owned(), ..plan(&transforms(name)) };
         let (mut journal, queues) = start(&stored, &later, &sinks()[..1]).unwrap();
         assert_eq!(journal.position(), Some(&[4][..]));
-        assert!(!journal.unanswered.admit(Fingerprint::of(&input(3)), Fate::default()));
+        assert_eq!(journal.unanswered.admit(Fingerprint::of(&input(3)), Fate::default(), || true), Admission::Repeat);
         if name == "reorder" {
             assert!(journal.backlog().filed_bytes > 0);
             let mut kept = Kept::open(&stored, &undeliverable::list(&stored).unwrap()[0]).unwrap();

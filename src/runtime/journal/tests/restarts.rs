@@ -260,14 +260,36 @@ fn a_new_sink_takes_over_what_the_slowest_had_not_confirmed() {
     assert_eq!((all(&mut queues[0]), all(&mut queues[1])), (lines([]), lines(2..=3)));
 }
 
+fn is_added(journal: &mut Journal, request: Fingerprint) -> bool {
+    journal.unanswered.admit(request, Fate::default(), || true) != Admission::Repeat
+}
+
+#[test]
+fn bytes_that_have_come_twice_or_hold_no_time_are_added_after_a_crash() {
+    let [twice, timeless] = [1, 2].map(|number| Fingerprint::of(&batch_of(lines([number]))));
+    let disk = MemoryDisk::default();
+    let (mut journal, _) = start(&disk, &plan(HOLD_TWO), &sinks()).unwrap();
+    for request in [twice, timeless, twice, twice] {
+        let is_first = journal.unanswered.admit(request, Fate::default(), || true) == Admission::First;
+        journal.settle(Instant::now(), Duration::ZERO);
+        journal
+            .commit(&mut Step { requests: is_first.then_some(request).into_iter().collect(), ..Step::default() })
+            .unwrap();
+    }
+    let (mut journal, _) = start(&disk, &plan(HOLD_TWO), &sinks()).unwrap();
+    assert!(is_added(&mut journal, twice));
+    assert_eq!(journal.unanswered.admit(timeless, Fate::default(), || false), Admission::Again);
+}
+
 #[test]
 fn only_a_request_that_was_never_answered_is_recognised_and_only_once() {
     let [answered, unanswered] = [1, 2].map(|number| Fingerprint::of(&batch_of(lines([number]))));
     for has_checkpoint in [false, true] {
         let disk = MemoryDisk::default();
         let (mut journal, _) = start(&disk, &plan(HOLD_TWO), &sinks()).unwrap();
-        let (promise, fate) = Promise::new();
-        assert!(journal.unanswered.admit(answered, fate) && journal.unanswered.admit(unanswered, Fate::default()));
+        let (promise, fate) = Promise::new(Default::default());
+        assert_eq!(journal.unanswered.admit(answered, fate, || true), Admission::First);
+        assert!(is_added(&mut journal, unanswered));
         journal.commit(&mut Step { requests: vec![answered, unanswered], ..Step::default() }).unwrap();
         promise.keep();
         assert!(journal.settle(Instant::now(), Duration::ZERO));
@@ -275,12 +297,12 @@ fn only_a_request_that_was_never_answered_is_recognised_and_only_once() {
 
         let (mut journal, _) = start(&disk, &plan(HOLD_TWO), &sinks()).unwrap();
         assert_eq!(
-            [answered, unanswered, unanswered].map(|request| journal.unanswered.admit(request, Fate::default())),
+            [answered, unanswered, unanswered].map(|request| is_added(&mut journal, request)),
             [true, false, true]
         );
         let (mut journal, _) = start(&disk, &plan(HOLD_TWO), &sinks()).unwrap();
         journal.settle(Instant::now(), Duration::from_secs(600));
-        assert!(journal.unanswered.admit(unanswered, Fate::default()), "it is forgotten after ten minutes");
+        assert!(is_added(&mut journal, unanswered), "it is forgotten after ten minutes");
     }
 }
 

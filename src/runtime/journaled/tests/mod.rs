@@ -12,6 +12,7 @@ use super::*;
 use crate::error::Error;
 use crate::event::{Batch, Event};
 use crate::registry::{Registry, load_encoding};
+use crate::runtime::Connection;
 use crate::runtime::journal::Build;
 use crate::runtime::journal::tests::{MemoryDisk, batch_of};
 use crate::runtime::metrics::{Flow, Metrics};
@@ -22,7 +23,7 @@ use crate::runtime::{Intake, Request, Retry, Source, resend};
 const HOLD_TEN: &str = "type = 'reorder'\nsort_paths = ['.n']\nmax_events = 10";
 
 fn batch(numbers: Range<u64>) -> Batch {
-    batch_of(numbers.map(|number| format!(r#"{{"n":{number},"pad":"{:100}"}}"#, "")))
+    batch_of(numbers.map(|number| format!(r#"{{"n":{number},"id":"a","pad":"{:91}"}}"#, "")))
 }
 
 fn number(event: &Event<'_>) -> u64 {
@@ -78,7 +79,7 @@ impl Sink for Peer {
     async fn deliver(&mut self, events: &Request<'_>) -> Delivery {
         let mut state = self.state();
         if state.is_down {
-            return Delivery::Retry("it is down".to_owned());
+            return Delivery::retry("it is down".to_owned());
         } else if state.most_events.is_some_and(|most| events.len() > most) {
             return Delivery::TooLarge("it is too large".to_owned());
         }
@@ -142,6 +143,7 @@ impl Running {
         settings: Durability,
     ) -> Running {
         let part = |(disk, peer): &(&MemoryDisk, &Peer)| PartitionParts {
+            signal: None,
             disk: Arc::new((*disk).clone()),
             sinks: peer.sinks(),
             meters: Metrics::default().add_partition(None, "test"),
@@ -168,7 +170,7 @@ impl Running {
     }
 
     async fn submit(&self, numbers: Range<u64>) -> Result<(), Retry> {
-        self.intakes[0].submit(batch(numbers)).await
+        self.intakes[0].submit(batch(numbers), Connection::default()).await
     }
 
     /// Submits hundreds from `next` on until one is refused. Gives its first number, and the reason.
@@ -333,7 +335,7 @@ async fn a_sink_that_fails_stops_the_run_and_loses_nothing() {
     let running = Running::start(&disk, &peer, OnShutdown::Drain).await;
     running.submit(0..20).await.unwrap();
     assert_eq!(running.ended.await.unwrap().unwrap_err().to_string(), "it is closed");
-    assert_eq!(running.intakes[0].submit(batch(20..30)).await, Err(Retry::Stopping));
+    assert_eq!(running.intakes[0].submit(batch(20..30), Connection::default()).await, Err(Retry::Stopping));
     Running::start(&disk, &peer, OnShutdown::Drain).await.stop().await;
     peer.gets(0..20).await;
 }
