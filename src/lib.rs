@@ -77,6 +77,7 @@ mod host;
 mod key;
 mod operator;
 mod options;
+mod progress;
 mod registry;
 #[cfg(feature = "cli")]
 mod runtime;

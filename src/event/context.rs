@@ -58,19 +58,32 @@ pub(crate) struct InputFile {
     pub modified: Option<Nanos>,
 }
 
-/// What many events share: their file, and their encoding. It travels with them through batches, runs and the journal.
+/// What many events share: their file or their connection, and their encoding. It travels with them through batches, runs and the journal.
 #[derive(Clone, Debug)]
 pub(crate) struct Context(Arc<Shared>);
 
 #[derive(Debug)]
 struct Shared {
     file: Option<InputFile>,
+    /// The address of the sender. Events that have a file have none.
+    connection: Option<Box<str>>,
     encoding: Option<Box<dyn Encoding>>,
 }
 
+/// In place of the flag that says whether a file is stored: a connection is.
+const HAS_CONNECTION: u8 = 2;
+
 impl Context {
     pub fn new(file: Option<InputFile>, encoding: Option<Box<dyn Encoding>>) -> Context {
-        Context(Arc::new(Shared { file, encoding }))
+        Context(Arc::new(Shared { file, connection: None, encoding }))
+    }
+
+    pub fn on_connection(connection: &str, encoding: Option<Box<dyn Encoding>>) -> Context {
+        Context(Arc::new(Shared { file: None, connection: Some(connection.into()), encoding }))
+    }
+
+    pub fn connection(&self) -> Option<&str> {
+        self.0.connection.as_deref()
     }
 
     #[inline]
@@ -94,7 +107,10 @@ impl Context {
     }
 
     pub fn save(&self, out: &mut dyn Write) -> io::Result<()> {
-        out.put_flag(self.file().is_some())?;
+        match self.connection() {
+            Some(connection) => out.write_all(&[HAS_CONNECTION]).and_then(|()| out.put_bytes(connection.as_bytes()))?,
+            None => out.put_flag(self.file().is_some())?,
+        }
         if let Some(file) = self.file() {
             out.put_len(file.number)?;
             out.put_bytes(file.name.as_bytes())?;
@@ -108,7 +124,9 @@ impl Context {
     }
 
     pub fn load(input: &mut dyn Read, load: LoadEncoding) -> io::Result<Context> {
-        let file = input.get_flag()?.then(|| {
+        let [kind] = input.get_array()?;
+        let connection = (kind == HAS_CONNECTION).then(|| input.get_text()).transpose()?.map(Box::from);
+        let file = (kind != 0 && connection.is_none()).then(|| {
             io::Result::Ok(InputFile {
                 number: input.get_index(Contexts::MOST)?,
                 name: input.get_text()?,
@@ -117,7 +135,8 @@ impl Context {
             })
         });
         let (file, [number]) = (file.transpose()?, input.get_array()?);
-        Ok(Context::new(file, (number != JSON).then(|| load(number, &input.get_bytes()?)).transpose()?))
+        let encoding = (number != JSON).then(|| load(number, &input.get_bytes()?)).transpose()?;
+        Ok(Context(Arc::new(Shared { file, connection, encoding })))
     }
 }
 

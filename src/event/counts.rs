@@ -1,10 +1,12 @@
 //! What a transform has done, and what it holds.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 use std::time::Duration;
 
 use serde::Serialize;
 
+use super::SenderReport;
 use crate::time::Nanos;
 
 /// One transform's counters and gauges. Always, `received = placed + bypassed + late + errors`.
@@ -42,7 +44,7 @@ pub struct Counts {
     pub skipped_values: u64,
     /// Empty groups forgotten after `expire_after` or at the memory budget.
     pub groups_forgotten: u64,
-    /// Sources of `watermark_by` given up on, after `source_timeout` or at the memory budget.
+    /// Senders that were given up on, after `source_timeout` or at the memory budget.
     pub sources_forgotten: u64,
     /// Values that a `sequence` skipped.
     pub gaps: u64,
@@ -75,6 +77,9 @@ pub struct Counts {
     /// The time that the output has reached: that of the last event released, or the end of the last window.
     #[serde(skip)]
     pub(crate) output_time: Option<Nanos>,
+    /// Its senders, if it follows any.
+    #[serde(skip)]
+    pub(crate) senders: Option<Arc<SenderReport>>,
     /// Where and why the first error arose.
     #[serde(skip)]
     pub(crate) first_error: Option<String>,

@@ -47,6 +47,11 @@ pub(crate) trait Encoding: Any + Debug + Send + Sync {
         &[]
     }
 
+    /// A name for the event's sender, if the format has a place for that other than `.host`.
+    fn sender<'a>(&'a self, _event: Event<'a>) -> Option<Cow<'a, [u8]>> {
+        None
+    }
+
     /// Whether the event has a time outside its fields.
     fn has_own_time(&self, _event: Event<'_>) -> bool {
         false

@@ -20,6 +20,7 @@ mod problem;
 pub(crate) mod record;
 pub(crate) mod search;
 pub(crate) mod selector;
+mod senders;
 mod snapshot;
 mod stored;
 #[cfg(feature = "vrl")]
@@ -47,6 +48,7 @@ pub(crate) use picker::Picker;
 pub(crate) use positions::{Backing, FileOffset, Positions};
 pub(crate) use problem::{Code, Problem, excerpt, is_control, printable};
 pub(crate) use selector::Selector;
+pub(crate) use senders::{Holder, SenderReport, SenderState, SenderStatus};
 pub(crate) use snapshot::{SNAPSHOT_FORMAT, SnapshotReader, SnapshotWriter, loading, saving};
 pub use value::Value;
 
@@ -103,6 +105,12 @@ impl<'a> Event<'a> {
     #[inline]
     pub(crate) fn resource(&self) -> &'a [u8] {
         self.encoding().map_or(&[], |encoding| encoding.resource(*self))
+    }
+
+    /// A name for its sender, for an event that has no `.host`: that which its format has, or else its connection.
+    pub(crate) fn sender(&self) -> Option<Cow<'a, [u8]>> {
+        let own = self.encoding().and_then(|encoding| encoding.sender(*self));
+        own.or_else(|| Some(self.context?.connection()?.as_bytes().into()))
     }
 
     /// Whether it has a time or an id, without which two events can have the same bytes by chance.

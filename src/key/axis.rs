@@ -50,6 +50,18 @@ impl Axis {
         if self.is_time { Number::Int(encode::read_time(encoded)) } else { encode::read_number(encoded) }
     }
 
+    /// A position as a number that rises with it. For an ascending time, that is the time.
+    #[inline]
+    pub fn point(self, position: u128) -> Nanos {
+        // The low bytes of a position are clear.
+        if self.is_time && !self.descending { encode::read_time(position) } else { (position >> 32) as Nanos }
+    }
+
+    #[inline]
+    pub fn position_at(self, point: Nanos) -> u128 {
+        if self.is_time && !self.descending { encode::time(point) } else { (point as u128) << 32 }
+    }
+
     /// The position that lies `distance` before another.
     #[inline]
     pub fn behind(self, position: u128, distance: Number) -> u128 {

@@ -57,6 +57,13 @@ impl Column {
         self.seal();
     }
 
+    /// Adds the last item once more.
+    pub fn repeat_last(&mut self) {
+        let (start, end) = self.bounds(self.len.saturating_sub(1));
+        self.bytes.extend_from_within(start..end);
+        self.seal();
+    }
+
     /// Makes item `index`, the last, an empty one, however much of it has been written.
     pub fn blank(&mut self, index: usize) {
         self.bytes.truncate(index.checked_sub(1).map_or(0, |last| self.bounds(last).1));

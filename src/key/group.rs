@@ -79,6 +79,22 @@ pub(crate) fn describe(mut name: &[u8]) -> String {
     crate::event::excerpt(&text)
 }
 
+/// Writes a name that is one text.
+pub(crate) fn write_text(text: &[u8], out: &mut Vec<u8>) {
+    encode::write_text(text, out);
+}
+
+/// The text of a name that is nothing else.
+pub(crate) fn single_text(name: &[u8]) -> Option<Vec<u8>> {
+    let (text, rest) = encode::read_text(name.strip_prefix(&[encode::TEXT])?);
+    rest.is_empty().then_some(text)
+}
+
+/// Words that name a sender in a message, or none if it has no name.
+pub(crate) fn from_sender(name: &[u8]) -> String {
+    if name.is_empty() { String::new() } else { format!(" from {}", describe(name)) }
+}
+
 /// Words that name a group in a message, or none if there is no `group_by`.
 pub(crate) fn of_group(name: &[u8]) -> String {
     if name.is_empty() { String::new() } else { format!(" of group {}", describe(name)) }

@@ -2,6 +2,7 @@
 
 use fearless_simd::Level;
 
+use super::senders::Naming;
 use crate::event::{Batch, Code, Event, Field, Number, Path, Picker, Problem, Selector};
 use crate::key::{Column, Expression, Key, KeySource, KeyType, Program, Value, encode, group};
 use crate::time::calendar::rfc3339;
@@ -14,8 +15,9 @@ use crate::transform::{Extract, Extracted, Skip, Unread};
 pub(crate) struct Fields {
     pub keys: Vec<Key>,
     pub group_by: Vec<Path>,
-    /// `watermark_by` or `aggregate_by`.
+    /// `aggregate_by`.
     pub label_by: Vec<Path>,
+    pub senders: Naming,
     pub when: Option<Program>,
     /// A window's `time_path`.
     pub time: Option<Key>,
@@ -57,6 +59,9 @@ pub(crate) struct FieldReader {
     keys: Vec<Bound>,
     group_slots: Vec<usize>,
     label_slots: Vec<usize>,
+    senders: Naming,
+    /// Those of `watermark_by`, or that of `.host`.
+    sender_slots: Vec<usize>,
     when: Option<Expression>,
     time: Option<Bound>,
     end: Option<Bound>,
@@ -117,7 +122,11 @@ impl Bound {
 impl FieldReader {
     pub fn new(fields: &Fields) -> FieldReader {
         let all_keys = fields.keys.iter().chain(&fields.time).chain(&fields.end).chain(&fields.amounts);
-        let paths = all_keys.filter_map(Key::path).chain(&fields.group_by).chain(&fields.label_by);
+        let paths = all_keys
+            .filter_map(Key::path)
+            .chain(&fields.group_by)
+            .chain(&fields.label_by)
+            .chain(fields.senders.paths());
         let mut selector = Selector::new(paths.cloned());
         let when = fields.when.as_ref().map(|program| program.bind(&mut selector));
         let configured = selector.paths.len();
@@ -135,6 +144,11 @@ impl FieldReader {
             amounts: fields.amounts.iter().map(&mut bind).collect(),
             group_slots: fields.group_by.iter().map(|path| selector.add(path)).collect(),
             label_slots: fields.label_by.iter().map(|path| selector.add(path)).collect(),
+            sender_slots: match &fields.senders {
+                Naming::Hosts => vec![selector.add(&Path::field("host"))],
+                other => other.paths().iter().map(|path| selector.add(path)).collect(),
+            },
+            senders: fields.senders.clone(),
             when,
             configured,
             selector,
@@ -197,6 +211,33 @@ impl FieldReader {
     fn write_names(&self, event: Event<'_>, fields: &[Field<'_>], out: &mut Extracted) {
         write_name(&self.group_slots, event, fields, &mut out.groups);
         write_name(&self.label_slots, event, fields, &mut out.labels);
+        if self.senders != Naming::None {
+            self.write_sender(event, fields, &mut out.senders, &mut out.last_resource);
+        }
+    }
+
+    /// `last_resource` is where the resource of the event before lies. One in the same place has the same name.
+    #[inline(never)]
+    fn write_sender(
+        &self,
+        event: Event<'_>,
+        fields: &[Field<'_>],
+        names: &mut Column,
+        last_resource: &mut (usize, usize),
+    ) {
+        let resource = event.resource();
+        let place = (resource.as_ptr().addr(), resource.len());
+        match (&self.senders, self.sender_slots.first().map(|slot| &fields[*slot])) {
+            (Naming::Paths(_), _) => return write_name(&self.sender_slots, event, fields, names),
+            _ if std::mem::replace(last_resource, place) == place && !resource.is_empty() => {
+                return names.repeat_last();
+            }
+            (_, Some(Field::Text(host) | Field::Nested(host))) if !host.is_empty() => {
+                write_short(host, &mut names.bytes)
+            }
+            _ => event.sender().into_iter().for_each(|name| write_short(&name, &mut names.bytes)),
+        }
+        names.seal();
     }
 
     /// A short path for the commonest case: one key that is an ISO time or a number, and perhaps an ISO time for a window.
@@ -243,7 +284,7 @@ impl FieldReader {
         let done = first..out.keys.len();
         out.times.truncate(done.end);
         out.seen[*slot] |= if key.kind == KeyType::Auto { seen } else { 0 };
-        if !self.group_slots.is_empty() || !self.label_slots.is_empty() {
+        if !self.group_slots.is_empty() || !self.label_slots.is_empty() || self.senders != Naming::None {
             done.clone().for_each(|index| self.write_names(picker.event(index), picker.row(index), out));
         }
         done.len()
@@ -306,7 +347,9 @@ impl FieldReader {
             (&mut out.keys, self.keys.len()),
             (&mut out.groups, self.group_slots.len()),
             (&mut out.labels, self.label_slots.len()),
+            (&mut out.senders, usize::from(self.senders != Naming::None)),
         ];
+        out.last_resource = Default::default();
         columns.into_iter().filter(|(_, width)| *width > 0).for_each(|(column, _)| column.blank(index));
         out.times.resize((index + 1) * usize::from(self.time.is_some()), 0);
         out.ends.resize((index + 1) * usize::from(self.end.is_some()), 0);
@@ -325,6 +368,17 @@ fn write_name(slots: &[usize], event: Event<'_>, fields: &[Field<'_>], column: &
             }
         }
         column.seal();
+    }
+}
+
+/// A sender's name is kept for each of its events, so a long one is cut, and told from others by a hash.
+fn write_short(name: &[u8], out: &mut Vec<u8>) {
+    const LONGEST: usize = 120;
+    match name.get(..LONGEST).filter(|_| name.len() > LONGEST) {
+        Some(start) => {
+            group::write_text(&[start, format!(" #{:016x}", xxhash_rust::xxh3::xxh3_64(name)).as_bytes()].concat(), out)
+        }
+        None => group::write_text(name, out),
     }
 }
 
@@ -381,6 +435,14 @@ impl Extract for FieldReader {
         }
         out.keys.tighten();
         out
+    }
+
+    fn sender_of(&self, event: Event<'_>) -> Vec<u8> {
+        let (mut fields, mut names) = (vec![Field::Missing; self.selector.paths.len()], Column::default());
+        if self.senders != Naming::None && event.pick(&self.selector, &mut fields).is_ok() {
+            self.write_sender(event, &fields, &mut names, &mut Default::default());
+        }
+        names.bytes
     }
 
     fn watched(&self) -> Vec<Watched> {

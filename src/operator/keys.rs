@@ -1,7 +1,6 @@
 //! The options that say what a key is.
 
 use super::Fields;
-use crate::event::Path;
 use crate::key::{Key, KeySource, KeyType, Nulls, Program};
 use crate::options::{Node, Parsed, Setting, Shape, Table, Value, option, read};
 use crate::time::{SECOND, TimeReader, Unit};
@@ -36,9 +35,6 @@ pub(crate) const KEY: &[Setting] = &[
 ];
 
 pub(super) const GROUP_BY: Setting = option("group_by", Shape::Paths, "Treat each value of these paths apart");
-
-pub(super) const WATERMARK_BY: Setting =
-    option("watermark_by", Shape::Paths, "The paths that name an event's source; range is measured from the slowest");
 
 pub(super) const MAX_FUTURE: Setting =
     option("max_future", Shape::Timeout, "How far ahead of the clock a time may be").default("1h");
@@ -152,20 +148,4 @@ fn typed_key(table: &Table<'_>, environment: &Environment) -> Option<Key> {
     };
     let precision = table.choice("precision", &[("s", SECOND), ("ms", SECOND / 1000), ("us", 1000)]);
     Some(Key { time, precision, ..Key::new(source, kind) })
-}
-
-/// Reads `watermark_by`.
-pub(super) fn source_paths(table: &Table<'_>, group_by: &[Path]) -> Vec<Path> {
-    let paths = table.get("watermark_by", |node| match read::paths(node)? {
-        paths if paths.is_empty() => {
-            Err("it is empty; name the paths of an event's source, like [\".host\"]".to_owned())
-        }
-        paths if paths.iter().all(|path| group_by.contains(path)) => {
-            Err("group_by has these paths too, so each group \
-            would have one source; keep group_by to order each source apart, or this to merge them into one order"
-                .to_owned())
-        }
-        paths => Ok(paths),
-    });
-    paths.unwrap_or_default()
 }

@@ -1,10 +1,8 @@
 //! The built-in transforms. Each has a folder, with its options, and is an extractor and a machine in the harness of
 //! `transform`. The other modules here are parts that they share.
 
-mod catch_up;
 mod fields;
 pub(crate) mod filter;
-mod group_table;
 pub(crate) mod inspect;
 mod keys;
 pub(crate) mod merge;
@@ -12,6 +10,7 @@ pub(crate) mod remap;
 pub(crate) mod reorder;
 mod rewrite;
 pub(crate) mod select;
+mod senders;
 pub(crate) mod sort;
 mod spilling;
 pub(crate) mod top_k;
@@ -19,5 +18,4 @@ mod unique;
 pub(crate) mod window;
 
 pub(crate) use fields::{FieldReader, Fields};
-pub(crate) use group_table::GroupTable;
 pub(crate) use keys::KEY;

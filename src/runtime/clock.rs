@@ -41,9 +41,9 @@ impl Clock {
         self.runs_from = self.runs_from.map(|from| from.min(at));
     }
 
-    /// Takes off time that was spent behind a blocked sink.
+    /// Takes off time that has just been spent blocked or frozen, as far as the clock ran in it.
     pub fn discount(&mut self, pause: Duration) {
-        self.runs_from = self.runs_from.map(|from| from + pause);
+        self.runs_from = self.runs_from.map(|from| from + pause.min(from.elapsed()));
     }
 
     /// The time from `at` until the clock shows `deadline`.

@@ -1,7 +1,7 @@
 //! The way into a loop, for its source. A source that answers requests submits them, one that has positions appends, and
 //! one that reads bytes hands over pieces, which are cut into events on all cores.
 
-use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, PoisonError};
 
 use tokio::sync::{mpsc, oneshot};
@@ -34,18 +34,23 @@ pub(super) struct Gate {
     obstacle: Mutex<Option<Retry>>,
     /// Whether input has been turned away since the last was taken.
     pub has_refused: AtomicBool,
-    senders: AtomicUsize,
-    /// Whether the last sender has left since the partition last looked.
-    pub is_deserted: AtomicBool,
+    /// Whether the source has been cut off from its input since the partition last looked.
+    pub is_cut_off: AtomicBool,
 }
 
 /// The connection that a request came on.
 #[derive(Clone, Default)]
 pub(crate) struct Connection {
+    /// The address and the port of its other end.
+    pub peer: Arc<str>,
     is_broken: Arc<AtomicBool>,
 }
 
 impl Connection {
+    pub fn to(peer: std::net::SocketAddr) -> Connection {
+        Connection { peer: peer.to_string().into(), is_broken: Arc::default() }
+    }
+
     /// Says that it has failed, and not just ended, so that its last answers may not have been read.
     pub fn set_broken(&self) {
         self.is_broken.store(true, Ordering::Relaxed);
@@ -53,17 +58,6 @@ impl Connection {
 
     pub(super) fn is_broken(&self) -> bool {
         self.is_broken.load(Ordering::Relaxed)
-    }
-}
-
-/// Counts a sender as connected for as long as it lives.
-pub(crate) struct Presence(Arc<Gate>);
-
-impl Drop for Presence {
-    fn drop(&mut self) {
-        if self.0.senders.fetch_sub(1, Ordering::Relaxed) == 1 {
-            self.0.is_deserted.store(true, Ordering::Relaxed);
-        }
     }
 }
 
@@ -125,11 +119,10 @@ impl Intake {
         Ok(())
     }
 
-    /// For a connection that sends events. While there is none left, the waiting clock stands.
-    pub fn presence(&self) -> Presence {
-        self.gate.senders.fetch_add(1, Ordering::Relaxed);
-        self.gate.is_deserted.store(false, Ordering::Relaxed);
-        Presence(self.gate.clone())
+    /// Says that events may be waiting where the source cannot get at them. The waiting clock then stands until the next batch.
+    #[allow(dead_code, reason = "only a host behind a feature can tell")]
+    pub fn set_cut_off(&self) {
+        self.gate.is_cut_off.store(true, Ordering::Relaxed);
     }
 
     /// Refuses early, before a large request is read.

@@ -33,8 +33,8 @@ pub(crate) const REPLAY: &str = "replay";
 
 pub(crate) use control::{Control, Reloads};
 pub(crate) use data_dir::PartitionId;
-pub(crate) use intake::{Connection, Intake, Presence, Retry};
-pub(crate) use interleave::Interleaver;
+pub(crate) use intake::{Connection, Intake, Retry};
+pub(crate) use interleave::{Interleaver, Supply};
 #[cfg(any(test, streamsort_fuzzing))]
 pub(crate) use journal::tests::check_journal;
 pub(crate) use listeners::Listeners;

@@ -102,11 +102,10 @@ impl Pipeline {
     pub(super) fn needs(&self) -> Needs {
         let is_taken =
             |signal: &&str| self.sinks.iter().any(|sink| sink.input == Port::Main && sink.takes(Some(signal)));
-        let side_by_side = self.stages.first().and_then(|stage| stage.blueprint.side_by_side.as_ref());
         Needs {
             times: self.stages.iter().find_map(|stage| stage.blueprint.times.clone()).unwrap_or_default(),
             is_blocking: self.any_stage(|stage| stage.is_blocking),
-            side_by_side: side_by_side.map_or(0, |merge| merge.most_inputs),
+            side_by_side: Merging::of_files(&self.stages).map_or(0, |(_, merging)| merging.most_files),
             positions_up_to: self.stages.first().map_or(0, |stage| stage.blueprint.positions_up_to),
             signals: self.source.settings.signals().into_iter().filter(is_taken).collect(),
             merging: Merging::of(&self.stages),
@@ -120,7 +119,12 @@ impl Pipeline {
     /// `environment`, with what the source and the sinks mean for the transforms.
     pub(super) fn surround(&self, environment: &Environment) -> Environment {
         let has_sink = Port::ALL.map(|port| has_sink(&self.sinks, port, &self.source.settings.signals()));
-        Environment { merges_partitions: self.source.settings.merges_partitions(), has_sink, ..environment.clone() }
+        Environment {
+            merges_partitions: self.source.settings.merges_partitions(),
+            senders: self.source.settings.senders(),
+            has_sink,
+            ..environment.clone()
+        }
     }
 
     /// The limits are left for the run to set, which shares them among its partitions.

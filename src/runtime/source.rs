@@ -11,7 +11,7 @@ use crate::codec::Inputs;
 use crate::error::Result;
 use crate::options::{Kind, Table};
 use crate::time::TimeReader;
-use crate::transform::Merging;
+use crate::transform::{Merging, SenderKind};
 
 type Read = dyn Fn(&Table<'_>) -> Arc<dyn SourceSettings> + Send + Sync;
 
@@ -30,6 +30,11 @@ pub(crate) struct SourceType {
 pub(crate) trait SourceSettings: Any + Send + Sync {
     /// Does all that can be refused, such as binding a port, and takes no event yet.
     async fn open(&self, needs: Needs, listeners: &mut Listeners) -> Result<Box<dyn Source>>;
+
+    /// What the senders of its events are.
+    fn senders(&self) -> SenderKind {
+        if self.merges_partitions() { SenderKind::Merged } else { SenderKind::Partition }
+    }
 
     /// The kinds of events that it keeps apart, if it does so: the names of its partitions, in their order.
     fn signals(&self) -> Vec<&'static str> {
@@ -79,6 +84,11 @@ pub(crate) trait Source: Send {
     /// The streams that it keeps apart.
     fn partitions(&self) -> Vec<PartitionId> {
         vec![None]
+    }
+
+    /// For a source that reads files side by side: the name of each, and whether it is live.
+    fn input_names(&self) -> Vec<(String, bool)> {
+        Vec::new()
     }
 
     /// What is known of the files that it reads, if it reads any.

@@ -46,6 +46,13 @@ impl RateLimit {
         }
     }
 
+    /// For what is worth knowing, and no trouble.
+    pub fn inform_at(&mut self, wall: Nanos, message: impl FnOnce() -> String) {
+        if self.admit(wall).is_some() {
+            tracing::info!("{}", message());
+        }
+    }
+
     pub fn warn(&mut self, message: impl FnOnce() -> String) {
         self.warn_at(wall_clock(), message);
     }

@@ -1,11 +1,12 @@
 //! Transforms, one after another.
 
 use std::io::{Read, Write};
+use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
 
-use super::{Environment, Lookahead, Output, Port, Preparer, Stage, Transform};
+use super::{Environment, Extract, Lookahead, Output, Port, Preparer, Stage, Transform};
 use crate::error::Result;
 use crate::event::{Batch, Counts};
 use crate::time::Now;
@@ -37,6 +38,29 @@ impl Chain {
                 .collect::<Result<_>>()?,
             lineages: stages.iter().map(lineage).collect(),
         })
+    }
+
+    /// How many transforms at its start keep no state.
+    fn front(&self) -> usize {
+        self.lineages.iter().take_while(|lineage| lineage.is_none()).count()
+    }
+
+    /// Runs only those, for a caller that merges its inputs behind them.
+    pub(crate) async fn process_front(&mut self, batch: Batch, now: Now, output: &mut dyn Output) -> Result<()> {
+        let front = self.front();
+        Downstream { transforms: &mut self.transforms[..front], now, output }.send(Port::Main, batch).await
+    }
+
+    /// Runs the others.
+    pub(crate) async fn process_rest(&mut self, batch: Batch, now: Now, output: &mut dyn Output) -> Result<()> {
+        let front = self.front();
+        Downstream { transforms: &mut self.transforms[front..], now, output }.send(Port::Main, batch).await
+    }
+
+    /// What works ahead through the transforms at its start that keep no state, and then reads `keys`.
+    pub(crate) fn preparer_for(&self, keys: Arc<dyn Extract>) -> Preparer {
+        let front = self.transforms[..self.front()].iter().filter_map(|transform| transform.preparer());
+        Preparer(front.chain([Preparer::of(keys)]).flat_map(|preparer| preparer.0).collect())
     }
 
     /// Gives way to `next`. Each transform hands its state to the next one there that has the same lineage. One that has no

@@ -5,6 +5,22 @@ use std::path::PathBuf;
 use super::Port;
 use crate::options::{Node, Parsed, Table, read};
 
+/// What the senders of a source's events are, unless `watermark_by` names them.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[allow(dead_code, reason = "only the program has sources")]
+pub(crate) enum SenderKind {
+    /// An event's `.host`, or else the sender that its encoding or its connection names.
+    Hosts,
+    /// The sender that its encoding names.
+    Resources,
+    /// Each partition has transforms of its own, and is their one sender.
+    Partition,
+    /// The source merges several partitions or pipes, and waits for them itself.
+    Merged,
+    /// One pipe, whose events come in the order that one writer chose.
+    Pipe,
+}
+
 /// What a transform may rely on where it runs.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
@@ -28,8 +44,7 @@ pub struct Environment {
     pub(crate) has_data_dir: bool,
     /// How many partitions run the same transforms in this process, and share their memory budgets.
     pub(crate) partitions: usize,
-    /// Whether live input is a single pipe, whose events come in the order that one writer chose.
-    pub(crate) is_one_pipe: bool,
+    pub(crate) senders: SenderKind,
     /// Whether the source merges its partitions, and waits up to `source_timeout` for one that is quiet.
     pub(crate) merges_partitions: bool,
     /// For each [`Port`], whether something takes what is sent there.
@@ -51,7 +66,7 @@ impl Default for Environment {
             is_journaled: false,
             has_data_dir: false,
             partitions: 1,
-            is_one_pipe: false,
+            senders: SenderKind::Hosts,
             merges_partitions: false,
             has_sink: [true; Port::ALL.len()],
         }

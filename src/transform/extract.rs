@@ -7,7 +7,7 @@ use std::vec;
 use super::Outbox;
 use super::hints::Watched;
 use crate::error::Result;
-use crate::event::{Batch, Problem};
+use crate::event::{Batch, Event, Problem};
 use crate::key::Column;
 use crate::time::{Nanos, Years};
 
@@ -17,6 +17,11 @@ pub(crate) trait Extract: Send + Sync {
 
     /// The paths to warn of if they look mistaken, in the order of [`Extracted::seen`].
     fn watched(&self) -> Vec<Watched>;
+
+    /// The name of one event's sender, for a message. It is empty if senders are not told apart.
+    fn sender_of(&self, _event: Event<'_>) -> Vec<u8> {
+        Vec::new()
+    }
 
     /// Whether it fills [`Extracted::rewritten`], from which the next transform can then work ahead.
     fn rewrites(&self) -> bool {
@@ -44,8 +49,12 @@ pub(crate) struct Unread {
 pub(crate) struct Extracted {
     pub keys: Column,
     pub groups: Column,
-    /// The values of `watermark_by` or `aggregate_by`.
+    /// The values of `aggregate_by`.
     pub labels: Column,
+    /// The name of each event's sender, where senders are told apart.
+    pub senders: Column,
+    /// The address and the length of the resource that the last of those was made of.
+    pub last_resource: (usize, usize),
     pub times: Vec<Nanos>,
     pub ends: Vec<Nanos>,
     /// For each event, each aggregated value as an encoded number or time, or 0 for null.

@@ -25,6 +25,7 @@ use crate::time::Now;
 pub(crate) use budget::{Budget, MEMORY};
 pub use chain::Chain;
 pub use environment::Environment;
+pub(crate) use environment::SenderKind;
 pub(crate) use extract::{BatchCursor, Extract, Extracted, Skip, Unread};
 pub(crate) use machine::{Input, MAX_BATCH_EVENTS, Machine, Progress};
 pub(crate) use operator::{Lookahead, Operator, extracted};
@@ -33,7 +34,7 @@ pub use outbox::Port;
 pub use plugin::State;
 pub(crate) use policy::{ERROR_FATES, FORWARD_ERRORS, OnError, OnFalse, OnLate, Policy};
 pub use stage::TransformType;
-pub(crate) use stage::{Blueprint, Merging, SideBySide, Stage};
+pub(crate) use stage::{Blueprint, Merging, Stage};
 
 /// One stage of a pipeline. Build ours with [`from_toml`](crate::from_toml), or implement your own; only `process` is required.
 ///

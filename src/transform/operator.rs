@@ -114,13 +114,15 @@ impl Operator {
     pub fn new(
         extractor: impl Extract + 'static,
         machine: impl Machine + 'static,
-        outbox: Outbox,
+        mut outbox: Outbox,
         budget: usize,
         load_encoding: LoadEncoding,
     ) -> Operator {
+        let extractor: Arc<dyn Extract> = Arc::new(extractor);
+        outbox.extractor = Some(extractor.clone());
         Operator {
             hints: Hints::new(extractor.watched()),
-            extractor: Arc::new(extractor),
+            extractor,
             machine: Box::new(machine),
             outbox,
             years: Years::default(),

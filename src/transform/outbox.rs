@@ -2,13 +2,16 @@
 
 use std::collections::{BTreeMap, VecDeque};
 use std::mem::take;
+use std::sync::Arc;
 use std::time::Duration;
 
 use serde::Serialize;
 
-use super::{OnError, OnFalse, OnLate, Policy, Skip};
+use super::{Extract, OnError, OnFalse, OnLate, Policy, Skip};
 use crate::error::{Error, Result};
 use crate::event::{Batch, BlockPool, Code, Counts, Event, Field, Path, Placement, Problem, json};
+use crate::key::group;
+use crate::progress::Senders;
 use crate::time::{Nanos, RateLimit};
 
 /// One of a transform's outputs.
@@ -59,9 +62,13 @@ pub(crate) struct Outbox {
     pub policy: Policy,
     /// The machine's clock, which paces the warnings.
     pub wall: Nanos,
+    /// It names the sender of a bad event.
+    pub(super) extractor: Option<Arc<dyn Extract>>,
     filling: [Batch; 3],
     ready: VecDeque<(Port, Batch)>,
     warned: BTreeMap<&'static str, RateLimit>,
+    /// The limits on lines that say who is no longer waited for, and who is.
+    informed: [RateLimit; 2],
 }
 
 impl Outbox {
@@ -69,7 +76,17 @@ impl Outbox {
         let counts = Counts { name: name.to_owned(), kind, ..Counts::default() };
         let pool = BlockPool::default();
         let filling = Port::ALL.map(|_| Batch::in_pool(Some(&pool)));
-        Outbox { counts, policy, wall: 0, filling, ready: VecDeque::new(), warned: BTreeMap::new() }
+        let informed = [(); 2].map(|()| RateLimit::new(FIRST_WARNINGS, WARNING_INTERVAL));
+        Outbox {
+            counts,
+            policy,
+            wall: 0,
+            extractor: None,
+            filling,
+            ready: VecDeque::new(),
+            warned: BTreeMap::new(),
+            informed,
+        }
     }
 
     /// Counts a batch as received. What leaves next takes its blocks from the same pool.
@@ -177,8 +194,31 @@ impl Outbox {
                 "dropped"
             }
         };
-        self.warn(code, || format!("{}: {}; the event was {fate} ({code})", event.place(), problem.message));
+        let sender = self.naming(event);
+        self.warn(code, || {
+            format!("{}: {}; the event{} was {fate} ({code})", event.place(), problem.message, sender())
+        });
         Ok(())
+    }
+
+    /// What gives the words that name an event's sender, such as ` from "web-1"`. That reads the event again.
+    pub fn naming<'a>(&self, event: Event<'a>) -> impl FnOnce() -> String + use<'a> {
+        let extractor = self.extractor.clone();
+        move || extractor.map_or(String::new(), |extractor| group::from_sender(&extractor.sender_of(event)))
+    }
+
+    /// Counts and logs what has become of senders. `of_group` names a scope.
+    pub fn tell_of(&mut self, senders: &mut Senders, holds_events: bool, of_group: impl Fn(u32) -> String) {
+        self.counts.sources_forgotten += take(&mut senders.given_up);
+        for notice in senders.notices.drain(..).filter(|notice| holds_events || !notice.is_wait) {
+            let line = || format!("{}{} {}", notice.who, of_group(notice.scope), notice.what);
+            if notice.is_warning {
+                self.warn("source", line);
+            } else {
+                let limit = &mut self.informed[usize::from(notice.is_wait)];
+                limit.inform_at(self.wall, || format!("{}: {}", self.counts.name, line()));
+            }
+        }
     }
 
     /// Counts values that an aggregate could not read. `event` had the first of them.

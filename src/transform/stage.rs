@@ -2,12 +2,12 @@
 //! transforms. A journal needs one at each recovery, and one for each partition.
 
 use std::sync::Arc;
-use std::time::Duration;
 
 use super::{Environment, Extract, Machine, OnLate, Operator, Outbox, Policy, Transform};
 use crate::error::Result;
 use crate::event::LoadEncoding;
 use crate::options::{Kind, Node, Setting, Shape, Table, option, read};
+use crate::progress::Rules;
 use crate::time::TimeReader;
 
 const NAME: Setting =
@@ -73,36 +73,39 @@ pub(crate) struct Blueprint {
     pub frees_much: bool,
     /// Of regular files with up to this many bytes in all, it holds the events' positions in place of the events.
     pub positions_up_to: u64,
-    pub side_by_side: Option<SideBySide>,
     pub merging: Option<Merging>,
 }
 
-/// How a source should merge its partitions for this transform.
+/// How several inputs are made one stream for this transform: always from the one that is furthest behind.
 #[derive(Clone)]
-#[allow(dead_code, reason = "only a host behind a feature merges")]
+#[allow(dead_code, reason = "only the program merges")]
 pub(crate) struct Merging {
-    /// What tells how far a partition has got.
+    /// What tells how far an input has got.
     pub keys: Arc<dyn Extract>,
-    /// How long after its last new event a partition is waited for. `None` is for ever.
-    pub source_timeout: Option<Duration>,
-    /// The least wait for a partition that has run out, however long ago its events were written.
-    pub least_wait: Duration,
+    /// How long one that has nothing is waited for. `None` if each is sorted, so that they are merged without the transform.
+    pub rules: Option<Rules>,
+    /// Up to this many files or pipes are read side by side. A topic's partitions are merged only if its source says so.
+    pub most_files: usize,
 }
 
-/// Asks for a few inputs to be read side by side, in the order of their keys.
-#[derive(Clone)]
-pub(crate) struct SideBySide {
-    pub keys: Arc<dyn Extract>,
-    pub most_inputs: usize,
-    /// `None` if each input is sorted, so that they are merged without the transform. Else how long a quiet one is waited for.
-    pub patience: Option<Duration>,
-}
-
+#[allow(dead_code, reason = "only the program merges")]
 impl Merging {
     /// That of the first stage that has one, unless an earlier stage can change the fields that it reads.
     pub fn of(stages: &[Stage]) -> Option<Merging> {
         let mut blueprints = stages.iter().map(|stage| &stage.blueprint);
         blueprints.find(|stage| stage.merging.is_some() || stage.adds_fields)?.merging.clone()
+    }
+
+    /// That of the first stage that keeps state, if it has files read side by side, and the number of stages before it. Those work on
+    /// each file's events before they are merged.
+    pub fn of_files(stages: &[Stage]) -> Option<(usize, &Merging)> {
+        let first = stages.iter().position(|stage| stage.blueprint.lineage.is_some())?;
+        stages[first]
+            .blueprint
+            .merging
+            .as_ref()
+            .filter(|merging| merging.most_files > 0)
+            .map(|merging| (first, merging))
     }
 }
 
@@ -120,7 +123,6 @@ impl Blueprint {
             times: None,
             frees_much: false,
             positions_up_to: 0,
-            side_by_side: None,
             merging: None,
         }
     }

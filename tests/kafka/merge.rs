@@ -1,9 +1,12 @@
 //! `merge_partitions`.
 
+use std::time::Duration;
+
 use rdkafka::Message;
-use rdkafka::producer::BaseRecord;
+use rdkafka::producer::{BaseProducer, BaseRecord, Producer};
 use serde_json::json;
 
+use crate::cluster::client;
 use crate::peer::eventually;
 use crate::{Cluster, Form, Site, failure, numbers, on_both, value};
 
@@ -80,4 +83,22 @@ fn a_backlog_merges_within_the_budget_and_through_a_kill() {
     assert_in_order(&site.cluster.reader("out", 0..12), 12 * each);
     println!("{} records, and a peak of {} MiB", 12 * each, spare.peak());
     assert!(!spare.log().contains("warning") && spare.peak() < 200, "{} MiB: {}", spare.peak(), spare.log());
+}
+
+#[test]
+#[ignore = "needs KAFKA_BOOTSTRAP"]
+fn an_open_transaction_is_waited_for_past_the_timeout() {
+    let (site, wait) = (Site::new(Cluster::real(), 2), Duration::from_secs(30));
+    let event = |n: u64| json!({"n": n, "ts": START + n * 1000});
+    let writer: BaseProducer = client(&site.cluster.servers, &[("transactional.id", &site.cluster.name("writer"))]);
+    writer.init_transactions(wait).and_then(|()| writer.begin_transaction()).unwrap();
+    for value in (0..50).map(|n| event(2 * n).to_string()) {
+        writer.send(BaseRecord::<(), _>::to(&site.cluster.name("in")).partition(0).payload(&value)).unwrap();
+    }
+    writer.flush(wait).unwrap();
+    site.cluster.produce("in", 1, (0..50).map(|n| event(2 * n + 1)));
+    let worker = site.start("worker", Form::Journal, &merging("100M"));
+    worker.wait_for_log("has more to be read");
+    writer.commit_transaction(wait).unwrap();
+    assert!(numbers(&site.cluster.reader("out", [0]).take(100)).into_iter().eq(0..100));
 }

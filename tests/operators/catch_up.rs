@@ -1,4 +1,4 @@
-//! `reorder` on streams that are behind the clock, or ahead of it.
+//! `reorder` behind one shipper, whose files are behind the clock, or ahead of it.
 
 use proptest::prelude::*;
 use streamsort::Port;
@@ -53,29 +53,29 @@ fn a_current_stream_leaves_as_it_would_without_catch_up() {
 }
 
 #[test]
-fn sources_that_stay_behind_or_stand_still_are_given_up_on_after_catch_up() {
+fn files_that_stay_behind_or_stand_still_are_given_up_on_after_a_minute() {
     let laggards: [fn(i64) -> Vec<i64>; 4] = [
         |_| vec![-3_600_000],
-        |now| vec![now - 60_000],
-        |now| vec![now / 2 - 60_000],
-        |now| vec![-900_000, now - 60_000, now - 20_000],
+        |now| vec![now - 200_000],
+        |now| vec![now / 2 - 200_000],
+        |now| vec![-900_000, now - 200_000, now - 150_000],
     ];
     for laggard in laggards {
         let events =
             |now: i64| [event(0, now)].into_iter().chain(laggard(now).into_iter().map(|time| event(1, time))).collect();
         let mut rig = reorder("");
-        let left = each_second(&mut rig, 30, events);
-        assert!(left[4] == 0 && left[5] > 0, "{left:?}");
-        assert_eq!(times(&rig).last(), Some(&23_000));
-        assert!(rig.counts().late >= 23);
+        let left = each_second(&mut rig, 130, events);
+        assert!(left[59] < 60 && left[61] > 100, "{left:?}");
+        assert_eq!(times(&rig).last(), Some(&123_000));
+        assert!(rig.counts().late >= 60);
     }
 }
 
 #[test]
-fn a_stream_that_is_all_behind_is_soon_delayed_by_its_range_alone() {
+fn a_stream_that_is_all_behind_is_delayed_by_a_quarter_of_its_age_at_most() {
     let behind = |now: i64| (0..10).map(|tenth| event(0, now - 60_000 + tenth * 100)).collect();
     let [with, without] = ["", "catch_up = 'off'"].map(|option| each_second(&mut reorder(option), 400, behind));
-    assert_eq!(with[6..], without[6..]);
+    assert!(with[15..].iter().zip(&without).all(|(with, earlier)| with + 10 >= *earlier), "{with:?}");
 }
 
 #[test]
@@ -85,9 +85,9 @@ fn a_frozen_clock_does_not_cost_a_backlog_its_order() {
         let backlog = (0..10).map(|step| event(1, (now * 10 + step * 1000 - 300_000).min(now)));
         [event(0, now), event(2, -3_600_000)].into_iter().chain(backlog).collect()
     };
-    each_second(&mut rig, 60, events);
+    each_second(&mut rig, 120, events);
     assert!(rig.values(Port::Late).iter().all(|event| event["host"] == 2));
-    assert!(times(&rig).is_sorted() && times(&rig).last() == Some(&53_000));
+    assert!(times(&rig).is_sorted() && times(&rig).last() == Some(&113_000));
 }
 
 #[test]
@@ -111,7 +111,7 @@ fn the_default_max_hold_yields_only_in_the_group_that_is_catching_up() {
         let mut rig = reorder(&format!("group_by = ['.host']\n{option}"));
         each_second(&mut rig, 40, events);
         assert_eq!(times(&rig).iter().filter(|time| **time == 0).count(), current_left, "{option}");
-        assert_eq!(rig.restart().wait(10_000).counts().held_events, 0);
+        assert_eq!(rig.restart().wait(60_000).counts().held_events, 0);
     }
 }
 
@@ -149,11 +149,11 @@ fn watermark_by_waits_for_sources_that_it_has_not_met() {
     assert_eq!(rig.wait(1).emitted(), 1);
 }
 
-/// The rule alone: an event leaves once the furthest, and each backlog event of the last `catch_up`, is `range` past it.
+/// The rule alone: an event leaves once the furthest, and each old event that counted at the last request, is `range` past it.
 #[derive(Default)]
 struct Model {
     held: Vec<i64>,
-    /// The time of each event that was behind, and when it came.
+    /// The time of each event that was behind, and until when it counts.
     behind: Vec<(i64, i64)>,
     furthest: Option<i64>,
     out: Vec<i64>,
@@ -161,18 +161,17 @@ struct Model {
 }
 
 impl Model {
-    fn add(&mut self, time: i64, now: i64) {
-        if self.out.last().is_some_and(|last| time < *last) {
-            return self.late += 1;
+    fn request(&mut self, times: &[i64], now: i64) {
+        for &time in times {
+            if self.out.last().is_some_and(|last| time < *last) {
+                self.late += 1;
+                continue;
+            }
+            self.held.insert(self.held.partition_point(|held| *held <= time), time);
+            self.behind.extend((time < now - 5000).then_some((time, now + 5000)));
+            self.furthest = self.furthest.max(Some(time));
         }
-        self.held.insert(self.held.partition_point(|held| *held <= time), time);
-        self.behind.extend((time < now - 5000).then_some((time, now)));
-        self.furthest = self.furthest.max(Some(time));
-        self.release(now);
-    }
-
-    fn release(&mut self, now: i64) {
-        let holds = self.behind.iter().filter(|(_, came)| came + 5000 > now).map(|(time, _)| *time);
+        let holds = self.behind.iter().filter(|(_, until)| *until > now).map(|(time, _)| *time);
         let floor = holds.chain(self.furthest).min().map_or(i64::MIN, |pace| pace - 5000);
         self.out.extend(self.held.drain(..self.held.partition_point(|held| *held < floor)));
     }
@@ -184,7 +183,7 @@ proptest! {
     /// The parts lie hours apart, and gain on the clock with each event.
     #[test]
     fn parts_that_gain_match_the_model(steps in prop::collection::vec((0..4usize, 1..5usize, 0..6i64, any::<bool>()), 0..120)) {
-        let (mut rig, mut model) = (reorder("max_hold = 'off'"), Model::default());
+        let (mut rig, mut model) = (reorder("max_hold = 'off'\ncatch_up = '5s'\nsource_timeout = 'off'"), Model::default());
         let (mut now, mut leads) = (0, [0, -3_600_000, -7_200_000, -10_800_000]);
         for (part, events, pause, restarts) in steps {
             let times = (0..events).map(|_| {
@@ -192,13 +191,12 @@ proptest! {
                 now + leads[part]
             });
             let times: Vec<i64> = times.collect();
-            times.iter().for_each(|time| model.add(*time, now));
+            model.request(&times, now);
             rig.send(&times.iter().map(|time| event(part, *time)).collect::<Vec<_>>());
             if restarts {
                 rig.restart();
             }
             now += pause * 500;
-            model.release(now);
             prop_assert_eq!(&self::times(rig.wait(pause as u64 * 500)), &model.out);
         }
         prop_assert_eq!(rig.lines(Port::Late).len(), model.late);

@@ -2,6 +2,7 @@
 
 mod auto_range;
 mod catch_up;
+mod fleets;
 mod hard_time;
 mod inspect;
 mod keys;

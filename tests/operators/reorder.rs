@@ -199,7 +199,7 @@ fn a_fast_clock_makes_no_other_event_late() {
         rig.send(&[timed(2 + 2 * second, second as f64), timed(1 + 2 * second, second as f64 - 3.5)]).wait(1000);
     }
     assert!(!rig.ids(Port::Main).contains(&0), "it waits while earlier events keep arriving");
-    assert!(rig.wait(9000).ids(Port::Main).contains(&0), "it leaves when none has for max_hold");
+    assert!(rig.wait(60_000).ids(Port::Main).contains(&0), "it leaves when their sender is no longer waited for");
     assert_eq!(rig.counts().out_of_turn, 1);
     let times: Vec<f64> = rig
         .finish()

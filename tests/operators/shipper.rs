@@ -7,7 +7,7 @@ use crate::support::{Rig, START};
 /// About 2 KB.
 const LINES_IN_A_TURN: usize = 20;
 
-/// An event at `millis` after the start of the test.
+/// An event at `millis` after the start of the test. A host that is a number names no sender, so all such events are one shipper's.
 pub fn event(host: usize, millis: i64) -> String {
     format!(
         r#"{{"host":{host},"t":{},"v":{}}}"#,
@@ -56,7 +56,7 @@ impl Shipper {
     }
 }
 
-/// Sends all that the shippers have, with a restart now and then. While none is there, the waiting clock stands.
+/// Sends all that the shippers have, with a restart now and then.
 pub fn ship(mut shippers: Vec<Shipper>, rig: &mut Rig) -> Vec<String> {
     let mut sent = Vec::new();
     for second in 0.. {
@@ -71,10 +71,7 @@ pub fn ship(mut shippers: Vec<Shipper>, rig: &mut Rig) -> Vec<String> {
         if second % 13 == 3 {
             rig.restart();
         }
-        match shippers.iter().all(|shipper| shipper.away.contains(&second)) {
-            true => rig.clock_shift += 1,
-            false => _ = rig.wait(1000),
-        }
+        rig.wait(1000);
     }
     sent
 }
@@ -84,7 +81,7 @@ pub fn patterns() -> Vec<(&'static str, Vec<Shipper>)> {
     let hosts = || [20.0, 5.0, 1.0].into_iter().enumerate();
     let files = |from, until| hosts().map(move |(host, rate)| File::new(host, rate, from, until));
     let shipper = |files: Vec<File>, speed| Shipper { files, away: 0..0, speed };
-    let rotated = [(-200, 60), (-400, -200), (-600, -400)].into_iter().flat_map(|(from, until)| files(from, until));
+    let rotated = [(-200, 120), (-400, -200), (-600, -400)].into_iter().flat_map(|(from, until)| files(from, until));
     let staggered = |(turn, file): (i64, File)| Shipper { away: 0..2 * turn, ..shipper(vec![file], 50_000) };
     let fleet = (0..12).map(|host| File::new(host, 1.0, -600, 60));
     vec![

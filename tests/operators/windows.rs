@@ -63,38 +63,38 @@ fn the_windows_of_a_current_stream_leave_30_s_after_their_end() {
 }
 
 #[test]
-fn a_host_that_lags_by_two_minutes_is_always_waited_for() {
-    let mut rig = Rig::live(&format!("{TOTALS}\n{MINUTES}"));
+fn a_host_that_lags_within_source_timeout_is_always_waited_for() {
+    let mut rig = Rig::live(&format!("{TOTALS}\n{MINUTES}\nsource_timeout = '5m'"));
     (0..1500).for_each(|second| _ = rig.send(&[event(0, second * 1000), event(1, (second - 120) * 1000)]).wait(1000));
     assert!(rig.counts().late == 0 && totals(&rig).iter().all(|(_, _, count, _)| *count == 60));
     assert_eq!(totals(&rig).last().unwrap().0, 1320);
 }
 
 #[test]
-fn a_frozen_clock_holds_a_window_for_five_minutes_and_is_then_ranked_apart() {
+fn a_frozen_clock_is_given_up_on_and_is_then_ranked_apart() {
     let mut rig = Rig::live(&format!("{TOTALS}\n{MINUTES}"));
     for second in 0..800 {
         rig.send(&[event(0, second * 1000), event(1, 0)]);
-        assert_eq!(rig.emitted() > 0, second >= 90 + 300, "at {second} s");
+        assert_eq!(rig.emitted() > 0, second >= 90, "at {second} s");
         rig.wait(1000);
     }
     let of_frozen: Vec<_> = totals(rig.restart().wait(30_000)).into_iter().filter(|(_, host, ..)| *host == 1).collect();
-    assert_eq!(of_frozen, [(60, 1, 390, false), (60, 1, 300, true), (60, 1, 110, true)]);
+    assert_eq!(of_frozen, [(60, 1, 91, false), (60, 1, 300, true), (60, 1, 300, true), (60, 1, 109, true)]);
     assert_eq!(totals(&rig).iter().filter(|(_, host, ..)| *host == 0).count(), 12);
 }
 
 #[test]
 fn an_event_is_late_only_if_its_window_or_a_later_one_has_left() {
     let mut rig = Rig::live(&format!("{TOTALS}\n{MINUTES}"));
-    rig.send(&[event(0, -500_000), event(0, 0)]).wait(30_000).send(&[event(1, -300_000), event(2, -600_000)]);
-    assert_eq!(totals(rig.wait(30_000)), [(-480, 0, 1, false), (-540, 2, 1, true), (-240, 1, 1, false)]);
+    rig.send(&[event(0, -500_000), event(0, 0)]).wait(60_000).send(&[event(1, -300_000), event(2, -600_000)]);
+    assert_eq!(totals(rig.wait(60_000)), [(-480, 0, 1, false), (-540, 2, 1, true), (-240, 1, 1, false)]);
     assert!(rig.lines(Port::Main)[1].ends_with(r#"Z","late":true}}"#));
 }
 
 #[test]
-fn allowed_lateness_alone_says_what_is_late_when_it_is_written_out() {
-    let mut rig =
-        Rig::live(&format!("{TOTALS}\nwindow = {{ size = '1m', time_path = '.t', allowed_lateness = '30s' }}"));
+fn allowed_lateness_alone_says_what_is_late_where_no_sender_is_waited_for() {
+    let window = "window = { size = '1m', time_path = '.t', allowed_lateness = '30s', catch_up = 'off' }";
+    let mut rig = Rig::live(&format!("{TOTALS}\n{window}"));
     rig.send(&[event(0, -500_000), event(0, 0), event(1, -300_000)]);
     assert_eq!((totals(&rig), rig.counts().dropped), (vec![(-480, 0, 1, false)], 1));
 }
@@ -102,29 +102,31 @@ fn allowed_lateness_alone_says_what_is_late_when_it_is_written_out() {
 proptest! {
     #![proptest_config(seeded(64))]
 
-    /// The runs are too short for a part to be given up on.
+    /// One shipper, whose old events count until its first request `catch_up` after them.
     #[test]
-    fn live_windows_match_the_model(steps in prop::collection::vec((0..250i64, 0..14i64, any::<bool>()), 0..22)) {
-        let mut rig = Rig::live(&format!("{TOTALS}\non_late = 'route'\nwindow = {{ size = '20s', time_path = '.t', idle_timeout = 'off' }}"));
-        // Each open window's count, and when its last event came.
-        let (mut open, mut left, mut late) = (BTreeMap::<i64, (u64, i64)>::new(), Vec::<(i64, u64, u64, bool)>::new(), 0);
-        let (mut now, mut furthest) = (0, i64::MIN);
+    fn live_windows_match_the_model(steps in prop::collection::vec((prop_oneof![0..30i64, 40..250i64], 0..14i64, any::<bool>()), 0..22)) {
+        let mut rig = Rig::live(&format!("{TOTALS}\non_late = 'route'\nwindow = {{ size = '20s', time_path = '.t', idle_timeout = 'off', catch_up = '7s', source_timeout = 'off' }}"));
+        // Each open window's count, and each old event with the moment until which it counts.
+        let (mut open, mut left, mut late) = (BTreeMap::<i64, u64>::new(), Vec::<(i64, u64, u64, bool)>::new(), 0);
+        let (mut now, mut furthest, mut old) = (0, i64::MIN, Vec::new());
         for (lag, pause, restarts) in steps {
             let (time, end) = (now - lag, (now - lag).div_euclid(20) * 20 + 20);
             if left.last().is_some_and(|last| end <= last.0) {
                 late += 1;
             } else {
-                open.insert(end, (open.get(&end).map_or(0, |(count, _)| *count) + 1, now));
+                *open.entry(end).or_default() += 1;
                 furthest = furthest.max(time);
+                old.extend((lag > 30).then_some((time, now + 7)));
             }
             rig.send(&[event(0, time * 1000)]);
             if restarts {
                 rig.restart();
             }
-            now += pause;
-            while let Some(first) = open.first_entry().filter(|first| first.key() + 30 <= furthest && first.get().1 + 30 <= now) {
-                left.push((*first.key(), 0, first.remove().0, false));
+            let position = old.iter().filter(|(_, until)| *until > now).map(|(time, _)| *time).fold(furthest, i64::min);
+            while let Some(first) = open.first_entry().filter(|first| first.key() + 30 <= position) {
+                left.push((*first.key(), 0, first.remove(), false));
             }
+            now += pause;
             prop_assert_eq!(&totals(rig.wait(pause as u64 * 1000)), &left);
         }
         prop_assert_eq!(rig.lines(Port::Late).len(), late);

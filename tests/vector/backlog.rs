@@ -8,6 +8,7 @@ use std::thread::sleep;
 use std::time::Duration;
 
 use jiff::{SignedDuration, Timestamp};
+use rustix::process::Signal;
 use serde_json::{Value as Json, json};
 use tempfile::TempDir;
 
@@ -28,6 +29,8 @@ struct Site {
     receiver: Process,
     totals: Stage,
     start: Timestamp,
+    /// The error of each host's clock, in seconds.
+    slow_by: [i64; 3],
     written: Vec<Json>,
 }
 
@@ -51,6 +54,7 @@ impl Site {
             receiver,
             totals: Stage::start(TOTALS),
             start: Timestamp::now(),
+            slow_by: [0; 3],
             written: Vec::new(),
         }
     }
@@ -66,7 +70,8 @@ impl Site {
         for (host, rate) in RATES.into_iter().enumerate() {
             let path = self.machine(host % machines).join(format!("logs/web-{host}.log{ending}"));
             let lines = (seconds.start * rate..seconds.end * rate).map(|line| {
-                let time = self.start + SignedDuration::from_millis(line * 1000 / rate + host as i64);
+                let time = self.start
+                    + SignedDuration::from_millis(line * 1000 / rate + host as i64 - self.slow_by[host] * 1000);
                 self.written.push(json!({"timestamp": time.to_string(), "host": format!("web-{host}")}));
                 format!("{time} web-{host} GET /cart/{line} 200 and some more text to make a line of a usual length\n")
             });
@@ -141,28 +146,71 @@ fn a_real_backlog_in_rotated_files() {
 
 #[test]
 #[ignore = "needs VECTOR_BIN"]
-fn a_real_vector_for_each_host_started_2_s_apart() {
+fn a_real_backlog_with_a_pause() {
     let mut site = Site::new();
-    site.write(3, "", -600..0);
-    let mut senders = Vec::new();
-    for turn in 0..3 {
-        senders.push(site.tail(2 - turn as usize));
-        site.live(3, 2 * turn..2 * turn + 2);
-    }
-    site.live(3, 6..25);
+    site.write(1, "", -600..-300);
+    let senders = vec![site.tail(0)];
+    sleep(Duration::from_secs(12));
+    site.write(1, "", -300..12);
+    site.live(1, 12..30);
     site.check(senders);
 }
 
 #[test]
 #[ignore = "needs VECTOR_BIN"]
-fn a_real_sender_that_is_away_for_15_s() {
+fn a_real_vector_for_each_host_started_10_s_apart() {
     let mut site = Site::new();
-    site.live(1, 0..1);
-    let mut sender = site.tail(0);
-    site.live(1, 1..15);
-    sender.terminate();
-    site.live(1, 15..30);
-    let senders = vec![site.tail(0)];
-    site.live(1, 30..45);
+    site.write(3, "", -600..0);
+    let mut senders = Vec::new();
+    for turn in 0..3 {
+        senders.push(site.tail(2 - turn as usize));
+        site.live(3, 10 * turn..10 * turn + 10);
+    }
+    site.live(3, 30..45);
+    site.check(senders);
+}
+
+/// Three machines that have each sent for a while.
+fn steady_fleet(site: &mut Site) -> Vec<Process> {
+    site.live(3, 0..1);
+    let senders = (0..3).map(|machine| site.tail(machine)).collect();
+    site.live(3, 1..25);
+    senders
+}
+
+#[test]
+#[ignore = "needs VECTOR_BIN"]
+fn real_senders_that_restart_in_turn_and_are_each_away_for_15_s() {
+    let mut site = Site::new();
+    let mut senders = steady_fleet(&mut site);
+    for (machine, from) in [25, 45, 65].into_iter().enumerate() {
+        senders[machine].terminate();
+        site.live(3, from..from + 15);
+        senders[machine] = site.tail(machine);
+        site.live(3, from + 15..from + 20);
+    }
+    site.live(3, 85..95);
+    site.check(senders);
+}
+
+#[test]
+#[ignore = "needs VECTOR_BIN"]
+fn a_real_sender_whose_clock_is_20_s_slow() {
+    let mut site = Site::new();
+    site.slow_by[1] = 20;
+    let senders = steady_fleet(&mut site);
+    site.live(3, 25..50);
+    site.check(senders);
+}
+
+#[test]
+#[ignore = "needs VECTOR_BIN"]
+fn a_kill_under_three_real_senders() {
+    let mut site = Site::new();
+    let senders = steady_fleet(&mut site);
+    site.reorder.signal(Signal::KILL);
+    site.live(3, 25..37);
+    site.reorder = Process::streamsort(site.dir.path(), "streamsort", &example("streamsort.toml", &site.ports));
+    site.live(3, 37..70);
     site.check(senders);
 }

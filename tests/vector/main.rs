@@ -16,5 +16,6 @@ mod real;
 mod reload;
 mod service;
 mod site;
+mod status;
 mod stop;
 mod tls;

@@ -113,7 +113,7 @@ fn metrics_follow_a_backlog_up_to_max_journal_and_down() {
     shows(metrics, "streamsort_late_events_total", "transform", 1);
     assert!(
         get(metrics, "/health").unwrap().starts_with("HTTP/1.1 200")
-            && get(metrics, "/").unwrap().starts_with("HTTP/1.1 404")
+            && get(metrics, "/other").unwrap().starts_with("HTTP/1.1 404")
     );
 
     let server = Server::start_at(down);

@@ -11,7 +11,7 @@ use crate::time::{Years, wall_clock};
 use crate::transform::Extract;
 
 /// If so many events have no readable key, it is taken for a time, and the usual warnings say what is wrong.
-const PATIENCE: usize = 20;
+const MOST_TRIED: usize = 20;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Kind {
@@ -25,11 +25,11 @@ pub(super) enum Kind {
 pub(super) async fn look_ahead(reading: &mut Reading, inspection: &Inspection) -> Result<Kind> {
     let mut kind = inspection.is_time().map(|is_time| if is_time { Kind::Time } else { Kind::Number });
     let mut first = VecDeque::new();
-    while kind.is_none()
-        && first.iter().map(Batch::len).sum::<usize>() < PATIENCE
+    while (kind.is_none() || first.is_empty())
+        && first.iter().map(Batch::len).sum::<usize>() < MOST_TRIED
         && let Some(batch) = reading.next(0).await?
     {
-        kind = judge(&batch, inspection);
+        kind = kind.or_else(|| judge(&batch, inspection));
         first.extend((!batch.is_empty()).then_some(batch));
     }
     reading.put_back = first;

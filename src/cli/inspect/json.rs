@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use super::Answer;
 use crate::event::is_control;
-use crate::operator::inspect::{Findings, Outcome};
+use crate::operator::inspect::{Findings, GroupDisorder, Outcome};
 use crate::time::SECOND;
 
 pub(super) fn write(Answer { findings, report, late_target, .. }: &Answer) -> String {
@@ -20,12 +20,23 @@ pub(super) fn write(Answer { findings, report, late_target, .. }: &Answer) -> St
         }
         figures
     };
-    let worst_groups = findings.worst_groups.iter().map(|group| {
+    let worst = |kind: &str, groups: &[GroupDisorder]| -> Vec<Value> {
+        let figures = |group: &GroupDisorder| {
+            json!({
+                kind: group.name,
+                "events": group.disorder.events,
+                "out_of_order": group.disorder.out_of_order,
+                "max_disorder": distance(findings, group.disorder.greatest),
+            })
+        };
+        groups.iter().map(figures).collect()
+    };
+    let by_sender = findings.by_sender.as_ref().map(|own| {
         json!({
-            "group": group.name,
-            "events": group.disorder.events,
-            "out_of_order": group.disorder.out_of_order,
-            "max_disorder": distance(findings, group.disorder.greatest),
+            "paths": own.paths.iter().map(ToString::to_string).collect::<Vec<_>>(),
+            "senders": own.senders,
+            "worst_senders": worst("sender", &own.worst),
+            "suggested_range": findings.shorter_by_sender(*late_target).map(|(_, outcome)| range(findings, outcome)),
         })
     });
     let answer = json!({
@@ -38,7 +49,8 @@ pub(super) fn write(Answer { findings, report, late_target, .. }: &Answer) -> St
         "suggested_range": findings.enough_for(*late_target).map(|outcome| range(findings, outcome)),
         "exact": findings.is_exact(),
         "groups": findings.groups,
-        "worst_groups": worst_groups.collect::<Vec<_>>(),
+        "worst_groups": worst("group", &findings.worst_groups),
+        "by_sender": by_sender,
     });
     let escaped = |c: char| if is_control(c) { format!("\\u{:04x}", u32::from(c)) } else { c.to_string() };
     answer.to_string().chars().map(escaped).collect::<String>() + "\n"

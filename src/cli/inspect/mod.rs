@@ -77,7 +77,12 @@ pub(super) async fn run(arguments: &ArgMatches, mut environment: Environment) ->
     let progress = size.and_then(|size| Progress::start(size, u64::MAX, meters.source.clone()));
     let mut reading = Reading::start(files, None, meters.source.clone(), stop, &environment);
     let (guess, findings) = (guess::look_ahead(&mut reading, &inspection).await?, Arc::default());
-    let transform = inspection.transform(guess != guess::Kind::Number, Arc::clone(&findings), load_encoding);
+    let transform = inspection.transform(
+        guess != guess::Kind::Number,
+        reading.put_back.front(),
+        Arc::clone(&findings),
+        load_encoding,
+    );
     let report = direct::consume(reading, Chain::new(vec![Box::new(transform)]), meters, environment.live).await?;
     drop(progress);
 

@@ -3,14 +3,20 @@
 use super::Answer;
 use super::words::{count, distance, mean, percent, size};
 use crate::event::printable;
-use crate::operator::inspect::{Findings, Outcome};
+use crate::key::Axis;
+use crate::operator::inspect::{Findings, GroupDisorder, Outcome};
 use crate::options::{Node, Value};
 
 const BAR_WIDTH: f64 = 30.0;
 
 pub(super) fn write(answer: &Answer) -> String {
-    let parts =
-        [summary(answer), curve(answer), worst_groups(&answer.findings), cautions(answer), configuration(answer)];
+    let Findings { axis, worst_groups, by_sender, .. } = &answer.findings;
+    let senders = by_sender.as_ref().map_or(Vec::new(), |own| {
+        let paths: Vec<String> = own.paths.iter().map(ToString::to_string).collect();
+        worst(&own.worst, *axis, format!("worst of {} senders, by {}", count(own.senders), paths.join(", ")))
+    });
+    let groups = worst(worst_groups, *axis, "worst groups".to_owned());
+    let parts = [summary(answer), curve(answer), groups, senders, cautions(answer), configuration(answer)];
     let paragraph =
         |lines: &Vec<String>| lines.iter().map(|line| printable(line.trim_end()) + "\n").collect::<String>();
     parts.iter().filter(|lines| !lines.is_empty()).map(paragraph).collect::<Vec<_>>().join("\n")
@@ -60,16 +66,16 @@ fn curve(Answer { findings, late_target, .. }: &Answer) -> Vec<String> {
     table([(header, "late, on a log scale".to_owned())].into_iter().chain(rows).collect())
 }
 
-fn worst_groups(findings: &Findings) -> Vec<String> {
-    if findings.worst_groups.is_empty() {
+fn worst(groups: &[GroupDisorder], axis: Axis, title: String) -> Vec<String> {
+    if groups.is_empty() {
         return Vec::new();
     }
     let header = ["events", "out of order", "most behind"].map(str::to_owned);
-    let rows = findings.worst_groups.iter().map(|group| {
-        let (disorder, axis) = (group.disorder, findings.axis);
+    let rows = groups.iter().map(|group| {
+        let disorder = group.disorder;
         ([count(disorder.events), count(disorder.out_of_order), distance(axis, disorder.greatest)], group.name.clone())
     });
-    table([(header, "worst groups".to_owned())].into_iter().chain(rows).collect())
+    table([(header, title)].into_iter().chain(rows).collect())
 }
 
 /// Columns of figures, each row ending in free text.
@@ -103,7 +109,8 @@ fn cautions(Answer { findings, late_target, .. }: &Answer) -> Vec<String> {
 }
 
 fn configuration(Answer { findings, late_target, source, options, .. }: &Answer) -> Vec<String> {
-    let Some(enough) = findings.enough_for(*late_target) else {
+    let by_sender = findings.shorter_by_sender(*late_target);
+    let Some(enough) = by_sender.map(|(_, shorter)| shorter).or(findings.enough_for(*late_target)) else {
         return vec![format!("No range leaves as few as {} late; use sort, or max_jump.", percent(*late_target))];
     };
     let mut lines = assignments(source);
@@ -116,6 +123,11 @@ fn configuration(Answer { findings, late_target, source, options, .. }: &Answer)
         .into_iter()
         .chain(is_clock_bound.then_some("max_future"));
     lines.extend(shared.filter_map(|name| Some(format!("{name} = {}", plainly(options.member(name)?)))));
+    lines.extend(by_sender.map(|(paths, _)| {
+        let paths =
+            Node::flag(Value::List(paths.iter().map(|path| Node::flag(Value::Text(path.to_string()))).collect()));
+        format!("watermark_by = {paths}  # waits for the slowest sender, so a shorter range is enough")
+    }));
     let (quote, label) = (if findings.axis.is_time { "\"" } else { "" }, &enough.rung.label);
     lines.push(format!(
         "range = {quote}{label}{quote}  # {} of {} late",

@@ -152,6 +152,10 @@ impl Encoding for Block {
         self.parts(event.bytes).resource
     }
 
+    fn sender<'a>(&'a self, event: Event<'a>) -> Option<Cow<'a, [u8]>> {
+        Some(self.parts(event.bytes).sender().into())
+    }
+
     fn delta_hash(&self, event: Event<'_>) -> Option<u128> {
         self.parts(event.bytes).delta_hash()
     }

@@ -157,20 +157,32 @@ impl<'a> Parts<'a> {
         }
     }
 
+    /// An attribute of the resource, as text.
+    fn of_resource(self, name: &str) -> Option<Vec<u8>> {
+        match self.get("resource")?.find(&["attributes", name].map(|name| Segment::Name(name.into())))?.into_field() {
+            Field::Text(text) => Some(text.into_owned()),
+            other => Some(wire::written(|out| other.write_json(out))),
+        }
+    }
+
     /// The `job` and the `instance` that Prometheus makes of the resource. It stores no other part of that with a point.
     fn target(self) -> Vec<u8> {
-        let attribute = |name: &str| {
-            let path = ["attributes", name].map(|name| Segment::Name(name.into()));
-            match self.get("resource")?.find(&path)?.into_field() {
-                Field::Text(text) => Some(text.into_owned()),
-                other => Some(wire::written(|out| other.write_json(out))),
-            }
-        };
-        let job = attribute("service.name").map(|name| match attribute("service.namespace") {
+        let job = self.of_resource("service.name").map(|name| match self.of_resource("service.namespace") {
             Some(namespace) => [namespace, name].join(&b'/'),
             None => name,
         });
-        [job, attribute("service.instance.id")].map(Option::unwrap_or_default).join(&b' ')
+        [job, self.of_resource("service.instance.id")].map(Option::unwrap_or_default).join(&b' ')
+    }
+
+    /// The resource's service and its place, and a hash of all its attributes in any order.
+    pub(super) fn sender(self) -> Vec<u8> {
+        const ATTRIBUTES: u32 = 1;
+        let attributes = wire::repeated(wire::single(self.resource, OWNER).unwrap_or_default(), ATTRIBUTES);
+        let hash = attributes.map(xxhash_rust::xxh3::xxh3_64).fold(0, u64::wrapping_add) >> 24;
+        let place =
+            ["k8s.pod.name", "host.name", "service.instance.id"].into_iter().find_map(|name| self.of_resource(name));
+        let words = self.of_resource("service.name").into_iter().chain(place).chain([format!("#{hash:010x}").into()]);
+        words.collect::<Vec<_>>().join(&b' ')
     }
 
     pub(super) fn delta_hash(self) -> Option<u128> {

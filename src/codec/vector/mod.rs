@@ -12,8 +12,9 @@ mod schema;
 mod tree;
 mod value;
 
-pub(crate) use request::{MAX_REQUEST, append_to_request, read_request, weigh};
+pub(crate) use request::{MAX_REQUEST, append_to_request, read_request, set_connection, weigh};
 
+use std::borrow::Cow;
 use std::sync::LazyLock;
 
 use self::metric::Metric;
@@ -132,6 +133,24 @@ impl Encoding for Native {
 
     fn pick<'a>(&self, event: Event<'a>, selector: &Selector, fields: &mut [Field<'a>]) -> Result<(), Problem> {
         pick(event.bytes, selector, fields)
+    }
+
+    /// With `log_namespace`, each source keeps the host under its own name in the metadata.
+    fn sender<'a>(&'a self, event: Event<'a>) -> Option<Cow<'a, [u8]>> {
+        let text = |field: Field<'a>| {
+            if let Field::Text(text) = field { Some(text).filter(|text| !text.is_empty()) } else { None }
+        };
+        let host_in = |map: Value<'a>| {
+            [&b"host"[..], b"hostname", b"pod_node_name"].into_iter().find_map(|name| text(map.get(name)?.to_field()))
+        };
+        let parts = Parts::read(event.bytes)?;
+        if parts.kind == Kind::Metric {
+            static TAG: LazyLock<[Segment; 2]> =
+                LazyLock::new(|| ["tags", "host"].map(|name| Segment::Name(name.into())));
+            return text(Metric::read(parts.message).field(&*TAG));
+        }
+        let in_metadata = parts.metadata().entries().find_map(|(_, source)| host_in(Value::read(source)));
+        in_metadata.or_else(|| host_in(parts.fields().get(b"kubernetes")?))
     }
 
     /// With `log_namespace`, Vector keeps the time at which it read an event in the metadata.

@@ -6,7 +6,7 @@ use super::Kind;
 use super::check::{self, Flaw};
 use super::value::{self, ITEMS, MESSAGE, Value};
 use crate::codec::wire::{self, Wire};
-use crate::event::{Batch, Contexts, Event, Field, Span, json};
+use crate::event::{Batch, Context, Contexts, Event, Field, Span, json};
 
 /// The largest request that Vector takes, and that we do.
 pub(crate) const MAX_REQUEST: usize = 100 << 20;
@@ -30,6 +30,12 @@ pub(crate) fn read_request(body: Vec<u8>) -> Option<Batch> {
         }
     }
     Some(Batch::from_spans(body, spans, contexts))
+}
+
+/// Notes which connection the events of a request came on.
+#[allow(dead_code, reason = "only the program has connections")]
+pub(crate) fn set_connection(request: &mut Batch, connection: &str) {
+    request.contexts = Contexts::of(&Context::on_connection(connection, Some(Box::new(super::Native))));
 }
 
 /// The bytes that an event adds to a request, or why Vector can never take it.

@@ -74,6 +74,10 @@ impl Source for Files {
         if self.is_side_by_side { (0..self.paths.len() as u32).map(Some).collect() } else { vec![None] }
     }
 
+    fn input_names(&self) -> Vec<(String, bool)> {
+        self.paths.iter().map(|path| (path.name.clone(), path.is_live())).collect()
+    }
+
     fn inputs(&self) -> Arc<Inputs> {
         self.inputs.clone()
     }

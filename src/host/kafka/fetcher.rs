@@ -38,6 +38,8 @@ const PRODUCERS_RETURN: Duration = Duration::from_secs(10);
 
 pub(super) struct Fetcher {
     pub consumer: Arc<BaseConsumer<Reports>>,
+    /// It reads nothing. Unlike `consumer`, it is told the end of what open transactions have written.
+    uncommitted: BaseConsumer<Reports>,
     pub topic: String,
     contact: Mutex<Contact>,
 }
@@ -49,6 +51,13 @@ struct Contact {
 }
 
 impl Fetcher {
+    /// The offset after a partition's last record, committed or not.
+    pub fn written_end(&self, partition: u32) -> Option<i64> {
+        // Nothing else serves its queue of errors.
+        while self.uncommitted.poll(Duration::ZERO).is_some() {}
+        self.uncommitted.fetch_watermarks(&self.topic, partition as i32, SILENCE).ok().map(|(_, end)| end)
+    }
+
     /// The topic has `partitions`, and was first asked for `since` then. If it `is_fixed`, more partitions are warned of.
     pub fn start(settings: &Consumer, partitions: u32, since: Instant, is_fixed: bool) -> Result<Arc<Fetcher>> {
         let read = settings.partitions.as_ref().map_or(partitions as usize, Vec::len);
@@ -65,6 +74,11 @@ impl Fetcher {
         ];
         let fetcher = Arc::new(Fetcher {
             consumer: Arc::new(client::create(&settings.topic, &[SETTINGS, &own].concat(), Reports::default())?),
+            uncommitted: client::create(
+                &settings.topic,
+                &[("isolation.level", "read_uncommitted")],
+                Reports::default(),
+            )?,
             topic: settings.topic.name.clone(),
             contact: Mutex::new(Contact { answered: since, settled: since }),
         });

@@ -7,10 +7,11 @@ use std::time::{Duration, Instant};
 
 use super::fetcher::Fetcher;
 use super::lane::Lane;
-use super::merge::Merge;
+use super::merge;
 use crate::error::Error;
 use crate::event::binary::{Get, Put};
 use crate::event::{BLOCK_SIZE, Batch};
+use crate::runtime::Interleaver;
 use crate::runtime::grouped::Attempt;
 use crate::runtime::metrics::Flow;
 use crate::transform::Merging;
@@ -60,7 +61,7 @@ impl Position {
 pub(super) struct Input {
     pub fetcher: Arc<Fetcher>,
     lanes: Vec<Lane>,
-    merge: Option<Merge>,
+    merge: Option<Interleaver>,
     pub position: Position,
 }
 
@@ -95,7 +96,10 @@ impl Input {
             position.next.insert(partition, lane.next);
             lanes.push(lane);
         }
-        let merge = merging.clone().map(|merging| Merge::new(merging, lanes.len()));
+        let names = partitions.iter().map(|partition| format!("partition {partition}"));
+        let merge = merging
+            .clone()
+            .and_then(|merging| Some(Interleaver::new(merging.keys, merging.rules?, names, flow.clone())));
         Ok(Input { fetcher: fetcher.clone(), lanes, merge, position })
     }
 
@@ -103,7 +107,7 @@ impl Input {
     pub fn read(&mut self, wait: Duration) -> Attempt<Batch> {
         let (mut batch, until) = (Batch::new(), Instant::now() + wait);
         match (&mut self.merge, &mut self.lanes[..]) {
-            (Some(merge), lanes) => merge.read(lanes, until, self.fetcher.is_in_touch(), &mut batch)?,
+            (Some(merge), lanes) => merge::read(merge, lanes, &self.fetcher, until, &mut batch)?,
             (None, lanes) => lanes.iter_mut().try_for_each(|lane| lane.read(until, &mut batch))?,
         }
         self.pass(&batch);
@@ -111,10 +115,10 @@ impl Input {
     }
 
     /// After a read that gave nothing: whether that is because nothing is being written.
-    pub fn is_quiet(&self) -> bool {
-        let has_events = |index| self.merge.as_ref().is_some_and(|merge| merge.has_events_of(index));
+    pub fn is_quiet(&mut self) -> bool {
+        let has_events = |index| self.merge.as_ref().is_some_and(|merge| !merge.is_empty(index));
         self.fetcher.is_in_touch()
-            && self.lanes.iter().enumerate().all(|(index, lane)| lane.is_at_end || has_events(index))
+            && self.lanes.iter_mut().enumerate().all(|(index, lane)| has_events(index) || !lane.has_more(&self.fetcher))
     }
 
     fn pass(&mut self, batch: &Batch) {

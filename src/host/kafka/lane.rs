@@ -12,13 +12,19 @@ use crate::event::Batch;
 use crate::runtime::grouped::{Attempt, Setback};
 use crate::runtime::metrics::Flow;
 
+/// How often a partition that gives nothing is asked whether a transaction is open in it.
+const LOOK_EVERY: Duration = Duration::from_secs(1);
+
 pub(super) struct Lane {
     reader: Reader,
     /// The offset after the last record that was fetched.
     pub next: i64,
-    /// Where the partition ended when it was opened. What lies beyond was written since.
-    first_end: i64,
+    /// Whether all that is committed has been read.
     pub is_at_end: bool,
+    /// When it was last known whether a transaction hides more, what the partition's end was then, and whether one did.
+    looked: Instant,
+    written_end: i64,
+    has_open_transaction: bool,
     flow: Arc<Flow>,
     headers: Vec<u8>,
 }
@@ -29,7 +35,16 @@ impl Lane {
         let offsets = reader::offsets(&fetcher.consumer, &fetcher.topic, partition)?;
         let next = next.unwrap_or(if at_end { offsets.end } else { offsets.start });
         let reader = Reader::open(&fetcher.consumer, &fetcher.topic, partition, Offset::Offset(next))?;
-        Ok(Lane { reader, next, first_end: offsets.end, is_at_end: false, flow: flow.clone(), headers: Vec::new() })
+        Ok(Lane {
+            reader,
+            next,
+            is_at_end: false,
+            looked: Instant::now(),
+            written_end: offsets.end,
+            has_open_transaction: false,
+            flow: flow.clone(),
+            headers: Vec::new(),
+        })
     }
 
     pub fn partition(&self) -> u32 {
@@ -56,9 +71,21 @@ impl Lane {
         Ok(())
     }
 
-    /// Whether it has given a record that was written after it was opened.
-    pub fn has_news(&self) -> bool {
-        self.next > self.first_end
+    /// After a read that gave nothing: whether the partition may have records that cannot be read yet. An open transaction hides all
+    /// that follow its first record, and the partition reports its end there.
+    pub fn has_more(&mut self, fetcher: &Fetcher) -> bool {
+        if !self.is_at_end || !fetcher.is_in_touch() {
+            return true;
+        }
+        if self.looked.elapsed() >= LOOK_EVERY {
+            let end = fetcher.written_end(self.partition()).unwrap_or(self.written_end);
+            // The committed end is asked for second, so it lies before the other only if a transaction was open.
+            if std::mem::replace(&mut self.written_end, end) != end || self.has_open_transaction {
+                self.has_open_transaction = self.reader.offsets().is_ok_and(|committed| committed.end < end);
+            }
+            self.looked = Instant::now();
+        }
+        self.has_open_transaction
     }
 
     /// False if the partition has no further record before `end`.
@@ -93,6 +120,9 @@ impl Lane {
         if fetched != Fetched::Nothing {
             self.is_at_end = fetched == Fetched::End;
         }
+        if fetched == Fetched::End {
+            (self.looked, self.has_open_transaction) = (Instant::now(), false);
+        }
         Ok(fetched)
     }
 
@@ -117,7 +147,7 @@ impl Lane {
         }
         if !(offsets.start..=offsets.end).contains(&next) {
             self.flow.errors.add(1);
-            (self.next, self.first_end) = (offsets.start, offsets.end);
+            self.next = offsets.start;
         }
         self.reader.seek(Offset::Offset(self.next))
     }

@@ -100,14 +100,13 @@ impl Follower {
 
     async fn follow(&mut self) -> Attempt<()> {
         let mut input = Input::open(&self.assignment, self.position.as_deref(), &self.intake.flow)?;
-        let (mut presence, mut shown) = (None, (Instant::now(), None));
+        let (mut was_cut_off, mut shown) = (true, (Instant::now(), None));
         while !self.stop.is_requested() {
             let batch = input.read(TICK)?;
             if batch.is_empty() && !input.is_quiet() {
-                // The waiting clock stands while the last sender has just left.
-                presence = None;
-                drop(self.intake.presence());
-            } else if presence.replace(self.intake.presence()).is_none() || !batch.is_empty() {
+                was_cut_off = true;
+                self.intake.set_cut_off();
+            } else if std::mem::take(&mut was_cut_off) || !batch.is_empty() {
                 // An empty batch sets the clock going again.
                 let position = input.position.to_bytes();
                 let appended = self.stop.unless(self.intake.append(batch, position.clone())).await;

@@ -1,13 +1,14 @@
 //! Keeps the number of connections below the limit on descriptors, so that senders can never starve the journal of files.
 
+use std::net::SocketAddr;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError, Weak};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
 use std::task::Waker;
 use std::time::{Duration, Instant};
 
 use futures_util::task::AtomicWaker;
 
-use crate::runtime::{Connection, Presence};
+use crate::runtime::Connection;
 
 /// Each connection takes memory too.
 const MOST: usize = 16_384;
@@ -18,15 +19,15 @@ const LEAST_IDLE: Duration = Duration::from_secs(1);
 pub(crate) struct Seat {
     pub connection: Connection,
     /// Set by the first request for events, so that a health probe does not count as a sender.
-    presence: OnceLock<Option<Presence>>,
+    has_sent: AtomicBool,
     last_used: Mutex<Instant>,
     is_evicted: AtomicBool,
     reader: AtomicWaker,
 }
 
 impl Seat {
-    pub fn note_request(&self, presence: impl FnOnce() -> Option<Presence>) {
-        self.presence.get_or_init(presence);
+    pub fn note_request(&self) {
+        self.has_sent.store(true, Ordering::Relaxed);
         *lock(&self.last_used) = Instant::now();
     }
 
@@ -49,15 +50,15 @@ impl Seats {
     }
 
     /// If none is free, turns out the connection that has been idle longest, and one that never sent events before any that did.
-    pub fn take(&self) -> Option<Arc<Seat>> {
+    pub fn take(&self, peer: SocketAddr) -> Option<Arc<Seat>> {
         let mut taken = lock(&self.taken);
         if taken.len() >= self.limit {
             taken.retain(|seat| seat.strong_count() > 0);
         }
         if taken.len() < self.limit {
             let seat = Arc::new(Seat {
-                connection: Connection::default(),
-                presence: OnceLock::new(),
+                connection: Connection::to(peer),
+                has_sent: AtomicBool::new(false),
                 last_used: Mutex::new(Instant::now()),
                 is_evicted: AtomicBool::new(false),
                 reader: AtomicWaker::new(),
@@ -66,7 +67,7 @@ impl Seats {
             return Some(seat);
         }
         let seats = taken.iter().filter_map(Weak::upgrade).filter(|seat| !seat.is_evicted.load(Ordering::Acquire));
-        let idlest = seats.min_by_key(|seat| (seat.presence.get().is_some(), *lock(&seat.last_used)));
+        let idlest = seats.min_by_key(|seat| (seat.has_sent.load(Ordering::Relaxed), *lock(&seat.last_used)));
         if let Some(seat) = idlest.filter(|seat| lock(&seat.last_used).elapsed() >= LEAST_IDLE) {
             seat.is_evicted.store(true, Ordering::Release);
             seat.reader.wake();

@@ -28,7 +28,7 @@ use super::{PING, message, peer, root_cause, tls};
 use crate::error::{Error, Result};
 use crate::host::descriptors;
 use crate::runtime::metrics::Flow;
-use crate::runtime::{Connection, Listeners, Presence, Stop};
+use crate::runtime::{Connection, Listeners, Stop};
 use crate::time::RateLimit;
 
 const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
@@ -140,7 +140,7 @@ impl Reception {
     async fn accept(&self, listener: &TcpListener) -> (Socket, SocketAddr) {
         loop {
             match listener.accept().await.and_then(|accepted| accepted.0.set_nodelay(true).map(|()| accepted)) {
-                Ok((stream, peer)) => return (Socket::new(stream, self.seat().await), peer),
+                Ok((stream, peer)) => return (Socket::new(stream, self.seat(peer).await), peer),
                 Err(error) => self.complain(Code::Unknown, format_args!("cannot accept a connection: {error}")),
             }
             // Out of file descriptors, the next try would fail at once.
@@ -148,9 +148,9 @@ impl Reception {
         }
     }
 
-    async fn seat(&self) -> Arc<Seat> {
+    async fn seat(&self, peer: SocketAddr) -> Arc<Seat> {
         loop {
-            if let Some(seat) = self.seats.take() {
+            if let Some(seat) = self.seats.take(peer) {
                 return seat;
             }
             let advice = "the idlest are closed to make room; raise the hard limit on open files (LimitNOFILE), or run more instances";
@@ -185,11 +185,11 @@ impl Reception {
     }
 }
 
-/// Notes that a request's connection is in use. `presence` is called for its first, and what that gives lasts as long as it does.
-pub(crate) fn note_request(request: &http::Request<Body>, presence: impl FnOnce() -> Option<Presence>) -> Connection {
+/// Notes that a request's connection is in use.
+pub(crate) fn note_request(request: &http::Request<Body>) -> Connection {
     let behind_tls = request.extensions().get::<TlsConnectInfo<Arc<Seat>>>().map(TlsConnectInfo::get_ref);
     let Some(seat) = behind_tls.or(request.extensions().get()) else { return Connection::default() };
-    seat.note_request(presence);
+    seat.note_request();
     seat.connection.clone()
 }
 

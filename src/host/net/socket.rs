@@ -117,7 +117,8 @@ mod tests {
     async fn connect() -> (TcpListener, Socket) {
         let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
         let stream = TcpStream::connect(listener.local_addr().unwrap()).await.unwrap();
-        (listener, Socket::new(stream, Seats::new(1).take().unwrap()))
+        let seat = Seats::new(1).take(stream.peer_addr().unwrap()).unwrap();
+        (listener, Socket::new(stream, seat))
     }
 
     #[tokio::test]

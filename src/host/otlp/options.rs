@@ -16,6 +16,7 @@ use crate::host::net::peer::{CLIENT_TLS, Client, SERVER_TLS, Server};
 use crate::host::net::server::Listener;
 use crate::options::{Kind, Node, Parsed, Setting, Shape, Table, Value, option, read, variables};
 use crate::runtime::{Feed, Listeners, Needs, Sink, SinkSettings, SinkType, Source, SourceSettings, SourceType};
+use crate::transform::SenderKind;
 
 const SOURCE: &[Setting] = &[
     option("address", Shape::Text, "The host and port to listen on, such as 127.0.0.1:4317; it takes gRPC and HTTP"),
@@ -106,6 +107,10 @@ struct Listen(Vec<Server>);
 
 #[async_trait]
 impl SourceSettings for Listen {
+    fn senders(&self) -> SenderKind {
+        SenderKind::Resources
+    }
+
     async fn open(&self, needs: Needs, listeners: &mut Listeners) -> Result<Box<dyn Source>> {
         let mut bound = Vec::new();
         for server in &self.0 {

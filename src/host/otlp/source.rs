@@ -104,8 +104,7 @@ struct Receiver {
 
 impl Receiver {
     async fn answer(self: Arc<Self>, request: hyper::Request<Body>) -> Response<Body> {
-        // Most senders connect for each burst, so it says nothing that none is connected.
-        let connection = note_request(&request, || None);
+        let connection = note_request(&request);
         let kind =
             request.headers().get(CONTENT_TYPE).map(|kind| kind.as_bytes().to_ascii_lowercase()).unwrap_or_default();
         let kinds = [

@@ -12,6 +12,7 @@ use crate::host::net::peer::{CLIENT_TLS, Client, SERVER_TLS, Server};
 use crate::host::net::server::Listener;
 use crate::options::{Kind, Setting, Shape, option};
 use crate::runtime::{Feed, Listeners, Needs, Sink, SinkSettings, SinkType, Source, SourceSettings, SourceType};
+use crate::transform::SenderKind;
 
 const SOURCE: &[Setting] =
     &[option("address", Shape::Text, "The host and port to listen on, such as 127.0.0.1:6000").required(), SERVER_TLS];
@@ -39,6 +40,10 @@ struct Listen(Server);
 
 #[async_trait]
 impl SourceSettings for Listen {
+    fn senders(&self) -> SenderKind {
+        SenderKind::Hosts
+    }
+
     async fn open(&self, _: Needs, listeners: &mut Listeners) -> Result<Box<dyn Source>> {
         Ok(Box::new(VectorSource(Listener::bind(&self.0, listeners).await?)))
     }

@@ -46,13 +46,14 @@ impl Receiver {
 
     async fn push(&self, request: http::Request<Body>) -> Result<(), Status> {
         let later = |retry: Retry| Status::unavailable(retry.to_string());
-        let connection = note_request(&request, || Some(self.intake.presence()));
+        let connection = note_request(&request);
         self.intake.ready().map_err(later)?;
         let read = async {
             let (bytes, mut share) = message::read(request, true, MAX_REQUEST, &self.reception.budget).await?;
             let size = bytes.len();
-            let batch =
+            let mut batch =
                 vector::read_request(bytes).ok_or_else(|| Flaw::Damaged("it is not a list of events".to_owned()))?;
+            vector::set_connection(&mut batch, &connection.peer);
             share.grow(size_of_val(&batch.spans[..]).min(2 * MAX_REQUEST - size))?;
             Ok((batch, share))
         };

@@ -1,7 +1,7 @@
 //! What `inspect` has found.
 
 use super::ladder::Rung;
-use crate::event::Number;
+use crate::event::{Number, Path};
 use crate::key::Axis;
 
 /// What one range would do.
@@ -30,6 +30,17 @@ pub(crate) struct GroupDisorder {
     pub disorder: Disorder,
 }
 
+/// What is known of the senders, if events name more than one.
+#[derive(Clone, Debug)]
+pub(crate) struct BySender {
+    pub paths: Vec<Path>,
+    pub senders: u64,
+    /// Those that were furthest behind, worst first.
+    pub worst: Vec<GroupDisorder>,
+    /// With these paths as `watermark_by`, unless that was given.
+    pub findings: Option<Box<Findings>>,
+}
+
 #[derive(Clone, Debug)]
 pub(crate) struct Findings {
     pub axis: Axis,
@@ -46,6 +57,7 @@ pub(crate) struct Findings {
     pub groups_forgotten: u64,
     /// Those with most events out of order, worst first.
     pub worst_groups: Vec<GroupDisorder>,
+    pub by_sender: Option<BySender>,
     pub mean_event_bytes: f64,
 }
 
@@ -57,6 +69,16 @@ impl Findings {
     /// The least range that leaves no more than `target` of the events late.
     pub fn enough_for(&self, target: f64) -> Option<&Outcome> {
         self.outcomes.iter().find(|outcome| self.share(outcome.late) <= target)
+    }
+
+    /// The paths for `watermark_by` and the range that is then enough, if that is at most half of what is enough without.
+    pub fn shorter_by_sender(&self, target: f64) -> Option<(&[Path], &Outcome)> {
+        let by_sender = self.by_sender.as_ref()?;
+        let (shorter, range) =
+            (by_sender.findings.as_ref()?.enough_for(target)?, |outcome: &Outcome| outcome.rung.range.as_f64());
+        let is_shorter =
+            self.enough_for(target).is_none_or(|usual| range(usual) > 0.0 && 2.0 * range(shorter) <= range(usual));
+        is_shorter.then_some((&by_sender.paths[..], shorter))
     }
 
     pub fn is_exact(&self) -> bool {

@@ -1,5 +1,6 @@
 //! `inspect`: what `reorder` would do at every range, from one pass over the keys.
 
+mod comparison;
 mod findings;
 mod ladder;
 mod options;
@@ -8,19 +9,16 @@ pub(crate) use options::{INSPECT, Inspection};
 
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, VecDeque};
-use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use self::ladder::Ladder;
-use super::GroupTable;
-use super::reorder::Sources;
-use crate::error::{Error, Result};
-use crate::event::{Batch, Counts, Event, Number, SnapshotReader, SnapshotWriter};
+use crate::event::{Event, Number};
+use crate::key::GroupTable;
 use crate::key::{Axis, group};
+use crate::progress::{Rules, Senders};
 use crate::time::{Now, SECOND};
-use crate::transform::{BatchCursor, Extracted, Input, Machine, Outbox, Progress};
 
-pub(crate) use self::findings::{Disorder, Findings, GroupDisorder, Outcome};
+pub(crate) use self::findings::{BySender, Disorder, Findings, GroupDisorder, Outcome};
 
 const WORST_GROUPS: usize = 5;
 /// A key in a tree whose nodes are half full, and its turn in `arrivals`.
@@ -65,7 +63,7 @@ pub(crate) struct Inspect {
     budget: usize,
     ladder: Ladder,
     groups: GroupTable<Group>,
-    sources: Sources,
+    senders: Senders,
     /// How many events have had each [`filed`] key.
     keys: BTreeMap<u128, u32>,
     /// The group of each of `keys`, in order of arrival.
@@ -88,14 +86,10 @@ pub(crate) struct Inspect {
     groups_forgotten: u64,
     worst_groups: Vec<GroupDisorder>,
     clock: u128,
-    cursor: BatchCursor,
-    feeding: (Batch, Extracted),
-    findings: Arc<OnceLock<Findings>>,
 }
 
 impl Inspect {
-    /// `findings` is filled at the end of input.
-    pub fn new(axis: Axis, budget: usize, findings: Arc<OnceLock<Findings>>) -> Inspect {
+    pub fn new(axis: Axis, budget: usize) -> Inspect {
         let ladder = Ladder::new(axis);
         let rungs = ladder.rungs.len();
         Inspect {
@@ -104,7 +98,7 @@ impl Inspect {
             budget,
             ladder,
             groups: GroupTable::default(),
-            sources: Sources::default(),
+            senders: Senders::new(Rules::named(Duration::MAX), budget / 4),
             keys: BTreeMap::new(),
             arrivals: VecDeque::new(),
             total: Disorder::default(),
@@ -121,9 +115,6 @@ impl Inspect {
             groups_forgotten: 0,
             worst_groups: Vec::new(),
             clock: u128::MAX,
-            cursor: BatchCursor::default(),
-            feeding: Default::default(),
-            findings,
         }
     }
 
@@ -184,14 +175,14 @@ impl Inspect {
             }
             return;
         }
-        self.sources.hear(id, source, reached, Duration::ZERO);
-        let before = std::mem::replace(&mut group.furthest, self.sources.watermark(id).unwrap_or(reached));
+        self.senders.note(id, source, self.axis.point(reached), false);
+        self.senders.commit();
+        self.senders.moved.clear();
+        let slowest = self.senders.pace(id).map_or(reached, |pace| self.axis.position_at(pace.position));
+        let before = std::mem::replace(&mut group.furthest, slowest);
         let lowest = self.keys.range(filed(id, 0)..).next().map_or(0, |(key, _)| unfiled(*key).1);
         if group.furthest < before && lowest < before {
             group.setback = Some(Box::new(Setback { furthest: before, lowest }));
-        }
-        if self.sources.weight() > self.budget / 4 {
-            self.sources.remove_quietest();
         }
     }
 
@@ -224,13 +215,13 @@ impl Inspect {
         if group.keys == 0 {
             self.rank_group(id);
             self.groups.remove(id);
-            self.sources.remove_group(id);
+            self.senders.remove_scope(id);
             self.groups_forgotten += 1;
         }
     }
 
     fn footprint(&self) -> usize {
-        self.keys.len() * KEY_BYTES + self.groups.footprint() + self.sources.footprint()
+        self.keys.len() * KEY_BYTES + self.groups.footprint() + self.senders.footprint()
     }
 
     fn sample_held(&mut self) {
@@ -298,49 +289,14 @@ impl Inspect {
             groups: self.groups.len() as u64 + self.groups_forgotten,
             groups_forgotten: self.groups_forgotten,
             worst_groups: std::mem::take(&mut self.worst_groups),
+            by_sender: None,
             mean_event_bytes: self.bytes as f64 / self.total.events.max(1) as f64,
         }
     }
-}
 
-impl Machine for Inspect {
-    fn begin(&mut self, input: Input, now: Now) {
+    fn set_time(&mut self, now: Now) {
         if self.follows_clock {
             self.clock = self.axis.position_of(Number::Int(now.wall));
         }
-        match input {
-            Input::Events(batch, mut extracted) => {
-                self.cursor = BatchCursor::new(batch.len(), &mut extracted);
-                self.feeding = (batch, extracted);
-            }
-            Input::Wake => {}
-            Input::End => _ = self.findings.clone().set(self.conclude()),
-        }
-    }
-
-    /// Skipped events are dropped, so the outbox never fills.
-    fn advance(&mut self, out: &mut Outbox) -> Result<Progress> {
-        let (batch, extracted) = std::mem::take(&mut self.feeding);
-        while let Some(index) = self.cursor.next_good(&batch, out)? {
-            let position = self.axis.position(extracted.keys.prefix(index, 0).0);
-            self.observe(batch.event(index), extracted.groups.get(index), extracted.labels.get(index), position);
-        }
-        Ok(Progress::Done)
-    }
-
-    fn deadline(&self) -> Option<Duration> {
-        None
-    }
-
-    fn measure(&self, counts: &mut Counts) {
-        counts.held_bytes = self.footprint() as u64;
-    }
-
-    fn save(&mut self, _: &mut SnapshotWriter<'_>) -> Result<()> {
-        Err(Error::Failed("inspect has no snapshots".to_owned()))
-    }
-
-    fn load(&mut self, _: &mut SnapshotReader<'_>, _: usize) -> Result<()> {
-        Err(Error::Failed("inspect has no snapshots".to_owned()))
     }
 }

@@ -2,10 +2,12 @@
 
 use std::sync::{Arc, OnceLock};
 
-use super::{Findings, Inspect};
-use crate::event::LoadEncoding;
+use super::Findings;
+use super::comparison::Comparison;
+use crate::event::{Batch, Field, LoadEncoding, Path};
 use crate::key::{Axis, KeyType, Nulls};
-use crate::operator::keys::{self, GROUP_BY, KEYS, MAX_FUTURE, WATERMARK_BY};
+use crate::operator::keys::{self, GROUP_BY, KEYS, MAX_FUTURE};
+use crate::operator::senders::{self, Naming};
 use crate::operator::{FieldReader, Fields};
 use crate::options::{Faults, Kind, Node, Setting, Shape, Table, option, read};
 use crate::time::{Nanos, TimeReader};
@@ -14,7 +16,7 @@ use crate::transform::{Budget, Environment, OnError, OnFalse, OnLate, Operator, 
 /// The flags of `streamsort inspect`, beside those of its key and its source.
 pub(crate) const INSPECT: &[Setting] = &[
     GROUP_BY,
-    WATERMARK_BY,
+    option("watermark_by", Shape::Paths, "The paths that name an event's sender; range is measured from the slowest"),
     option("when", Shape::Vrl, "A VRL condition; events that fail it are left out"),
     option("order", Shape::Choice(&["ascending", "descending"]), "The direction that the key should move in")
         .default("ascending"),
@@ -22,6 +24,26 @@ pub(crate) const INSPECT: &[Setting] = &[
         .default("0.001"),
     MAX_FUTURE,
     option("memory_limit", Shape::Size, "The memory for earlier keys, which keep the figures exact").default("64M"),
+];
+
+/// Where events often name their sender, the likeliest first.
+const SENDER_PATHS: [&str; 16] = [
+    ".host.name",
+    ".host",
+    ".hostname",
+    ".kubernetes.pod_node_name",
+    ".resource",
+    "._HOSTNAME",
+    ".agent.hostname",
+    ".node",
+    ".instance",
+    ".server",
+    ".sender",
+    ".device",
+    ".device_id",
+    ".pod",
+    ".source",
+    ".region",
 ];
 
 /// The checked options.
@@ -38,7 +60,8 @@ impl Inspection {
         let table = Table::new(options, "inspect", Kind::new("inspect", "", &[INSPECT, KEYS]).settings, faults);
         let mut fields = keys::fields(&table, environment, false);
         fields.group_by = table.get("group_by", read::paths).unwrap_or_default();
-        fields.label_by = keys::source_paths(&table, &fields.group_by);
+        let watermark_by = senders::read_paths(&table, &fields.group_by).filter(|paths| !paths.is_empty());
+        fields.senders = watermark_by.map_or(Naming::None, Naming::Paths);
         match &fields.keys[..] {
             [_, _, ..] => table.refuse("sort_paths", "a range is measured along one key; give only the first"),
             [key] if key.kind == KeyType::String => {
@@ -59,12 +82,40 @@ impl Inspection {
         self.fields.times()
     }
 
-    /// A transform that passes nothing on, and fills `findings` at the end of its input.
-    pub fn transform(&self, is_time: bool, findings: Arc<OnceLock<Findings>>, load_encoding: LoadEncoding) -> Operator {
-        let (fields, axis) = self.fields(is_time);
+    /// The first of the usual paths for a sender that most of the first events have, unless `group_by` keeps senders apart already.
+    fn find_sender(&self, sample: Option<&Batch>) -> Option<Path> {
+        let sample: Vec<_> = sample?.iter().take(100).collect();
+        let is_common = |path: &Path| {
+            let has_it =
+                sample.iter().filter(|event| !matches!(event.field(path), Ok(Field::Missing | Field::Null) | Err(_)));
+            2 * has_it.count() > sample.len()
+        };
+        let found = SENDER_PATHS.into_iter().filter_map(|path| Path::parse(path).ok()).find(is_common);
+        found.filter(|path| !self.fields.group_by.contains(path))
+    }
+
+    /// A transform that passes nothing on, and fills `findings` at the end of its input. `sample` has the first events.
+    pub fn transform(
+        &self,
+        is_time: bool,
+        sample: Option<&Batch>,
+        findings: Arc<OnceLock<Findings>>,
+        load_encoding: LoadEncoding,
+    ) -> Operator {
+        let (mut fields, axis) = self.fields(is_time);
+        let is_named = fields.senders != Naming::None;
+        if !is_named && let Some(path) = self.find_sender(sample) {
+            fields.senders = Naming::Paths(vec![path]);
+        }
         let policy = Policy { on_error: OnError::Drop, on_late: OnLate::Drop, on_false: OnFalse::Drop };
-        let (machine, outbox) = (Inspect::new(axis, self.budget, findings), Outbox::new("inspect", "inspect", policy));
-        Operator::new(FieldReader::new(&fields), machine, outbox, self.budget, load_encoding)
+        let machine = Comparison::new(axis, self.budget, fields.senders.paths().to_vec(), is_named, findings);
+        Operator::new(
+            FieldReader::new(&fields),
+            machine,
+            Outbox::new("inspect", "inspect", policy),
+            self.budget,
+            load_encoding,
+        )
     }
 
     pub fn key_label(&self) -> &str {

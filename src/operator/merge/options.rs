@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use crate::operator::{FieldReader, sort};
-use crate::transform::{Blueprint, Budget, Policy, SideBySide, TransformType};
+use crate::transform::{Blueprint, Budget, Merging, Policy, TransformType};
 
 /// The options of `sort` that apply.
 pub(crate) const OPTIONS: [&str; 7] =
@@ -22,13 +22,13 @@ pub(crate) fn transform_type() -> TransformType {
         sort::OPTIONS,
         |table, environment| {
             let ((fields, settings), budget) = (sort::read(table, environment), Budget::limit(table).unwrap_or(BUDGET));
-            let (keys, most_inputs) = (Arc::new(FieldReader::new(&fields)), (budget.bytes() / MEMORY_PER_INPUT).max(2));
+            let (keys, most_files) = (Arc::new(FieldReader::new(&fields)), (budget.bytes() / MEMORY_PER_INPUT).max(2));
             let settings = sort::Settings { checks_order: true, ..settings };
             let sort = sort::blueprint(fields, settings, Policy::read(table, environment), budget);
             Some(Blueprint {
                 is_blocking: false,
                 positions_up_to: 0,
-                side_by_side: Some(SideBySide { keys, most_inputs, patience: None }),
+                merging: Some(Merging { keys, rules: None, most_files }),
                 ..sort
             })
         },

@@ -15,6 +15,8 @@ const ROUNDS: usize = 8;
 const ALARM: f64 = 3.0;
 /// So many times its share is a burst, after which the rounds may be lengthened.
 const BURST: f64 = 8.0;
+/// For so many rounds at most after a burst, the range does not sink.
+const WARY_ROUNDS: u64 = 64;
 const LONGEST_ROUND: u64 = 1 << 31;
 
 /// Events are counted in *rounds* of `1 / late_target`, in each of which one may be late. Nothing depends on the
@@ -23,7 +25,8 @@ const LONGEST_ROUND: u64 = 1 << 31;
 /// - The *goal* is the least range that all but `late_target` of the events in the remembered rounds fit in.
 /// - The range rises to the goal at the end of a round, and during an alarm to twice any event's disorder: when a
 ///   delay rises, the events that show it first are those that it slowed least.
-/// - Otherwise it sinks towards the goal, by about two thirds of the way in a round.
+/// - Otherwise it sinks towards the goal, by about two thirds of the way in a round. But it stays up after a burst of late events,
+///   until those are nearly made up for: in a long tail, the next burst tends to be worse than any that is remembered.
 /// - Bursts further apart than the memory would each come as a surprise. So if one comes before the late events of the
 ///   last have been made up for, the rounds grow until the memory spans two such intervals, and stay so until they have.
 pub(super) struct Auto {
@@ -77,12 +80,21 @@ impl Auto {
         self.late += u64::from(is_late && disorder <= self.limit);
         if self.late as f64 > ALARM * self.share() {
             self.range = self.range.max((2.0 * disorder).min(self.limit));
-        } else {
+        } else if !self.is_wary() {
             self.range -= (self.range - self.goal) / self.round_len as f64;
         }
         if self.sizes[round] >= self.round_len {
             self.end_round();
         }
+    }
+
+    pub fn is_at_limit(&self) -> bool {
+        self.range >= self.limit
+    }
+
+    /// Whether a burst has been lately, and is far from made up for.
+    fn is_wary(&self) -> bool {
+        self.debt > BURST * self.share() && self.since_burst.is_some_and(|(rounds, _)| rounds < WARY_ROUNDS)
     }
 
     /// How many events may be late in a round.

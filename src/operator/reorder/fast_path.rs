@@ -1,4 +1,4 @@
-//! The fast path of an event, for when the three bounds are all there is.
+//! The fast path of an event, for when the three bounds are all there is, and senders are not followed.
 
 use super::queue::Entry;
 use super::{Range, Reorder, STRIDE};
@@ -12,11 +12,11 @@ impl Reorder {
         let id = self.group_of(index);
         let group = &mut self.groups[id];
         if group.is_late(&entry, &self.store) {
-            return self.send_late(id, entry, &[], out);
+            return self.send_late(id, entry, out);
         }
         if let Some(range) = self.settings.range {
             let position = range.axis.position(entry.prefix());
-            if position > self.clock || position < self.behind || group.optional.is_some() {
+            if position > self.clock || group.optional.is_some() {
                 return self.take_in(id, handle, &[], out);
             } else if position > group.furthest {
                 (group.furthest, group.release_bound) = (position, range.axis.behind(position, range.distance));
@@ -32,7 +32,7 @@ impl Reorder {
     pub(super) fn hold_stretch(&mut self) -> bool {
         match self.settings.range {
             Some(range) if self.has_fast_path && self.has_one_group() && !self.cursor.is_done() => {
-                self.groups[0].optional.is_none() && self.hold_within(range) > 0
+                self.senders.is_none() && self.groups[0].optional.is_none() && self.hold_within(range) > 0
             }
             _ => false,
         }
@@ -45,10 +45,7 @@ impl Reorder {
         let room = self.settings.max_events.map_or(usize::MAX, |most| most.saturating_sub(len));
         for entry in store.entries(self.feeding.0, self.cursor.good_stretch()).take(room) {
             let position = axis.position(entry.prefix());
-            if entry.prefix() <= group.last_key
-                || position < group.release_bound.max(self.behind)
-                || position > self.clock
-            {
+            if entry.prefix() <= group.last_key || position < group.release_bound || position > self.clock {
                 break;
             }
             if position > group.furthest {

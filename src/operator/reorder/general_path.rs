@@ -1,17 +1,17 @@
-//! The general path of an event, for `range = "auto"`, `watermark_by`, `sequence`, `max_jump`, `unique` and `on_late = "clamp"`.
+//! The general path of an event, for senders, `range = "auto"`, `sequence`, `max_jump`, `unique` and `on_late = "clamp"`.
 
 use std::mem::take;
-use std::time::Duration;
 
 use super::optional::OptionalState;
 use super::queue::Entry;
 use super::sequence::Gap;
 use super::store::Handle;
-use super::{Range, Reorder, lateness};
+use super::{Range, Reorder, Settings};
 use crate::error::Result;
 use crate::event::{Code, Number, Problem};
 use crate::key::group;
-use crate::time::{Nanos, duration, nanos, spell};
+use crate::progress::{NOWHERE, Senders};
+use crate::time::{Nanos, duration};
 use crate::transform::Outbox;
 
 /// What is left to do for an event that has shown that its group really moved. Each waits for the group to settle.
@@ -38,9 +38,9 @@ impl Reorder {
                 (false, None) => {}
                 (false, Some(aside)) => self.reject_outlier(id, aside, jump, out)?,
                 (true, None) => {
-                    let label = self.feeding.1.labels.get(index).to_vec();
+                    let sender = self.feeding.1.senders.get(index).to_vec();
                     self.edit_optional(id, |optional| {
-                        (optional.jump.aside, optional.jump.aside_label) = (Some(handle), label)
+                        (optional.jump.aside, optional.jump.aside_sender) = (Some(handle), sender)
                     });
                     self.store.assign(handle, id);
                     return Ok(());
@@ -52,9 +52,9 @@ impl Reorder {
                 }
             }
         }
-        let labels = take(&mut self.feeding.1.labels);
-        self.take_in(id, handle, labels.get(index), out);
-        self.feeding.1.labels = labels;
+        let names = take(&mut self.feeding.1.senders);
+        self.take_in(id, handle, names.get(index), out);
+        self.feeding.1.senders = names;
         Ok(())
     }
 
@@ -70,9 +70,9 @@ impl Reorder {
         }
     }
 
-    /// Holds an event that is not set aside, or finds it late. Either way it tells of its source and of the disorder.
+    /// Holds an event that is not set aside, or finds it late. Either way it tells of its sender and of the disorder.
     #[inline(never)]
-    pub(super) fn take_in(&mut self, id: u32, handle: Handle, label: &[u8], out: &mut Outbox) {
+    pub(super) fn take_in(&mut self, id: u32, handle: Handle, sender: &[u8], out: &mut Outbox) {
         let entry = Entry::new(handle, &self.store);
         let is_late = self.groups[id].is_late(&entry, &self.store);
         if let Some(jump) = self.settings.max_jump {
@@ -82,9 +82,7 @@ impl Reorder {
         }
         if let Some(Range { axis, .. }) = self.settings.range {
             let reached = axis.position(entry.prefix()).min(self.store.clock_at_arrival(handle));
-            if self.settings.has_sources {
-                self.sources.hear(id, label, reached, self.now.waited);
-            }
+            self.note_sender(id, sender, (axis, axis.position(entry.prefix())), handle, is_late);
             if !is_late {
                 self.note_arrival(id, handle, axis.position(entry.prefix()));
                 if !self.came_far_ahead(handle) {
@@ -99,28 +97,35 @@ impl Reorder {
         if self.repeats_released(id, &entry) {
             self.drop_duplicate(handle, out);
         } else if is_late {
-            self.send_late(id, entry, label, out);
+            self.send_late(id, entry, out);
         } else {
             self.hold(id, entry, self.came_ahead(handle));
+        }
+        if let Some(senders) = self.senders.as_mut().filter(|_| self.settings.has_named_senders()) {
+            senders.commit();
+            senders.moved.retain(|moved| *moved != id);
         }
         self.set_release_bound(id, entry.prefix());
     }
 
     /// The watermark: the position that a group's range is measured from.
     fn watermark(&self, id: u32) -> u128 {
-        let furthest = self.groups[id].furthest;
-        self.sources.watermark(id).map_or(furthest, |slowest| slowest.min(furthest))
+        let slowest =
+            self.paces(id).into_iter().flatten().map(|pace| pace.position).filter(|position| *position > NOWHERE).min();
+        let slowest =
+            slowest.zip(self.settings.range).map_or(u128::MAX, |(point, range)| range.axis.position_at(point));
+        slowest.min(self.groups[id].furthest)
     }
 
-    /// The position below which `range` alone would let a group's events leave.
+    /// The position below which `range` would let a group's events leave, if no sender were waited for.
     pub(super) fn bound_by_range(&self, id: u32) -> u128 {
-        match (self.range_in_force(), self.watermark(id)) {
-            (Some(Range { axis, distance }), watermark @ 1..) => axis.behind(watermark, distance),
+        match (self.range_in_force(), self.groups[id].furthest) {
+            (Some(Range { axis, distance }), furthest @ 1..) => axis.behind(furthest, distance),
             _ => 0,
         }
     }
 
-    /// Works out anew the position below which a group's events leave, which a slow source or a wait can also lower.
+    /// Works out anew the position below which a group's events leave, which a slow sender or a wait can also lower.
     /// `arrived` is the key that has just come, or 0.
     pub(super) fn set_release_bound(&mut self, id: u32, arrived: u128) {
         let by_range = self.bound_with_waits(id, self.bound_by_range(id));
@@ -135,25 +140,48 @@ impl Reorder {
         Some(self.auto.as_ref().map_or(range, |auto| Range { distance: Number::Float(auto.range()), ..range }))
     }
 
-    /// `label` names its source.
-    pub(super) fn send_late(&mut self, id: u32, entry: Entry, label: &[u8], out: &mut Outbox) {
+    /// Why an event is late, and what would help.
+    fn explain_late(&self, key: u128, last_key: u128) -> String {
+        let Settings { range, sequence, .. } = self.settings;
+        let of_sender = range
+            .zip(self.senders.as_ref())
+            .and_then(|(Range { axis, .. }, senders)| senders.explain_late(axis.point(axis.position(key)), "range"));
+        let advice = match &self.auto {
+            _ if self.waiting.was_cut_short => "the memory budget has ended a wait for a sender; raise memory_limit",
+            _ if let Some(advice) = &of_sender => advice,
+            Some(auto) if auto.is_at_limit() => "the range stands at max_range; raise that",
+            Some(_) => "for fewer late events, lower late_target",
+            None if range.is_some() && self.senders.is_some() => {
+                "its sender's own events are that far out of order; raise range"
+            }
+            None if range.is_some() => "`streamsort inspect` shows what range is enough",
+            None => "hold more, or longer",
+        };
+        let Some(axis) = range.map(|range| range.axis).or(sequence.map(|sequence| sequence.axis)) else {
+            return format!("it sorts before an event that has left; {advice}");
+        };
+        let (key, last_key) = (axis.position(key), axis.position(last_key));
+        let (own, distance) = (axis.describe(key), axis.describe_distance(axis.distance(key, last_key)));
+        format!("its key, {own}, is {distance} behind the last one released; {advice}")
+    }
+
+    pub(super) fn send_late(&mut self, id: u32, entry: Entry, out: &mut Outbox) {
         self.emit_released(out);
         let (settings, group, name) = (&self.settings, &self.groups[id], self.groups.name(id));
-        let cause = || lateness(settings, entry.prefix(), group.last_key);
+        let cause = || self.explain_late(entry.prefix(), group.last_key);
         let time = settings.range.map(|range| range.axis).filter(|axis| axis.is_time);
         let by = time.map(|axis| {
             duration(axis.distance(axis.position(entry.prefix()), axis.position(group.last_key)).as_f64() as Nanos)
         });
         // A group from before `clamp` was set has no copy of its last event.
         let optional = group.optional.as_ref().filter(|optional| !optional.last_released.bytes.is_empty());
-        let owner = || match label {
-            [] => group::of_group(name),
-            _ => format!("{} from {}", group::of_group(name), group::describe(label)),
-        };
-        self.store.remove(entry.handle(), |event, _| match settings.clamp.as_ref().zip(optional) {
+        let owner = || group::of_group(name) + &self.senders.as_ref().map_or(String::new(), Senders::of_last);
+        let event = self.store.event(entry.handle());
+        match settings.clamp.as_ref().zip(optional) {
             Some((key, optional)) => optional.clamp(event, key, |clamped| out.late(clamped, by, owner, cause)),
             None => out.late(event, by, owner, cause),
-        });
+        }
+        self.store.remove(entry.handle(), |_, _| {});
     }
 
     /// Counts an event from a fast clock that leaves before the clock has come near its time.
@@ -161,12 +189,14 @@ impl Reorder {
     pub(super) fn note_out_of_turn(&self, id: u32, handle: Handle, out: &mut Outbox) {
         let Some(Range { axis, .. }) = self.settings.range.filter(|_| self.came_far_ahead(handle)) else { return };
         out.counts.out_of_turn += 1;
+        let sender = out.naming(self.store.event(handle));
         out.warn("ahead", || {
             let (place, time) = (self.store.event(handle).place(), axis.position(self.store.prefix(handle).0));
             let ahead = axis.describe_distance(axis.distance(time, self.store.clock_at_arrival(handle)));
             format!(
-                "{place}: an event{} left out of turn; it came {ahead} ahead of this machine's clock, so check both clocks, and the key's timezone",
-                self.of_group(id)
+                "{place}: an event{}{} left out of turn; it came {ahead} ahead of this machine's clock, so check both clocks, and the key's timezone",
+                self.of_group(id),
+                sender()
             )
         });
     }
@@ -210,7 +240,7 @@ impl Reorder {
     fn reject_outlier(&mut self, id: u32, aside: Handle, jump: Range, out: &mut Outbox) -> Result<()> {
         let (leap, key) = (self.describe_jump(id, aside, jump), &self.settings.key_label);
         let problem = Problem::at(Code::Outlier, key, format!("{leap}, and the next event did not follow"));
-        self.edit_optional(id, |optional| (optional.jump.aside, optional.jump.aside_label) = (None, Vec::new()));
+        self.edit_optional(id, |optional| (optional.jump.aside, optional.jump.aside_sender) = (None, Vec::new()));
         if self.groups[id].len() == 0 {
             self.list_as_idle(id);
         }
@@ -226,13 +256,12 @@ impl Reorder {
             let (place, leap) = (self.store.event(aside).place(), self.describe_jump(id, aside, jump));
             format!("{place}: {leap}, and no event came back, so the order starts afresh here")
         });
-        self.cancel_alarm(id);
-        let label = self.edit_optional(id, take).jump.aside_label;
-        self.sources.remove_group(id);
+        self.stop_waiting(id);
+        let sender = self.edit_optional(id, take).jump.aside_sender;
         let group = &mut self.groups[id];
         group.last_key_rest.clear();
         (group.last_key, group.release_bound, group.furthest) = (0, 0, 0);
-        self.take_in(id, aside, &label, out);
+        self.take_in(id, aside, &sender, out);
     }
 
     fn describe_jump(&self, id: u32, aside: Handle, Range { axis, distance }: Range) -> String {
@@ -253,26 +282,5 @@ impl Reorder {
 
     pub(super) fn edit_optional<T>(&mut self, id: u32, edit: impl FnOnce(&mut OptionalState) -> T) -> T {
         self.groups[id].edit_optional(&mut self.group_bytes, edit)
-    }
-
-    pub(super) fn source_deadline(&self) -> Option<Duration> {
-        self.sources.quietest()?.0.checked_add(self.settings.source_timeout?)
-    }
-
-    /// Stops waiting for the source that has been quiet longest: at its timeout, or else at the memory budget.
-    #[cold]
-    pub(super) fn forget_source(&mut self, timeout: Option<Duration>, out: &mut Outbox) -> bool {
-        let Some((_, id, label)) = self.sources.quietest() else { return false };
-        out.counts.sources_forgotten += 1;
-        out.warn("source", || {
-            let cause = match timeout {
-                Some(timeout) => format!("it has been quiet for source_timeout ({})", spell(nanos(timeout))),
-                None => "the memory budget is full; raise memory_limit, or check watermark_by".to_owned(),
-            };
-            format!("the source {}{} is no longer waited for: {cause}", group::describe(label), self.of_group(id))
-        });
-        self.sources.remove_quietest();
-        self.set_release_bound(id, 0);
-        true
     }
 }

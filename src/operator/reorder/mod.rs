@@ -11,13 +11,12 @@ mod repeats;
 mod sequence;
 mod settings;
 mod snapshot;
-mod sources;
 mod store;
 mod stragglers;
 mod waits;
 
 use std::cmp::Reverse;
-use std::collections::{BTreeSet, BinaryHeap};
+use std::collections::BinaryHeap;
 use std::mem::take;
 use std::time::Duration;
 
@@ -26,22 +25,21 @@ use self::general_path::Deferred;
 use self::group::Group;
 use self::queue::Entry;
 use self::store::{Handle, Store};
-use super::GroupTable;
+use self::waits::Waiting;
 use crate::error::Result;
 use crate::event::prefetch::prefetch;
 use crate::event::{Counts, Number, SnapshotReader, SnapshotWriter, loading, saving};
-use crate::time::{Nanos, Now, SECOND, nanos};
+use crate::key::GroupTable;
+use crate::progress::{NOWHERE, Senders};
+use crate::time::{Nanos, Now, SECOND, duration, nanos};
 use crate::transform::{BatchCursor, Extracted, Input, Machine, Outbox, Progress};
 
 pub(crate) use self::options::transform_type;
 pub(crate) use self::sequence::Sequence;
 pub(crate) use self::settings::{Range, Settings};
-pub(crate) use self::sources::Sources;
 
 /// How many events are looked up, or copied out, together.
 const STRIDE: usize = 64;
-/// An item of [`Reorder::alarms`], in a tree whose nodes are half full.
-const ALARM_BYTES: usize = 56;
 /// An automatic range can shrink below the usual time in transit, so an event must be this old too to count as behind.
 const LEAST_AUTO_LAG: Nanos = 5 * SECOND;
 
@@ -66,22 +64,16 @@ pub(crate) struct Reorder {
     /// Groups by when they became empty. An item is checked when it comes up, since its group may have been used since.
     idle: BinaryHeap<Reverse<((Duration, u64), u32)>>,
     auto: Option<Auto>,
-    sources: Sources,
-    /// When each group that has waits is next looked at.
-    alarms: BTreeSet<(Duration, u32)>,
-    /// The events before this have reached `max_hold`, but their groups wait. `None` if there are no such events.
-    overdue_before: Option<Handle>,
+    /// `None` if they are not followed.
+    senders: Option<Senders>,
+    waiting: Waiting,
     /// The key of the last event released, in any group.
     last_key: u128,
-    /// When the first batch came.
-    first_input: Option<Duration>,
     batches: u64,
     now: Now,
     /// The position of the machine's clock, and how far an event from ahead of it may move the last key released.
     clock: u128,
     horizon: u128,
-    /// An event below this position is part of a backlog.
-    behind: u128,
     cursor: BatchCursor,
     feeding: (Handle, Extracted),
     /// The groups of the next events of the batch, from this index on, as far as they existed.
@@ -101,7 +93,9 @@ impl Reorder {
         Reorder {
             has_fast_path: settings.has_fast_path(),
             auto: settings.range.zip(settings.late_target).map(|(most, target)| Auto::new(most.distance, target)),
-            sources: Sources::default(),
+            senders: settings.tracking.as_ref().map(|tracking| {
+                Senders::new(tracking.rules, budget / if settings.has_named_senders() { 2 } else { 8 })
+            }),
             settings,
             budget,
             store: Store::default(),
@@ -109,15 +103,12 @@ impl Reorder {
             group_bytes: 0,
             empty_groups: 0,
             idle: BinaryHeap::new(),
-            alarms: BTreeSet::new(),
-            overdue_before: None,
+            waiting: Waiting::default(),
             last_key: 0,
-            first_input: None,
             batches: 0,
             now: Now::default(),
             clock: u128::MAX,
             horizon: u128::MAX,
-            behind: 0,
             cursor: BatchCursor::default(),
             feeding: Default::default(),
             found: Default::default(),
@@ -274,29 +265,32 @@ impl Reorder {
 
     /// Deals with the next event that has reached `max_hold`.
     fn end_hold(&mut self, out: &mut Outbox) -> bool {
-        let next = match self.overdue_before {
+        let next = match self.waiting.overdue_before {
             Some(before) => self.store.first_from(before),
             None => self.store.oldest(),
         };
         let Some((handle, id)) = next else { return false };
         let group = &self.groups[id];
-        let waits = self.settings.hold_yields && group.waits().is_some() && group.aside() != Some(handle);
+        let may_wait = self.settings.hold_yields() && group.aside() != Some(handle);
+        let waits = may_wait && (group.waits().is_some() || self.is_held_for_a_sender(id, handle));
         match self.settings.range.filter(|_| waits) {
             Some(range) => {
-                self.overdue_before = Some(handle.plus(1));
+                self.waiting.overdue_before = Some(handle.plus(1));
                 self.mark_overdue(id, handle, range.axis);
                 true
             }
-            None if self.overdue_before.is_none() => self.release_towards_oldest(out),
+            None if self.waiting.overdue_before.is_none() => self.release_towards_oldest(out),
             None => self.release_towards(handle, id, out),
         }
     }
 
     /// Moves `overdue_before` on to an event that is still here, so that no search for one starts far back.
     fn skip_overdue(&mut self) {
-        let before =
-            self.overdue_before.filter(|before| self.store.oldest().is_some_and(|(oldest, _)| oldest < *before));
-        self.overdue_before =
+        let before = self
+            .waiting
+            .overdue_before
+            .filter(|before| self.store.oldest().is_some_and(|(oldest, _)| oldest < *before));
+        self.waiting.overdue_before =
             before.map(|before| self.store.first_from(before).map_or(self.store.end(), |(next, _)| next));
     }
 
@@ -331,9 +325,8 @@ impl Reorder {
                     format!("the memory budget is full, so the order{group} is forgotten and cannot tell what is late; raise memory_limit")
                 });
             }
-            self.cancel_alarm(id);
+            self.stop_waiting(id);
             self.groups.remove(id);
-            self.sources.remove_group(id);
             self.empty_groups -= 1;
             out.counts.groups_forgotten += 1;
         }
@@ -349,20 +342,18 @@ impl Reorder {
         {
             return true;
         }
-        if self.sources.weight() > self.budget / 2 {
-            return self.forget_source(None, out);
-        }
-        let oldest = self.store.oldest();
-        // A merged backlog fills any budget with events that have had their range, and only wait in case there are other parts.
-        let is_within_range = |(_, id): (Handle, u32)| {
-            self.groups[id].lowest(&self.store).is_none_or(|(lowest, _)| lowest.prefix() >= self.bound_by_range(id))
-        };
-        let is_early = !self.settings.is_merged || oldest.is_some_and(is_within_range);
+        // A backlog fills any budget with events that have had their range, and only wait in case a sender has older ones.
+        let has_had_range = self.store.oldest().is_some_and(|(_, id)| {
+            let is_due = |(lowest, _): (&Entry, bool)| lowest.prefix() < self.bound_by_range(id);
+            self.paces(id).iter().flatten().any(|pace| pace.is_firm)
+                && self.groups[id].lowest(&self.store).is_some_and(is_due)
+        });
         if !self.release_towards_oldest(out) {
-            return (self.groups.len() > 1 && self.forget_next(true, out)) || self.forget_source(None, out);
+            return self.groups.len() > 1 && self.forget_next(true, out);
         }
-        if is_early {
-            out.counts.forced_releases += 1;
+        out.counts.forced_releases += u64::from(!(has_had_range && self.settings.is_merged));
+        self.waiting.was_cut_short |= has_had_range;
+        if !has_had_range {
             out.warn("budget", || {
                 "the memory budget is full, so events are leaving early; raise memory_limit, or hold less".to_owned()
             });
@@ -371,7 +362,7 @@ impl Reorder {
     }
 
     fn hold_deadline(&self) -> Option<Duration> {
-        let arrived = match self.overdue_before {
+        let arrived = match self.waiting.overdue_before {
             Some(before) => self.store.arrival(self.store.first_from(before)?.0),
             None => self.store.first_arrival()?,
         };
@@ -379,7 +370,7 @@ impl Reorder {
     }
 
     fn alarm_deadline(&self) -> Option<Duration> {
-        self.alarms.first().map(|(at, _)| *at)
+        self.waiting.alarms.first().map(|(at, _)| *at)
     }
 
     fn idle_deadline(&self) -> Option<Duration> {
@@ -391,15 +382,16 @@ impl Reorder {
     fn tidy(&mut self, out: &mut Outbox) -> bool {
         self.emit_released(out);
         self.skip_overdue();
-        let is_due = |deadline: Option<Duration>| deadline.is_some_and(|deadline| deadline <= self.now.waited);
+        let now = self.now.waited;
+        let is_due = |deadline: Option<Duration>| deadline.is_some_and(|deadline| deadline <= now);
         if self.is_ending {
             self.release_towards_oldest(out)
+        } else if self.follow_senders(out) {
+            true
         } else if is_due(self.hold_deadline()) {
             self.end_hold(out)
         } else if is_due(self.alarm_deadline()) {
             self.ring_alarm()
-        } else if is_due(self.source_deadline()) {
-            self.forget_source(self.settings.source_timeout, out)
         } else if is_due(self.idle_deadline()) {
             self.forget_next(false, out)
         } else if self.footprint() > self.budget {
@@ -411,17 +403,14 @@ impl Reorder {
 
     fn footprint(&self) -> usize {
         let idle = self.idle.capacity() * size_of::<((Duration, u64), u32)>();
-        let options = self.sources.footprint() + self.auto.as_ref().map_or(0, Auto::footprint);
-        self.store.footprint()
-            + self.groups.footprint()
-            + self.group_bytes
-            + idle
-            + options
-            + self.alarms.len() * ALARM_BYTES
+        let options =
+            self.senders.as_ref().map_or(0, Senders::footprint) + self.auto.as_ref().map_or(0, Auto::footprint);
+        self.store.footprint() + self.groups.footprint() + self.group_bytes + idle + options + self.waiting.footprint()
     }
 
     fn set_time(&mut self, now: Now) {
         self.now = now;
+        self.senders.iter_mut().for_each(|senders| senders.set_time(now));
         if let Some(Range { axis, distance }) = self.range_in_force().filter(|_| self.settings.follows_clock) {
             let range = match distance {
                 Number::Int(range) => range,
@@ -430,26 +419,11 @@ impl Reorder {
             let margin = self.settings.max_hold.map_or(range, |hold| range.min(nanos(hold) / 2));
             self.clock = axis.position_of(Number::Int(now.wall));
             self.horizon = axis.position_of(Number::Int(now.wall - margin));
-            if self.settings.catches_up {
-                let lag = if self.auto.is_some() { range.max(LEAST_AUTO_LAG) } else { range };
-                self.behind = axis.position_of(Number::Int(now.wall - lag));
+            if let Some(senders) = self.senders.as_mut().filter(|_| self.auto.is_some()) {
+                senders.rules.delay = duration(range.max(LEAST_AUTO_LAG));
             }
         }
     }
-}
-
-fn lateness(settings: &Settings, key: u128, last_key: u128) -> String {
-    let advice = match settings {
-        Settings { late_target: Some(_), .. } => "for fewer late events, lower late_target or raise max_range",
-        Settings { range: Some(_), has_sources: false, .. } => "`streamsort inspect` shows what range is enough",
-        _ => "hold more, or longer",
-    };
-    let Some(axis) = settings.range.map(|range| range.axis).or(settings.sequence.map(|sequence| sequence.axis)) else {
-        return format!("it sorts before an event that has left; {advice}");
-    };
-    let (key, last_key) = (axis.position(key), axis.position(last_key));
-    let (own, distance) = (axis.describe(key), axis.describe_distance(axis.distance(key, last_key)));
-    format!("its key, {own}, is {distance} behind the last one released; {advice}")
 }
 
 impl Machine for Reorder {
@@ -458,7 +432,12 @@ impl Machine for Reorder {
         self.is_ending = matches!(input, Input::End);
         if let Input::Events(batch, mut extracted) = input {
             self.batches += 1;
-            self.first_input.get_or_insert(now.waited);
+            // `watermark_by` first gives every sender the time to show itself.
+            if let Some(senders) =
+                self.senders.as_mut().filter(|_| self.batches == 1 && self.settings.has_named_senders())
+            {
+                senders.hold_for_unmet(NOWHERE, now.waited + senders.rules.catch_up);
+            }
             self.found = Default::default();
             self.cursor = BatchCursor::new(batch.len(), &mut extracted);
             self.feeding = (self.store.admit(batch, take(&mut extracted.keys), now.waited, self.clock), extracted);
@@ -476,7 +455,7 @@ impl Machine for Reorder {
                 self.unsettled = Some(0);
             } else if let Some((index, skip)) = self.cursor.next() {
                 match skip {
-                    None if self.has_fast_path => self.place(index, out),
+                    None if self.has_fast_path && self.senders.is_none() => self.place(index, out),
                     None => self.place_generally(index, out)?,
                     Some(skip) => {
                         self.emit_released(out);
@@ -485,6 +464,8 @@ impl Machine for Reorder {
                 }
             } else if !self.tidy(out) {
                 self.feeding = Default::default();
+                // Once the budget has room again, it is not what makes events late.
+                self.waiting.was_cut_short &= self.footprint() > self.budget / 2;
                 if self.is_ending {
                     *self = Reorder { auto: self.auto.take(), ..Reorder::new(self.settings.clone(), self.budget) };
                 }
@@ -495,16 +476,15 @@ impl Machine for Reorder {
     }
 
     fn deadline(&self) -> Option<Duration> {
-        [self.hold_deadline(), self.alarm_deadline(), self.source_deadline(), self.idle_deadline()]
-            .into_iter()
-            .flatten()
-            .min()
+        let senders = self.senders.as_ref().and_then(Senders::deadline);
+        [self.hold_deadline(), self.alarm_deadline(), senders, self.idle_deadline()].into_iter().flatten().min()
     }
 
     fn measure(&self, counts: &mut Counts) {
         counts.held_events = self.store.len() as u64;
         counts.held_bytes = self.footprint() as u64;
         counts.groups = self.groups.len() as u64;
+        counts.senders = self.senders.as_ref().filter(|_| self.settings.is_live).map(|senders| senders.report().into());
         let time = self.settings.range.map(|range| range.axis).filter(|axis| axis.is_time && self.last_key != 0);
         counts.output_time = time.map(|axis| axis.value(axis.position(self.last_key)).as_f64() as Nanos);
         counts.range = self.range_in_force().map(|Range { axis, distance }| {

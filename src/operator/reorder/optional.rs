@@ -12,8 +12,8 @@ pub(super) struct JumpState {
     pub furthest: u128,
     /// An event that jumped. It is the group's latest, and is in the store but in no queue.
     pub aside: Option<Handle>,
-    /// Its values of `watermark_by`.
-    pub aside_label: Vec<u8>,
+    /// The name of its sender.
+    pub aside_sender: Vec<u8>,
 }
 
 #[derive(Debug, Default)]
@@ -53,7 +53,7 @@ impl OptionalState {
     pub fn footprint(&self) -> usize {
         let waits = self.waits.as_ref().map_or(0, |waits| waits.footprint());
         size_of::<OptionalState>()
-            + self.jump.aside_label.capacity()
+            + self.jump.aside_sender.capacity()
             + self.last_released.bytes.capacity()
             + self.released.footprint()
             + waits

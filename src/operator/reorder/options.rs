@@ -6,23 +6,20 @@ use std::time::Duration;
 use super::{Range, Reorder, Sequence, Settings};
 use crate::event::{Number, Path};
 use crate::key::{Axis, Key, KeyType, Nulls};
-use crate::operator::keys::{self, GROUP_BY, KEYS, MAX_FUTURE, WATERMARK_BY};
+use crate::operator::keys::{self, GROUP_BY, KEYS, MAX_FUTURE};
+use crate::operator::senders::{LEAST_CATCH_UP, SENDERS, SenderOptions, Tracking, USUAL_CATCH_UP, USUAL_TIMEOUT};
 use crate::operator::unique::{UNIQUE, Unique};
 use crate::operator::{FieldReader, Fields};
 use crate::options::{Node, Parsed, Setting, Shape, Table, option, read};
+use crate::progress::{Kind, Rules};
 use crate::time::duration;
 use crate::transform::{
-    Blueprint, Budget, Environment, FORWARD_ERRORS, MEMORY, Merging, Policy, SideBySide, TransformType,
+    Blueprint, Budget, Environment, FORWARD_ERRORS, MEMORY, Merging, Policy, SenderKind, TransformType,
 };
 
-const LEAST_CATCH_UP: Duration = Duration::from_secs(5);
 /// Each input that is read side by side takes up to a MiB beside the budget.
 const MOST_INPUTS: usize = 64;
 const EXPIRE_AFTER: Duration = Duration::from_secs(600);
-
-const CATCH_UP: Setting =
-    option("catch_up", Shape::Timeout, "How long an event of a backlog holds back the later ones")
-        .unless_set("range, 5s at least; off for files or one pipe");
 
 const REORDER: &[Setting] = &[
     option(
@@ -33,7 +30,6 @@ const REORDER: &[Setting] = &[
     option("max_events", Shape::Count, "Hold at most this many events in each group"),
     option("max_hold", Shape::Timeout, "Hold an event at most this long by the clock")
         .unless_set("usually twice range"),
-    CATCH_UP,
     GROUP_BY,
     UNIQUE,
     MAX_FUTURE,
@@ -51,8 +47,6 @@ const REORDER: &[Setting] = &[
 const HARD_TIME: &[Setting] = &[
     option("max_range", Shape::Distance, "Where an automatic range starts, and the most it can be").default("1m"),
     option("late_target", Shape::Share, "The share of late events that an automatic range aims at").default("0.001"),
-    WATERMARK_BY,
-    option("source_timeout", Shape::Timeout, "Stop waiting for a source that has been quiet this long").default("1m"),
     option("sequence", Shape::Switch, "The first key is a counter: wait only at gaps, and report them")
         .default("false"),
     option("sequence_start", Shape::Integer, "The counter's first value"),
@@ -65,30 +59,75 @@ const HARD_TIME: &[Setting] = &[
 
 pub(crate) fn transform_type() -> TransformType {
     let help = "Puts a nearly ordered stream back in order";
-    TransformType::declare("reorder", help, &[KEYS, REORDER, HARD_TIME, MEMORY], |table, environment| {
-        let ((fields, settings), budget) = (read(table, environment), Budget::read(table));
-        let (keys, catch_up) = (Arc::new(FieldReader::new(&fields)), settings.catch_up.unwrap_or_default());
+    TransformType::declare("reorder", help, &[KEYS, REORDER, SENDERS, HARD_TIME, MEMORY], |table, environment| {
+        let ((fields, settings, senders), budget) = (read(table, environment), Budget::read(table));
+        let (keys, rules) = (Arc::new(FieldReader::new(&fields)), Some(merging_rules(&settings, &senders)));
         Some(Blueprint {
             lineage: Some(fields.lineage()),
             times: fields.times(),
-            side_by_side: Some(SideBySide { keys: keys.clone(), most_inputs: MOST_INPUTS, patience: Some(catch_up) }),
-            merging: Some(Merging { keys, source_timeout: settings.source_timeout, least_wait: catch_up }),
+            merging: Some(Merging { keys, rules, most_files: MOST_INPUTS }),
             frees_much: (!fields.group_by.is_empty() || settings.is_merged) && budget.bytes() <= 128 << 20,
             ..Blueprint::new(Policy::read(table, environment), move |stage, environment| {
-                let (settings, budget) =
-                    (settings.for_input(environment.live, environment.is_one_pipe), budget.usable(environment));
-                Ok(stage.operator(FieldReader::new(&fields), Reorder::new(settings, budget), budget))
+                let tracking = tracking(&settings, &senders, &fields.group_by, environment);
+                let naming = tracking.as_ref().map(|tracking| tracking.naming.clone()).unwrap_or_default();
+                let reader = FieldReader::new(&Fields { senders: naming, ..fields.clone() });
+                let settings = Settings { tracking, is_live: environment.live, ..settings.clone() };
+                let budget = budget.usable(environment);
+                Ok(stage.operator(reader, Reorder::new(settings, budget), budget))
             })
         })
     })
 }
 
-fn read(table: &Table<'_>, environment: &Environment) -> (Fields, Settings) {
+/// The rules with the short `catch_up` that suits a topic, pipes and `watermark_by`.
+fn quick_rules(settings: &Settings, senders: &SenderOptions, kind: Kind) -> Rules {
+    let delay = as_duration(settings.range.filter(|_| settings.late_target.is_none()));
+    // A merge moves on from a quiet partition after `source_timeout`, and the transform must be ready by then.
+    let most = senders.timeout.filter(|_| settings.is_merged).unwrap_or(Duration::MAX);
+    let catch_up = delay.unwrap_or_default().max(LEAST_CATCH_UP).min(most);
+    Rules {
+        is_timed: settings.follows_clock,
+        ..senders.rules(kind, delay.unwrap_or(LEAST_CATCH_UP), catch_up, USUAL_TIMEOUT)
+    }
+}
+
+fn merging_rules(settings: &Settings, senders: &SenderOptions) -> Rules {
+    let rules = quick_rules(settings, senders, Kind::Inputs);
+    match (rules.is_timed && !rules.catch_up.is_zero(), settings.is_merged) {
+        (true, _) => rules,
+        (false, true) => Rules::named(rules.timeout),
+        (false, false) => Rules::named(rules.catch_up),
+    }
+}
+
+fn tracking(
+    settings: &Settings,
+    senders: &SenderOptions,
+    group_by: &[Path],
+    environment: &Environment,
+) -> Option<Tracking> {
+    let quick = quick_rules(settings, senders, Kind::Named);
+    let usual = match environment.senders {
+        // One pipe has no files that run at different speeds, unless we are told so.
+        SenderKind::Pipe if senders.catch_up.is_none() => Rules { is_timed: false, ..quick },
+        _ if senders.are_named() => quick,
+        SenderKind::Pipe => Rules { timeout: senders.timeout.unwrap_or(quick.catch_up * 2), ..quick },
+        SenderKind::Hosts | SenderKind::Resources => {
+            Rules { catch_up: senders.catch_up.unwrap_or(USUAL_CATCH_UP), ..quick }
+        }
+        SenderKind::Partition | SenderKind::Merged => quick,
+    };
+    senders.tracking(usual, group_by, environment)
+}
+
+fn read(table: &Table<'_>, environment: &Environment) -> (Fields, Settings, SenderOptions) {
     let mut fields = keys::fields(table, environment, false);
     fields.group_by = table.get("group_by", read::paths).unwrap_or_default();
-    fields.label_by = sources(table, &fields.group_by, environment);
-    let has_sources = !fields.label_by.is_empty();
-    let source_timeout = environment.timeout(table, "source_timeout", read::duration, None);
+    let senders = SenderOptions::read(&[table], &fields.group_by, environment);
+    let has_sources = senders.are_named();
+    if table.has("watermark_by") && !table.has("range") {
+        table.refuse("watermark_by", "it says where range is measured from, and there is none; set range");
+    }
     let is_auto = table.node.member("range").is_some_and(|node| read::is_word(node, "auto"));
     if !is_auto {
         table.forbid(&["max_range", "late_target"], "it is for range = \"auto\"; set that, or remove this");
@@ -109,14 +148,16 @@ fn read(table: &Table<'_>, environment: &Environment) -> (Fields, Settings) {
         }
         _ => {}
     }
-    let longest_silence = source_timeout.or_else(|| table.default("source_timeout", read::duration));
-    let usual_hold = Some(usual_hold(range, longest_silence.filter(|_| has_sources || environment.merges_partitions)));
-    // A merge moves on from a quiet partition after `source_timeout`, and the transform must be ready by then.
-    let most_catch_up = source_timeout.filter(|_| environment.merges_partitions).unwrap_or(Duration::MAX);
-    let usual_catch_up = usual_catch_up(range.filter(|_| !is_auto)).min(most_catch_up);
-    let catch_up = environment.timeout(table, "catch_up", read::duration, Some(usual_catch_up));
-    if catch_up.is_some() && !rising_time && !has_sources && (range.is_some() || !table.has("range")) {
-        table.forbid(&["catch_up"], "it needs an ascending first key and a range that is a duration, or watermark_by");
+    let longest_silence = senders.timeout.filter(|timeout| *timeout < Duration::MAX).unwrap_or(USUAL_TIMEOUT);
+    let usual_hold = Some(usual_hold(range, (has_sources || environment.merges_partitions).then_some(longest_silence)));
+    if !rising_time && !has_sources && (range.is_some() || !table.has("range")) {
+        let needs = "it needs an ascending first key and a range that is a duration, or watermark_by";
+        if senders.catch_up.is_some_and(|wait| !wait.is_zero()) {
+            table.forbid(&["catch_up"], needs);
+        }
+        if !environment.merges_partitions {
+            table.forbid(&["source_timeout"], needs);
+        }
     }
     // A group that has been forgotten cannot tell what is late, nor where its counter stood.
     let may_forget =
@@ -127,17 +168,13 @@ fn read(table: &Table<'_>, environment: &Environment) -> (Fields, Settings) {
         max_events: table.get("max_events", read::count(0)),
         range,
         max_hold: environment.timeout(table, "max_hold", read::duration, usual_hold),
-        hold_yields: !table.has("max_hold") && environment.has_clock,
-        catch_up,
-        has_set_catch_up: table.has("catch_up"),
-        catches_up: follows_clock && catch_up.is_some(),
+        has_set_max_hold: table.has("max_hold"),
+        is_live: environment.live,
         expire_after: expire_after.filter(|_| may_forget || table.has("expire_after")),
         follows_clock,
         late_target: is_auto.then(|| table.value("late_target", read::share)),
-        has_sources,
-        source_paths: fields.label_by.iter().map(Path::to_string).collect(),
+        tracking: None,
         is_merged: environment.merges_partitions,
-        source_timeout,
         sequence,
         max_jump,
         unique: Unique::read(table, &fields),
@@ -152,7 +189,7 @@ fn read(table: &Table<'_>, environment: &Environment) -> (Fields, Settings) {
         };
         table.faults.add(table.node.line, "", message);
     }
-    (fields, settings)
+    (fields, settings, senders)
 }
 
 fn as_duration(range: Option<Range>) -> Option<Duration> {
@@ -160,10 +197,6 @@ fn as_duration(range: Option<Range>) -> Option<Duration> {
         Range { axis: Axis { is_time: true, .. }, distance: Number::Int(range) } => Some(duration(range)),
         _ => None,
     }
-}
-
-fn usual_catch_up(range: Option<Range>) -> Duration {
-    as_duration(range).unwrap_or_default().max(LEAST_CATCH_UP)
 }
 
 /// Twice the longest wait that is meant to happen, so that `max_hold` cuts neither short.
@@ -193,16 +226,6 @@ fn max_range(key: &mut Key, table: &Table<'_>) -> Option<Range> {
         return None;
     }
     measure(key, "range", table.default("max_range", positive)?, table)
-}
-
-fn sources(table: &Table<'_>, group_by: &[Path], environment: &Environment) -> Vec<Path> {
-    if !table.has("watermark_by") && !environment.merges_partitions {
-        table
-            .forbid(&["source_timeout"], "it is for watermark_by or merge_partitions; set one of them, or remove this");
-    } else if table.has("watermark_by") && !table.has("range") {
-        table.refuse("watermark_by", "it says where range is measured from, and there is none; set range");
-    }
-    keys::source_paths(table, group_by)
 }
 
 fn sequence(key: &mut Key, table: &Table<'_>) -> Option<Sequence> {

@@ -1,18 +1,21 @@
-//! What `reorder` holds, as bytes: the groups and their sources, then the events in order of arrival. The queues are built anew.
+//! What `reorder` holds, as bytes: the groups and their senders, then the events in order of arrival. The queues are built anew.
 
 use std::cmp::Reverse;
 use std::io;
+use std::time::Duration;
 
-use super::Reorder;
 use super::auto::Auto;
 use super::group::Group;
 use super::optional::{JumpState, OptionalState};
 use super::queue::Entry;
 use super::repeats::Released;
 use super::waits::Waits;
+use super::{Range, Reorder};
 use crate::event::binary::{Get, Put};
 use crate::event::{Batch, Number, Origin, SnapshotReader, SnapshotWriter};
 use crate::key::Column;
+use crate::operator::senders::Tracking;
+use crate::progress::{NOWHERE, Senders};
 use crate::transform::MAX_BATCH_EVENTS;
 
 impl Reorder {
@@ -20,9 +23,7 @@ impl Reorder {
         let ids: Vec<u32> = self.groups.ids().collect();
         let renumbered = |id: u32| ids.partition_point(|known| *known < id);
         out.put_u64(self.batches)?;
-        out.put_flag(self.first_input.is_some())?;
-        self.first_input.iter().try_for_each(|first| out.put_duration(*first))?;
-        out.put_bytes(self.settings.source_paths.as_bytes())?;
+        out.put_bytes(Tracking::lineage(self.settings.tracking.as_ref()).as_bytes())?;
         out.put_flag(self.auto.is_some())?;
         self.auto.iter().try_for_each(|auto| auto.save(out))?;
         out.put_len(ids.len())?;
@@ -30,13 +31,8 @@ impl Reorder {
             out.put_bytes(self.groups.name(id))?;
             write_group(&self.groups[id], out)?;
         }
-        out.put_len(self.sources.len())?;
-        for (id, label, furthest, heard) in self.sources.iter() {
-            out.put_len(renumbered(id))?;
-            out.put_bytes(label)?;
-            out.put_u128(furthest)?;
-            out.put_duration(heard)?;
-        }
+        out.put_flag(self.senders.is_some())?;
+        self.senders.iter().try_for_each(|senders| senders.save(renumbered, out))?;
         for (arrived, clock, events) in self.store.contents() {
             out.put_len(events.len())?;
             out.put_duration(arrived)?;
@@ -53,26 +49,27 @@ impl Reorder {
 
     pub(super) fn read_snapshot(&mut self, input: &mut SnapshotReader<'_>) -> io::Result<()> {
         self.batches = input.get_u64()?;
-        self.first_input = input.get_newer_flag()?.then(|| input.get_duration()).transpose()?;
+        let first_input = (input.format == 2 && input.get_flag()?).then(|| input.get_duration()).transpose()?;
         // The settings may have changed since, except in format 1.
-        let keeps_sources = input.format == 1 || input.get_bytes()? == self.settings.source_paths.as_bytes();
+        let lineage = Tracking::lineage(self.settings.tracking.as_ref());
+        let keeps_senders = input.format == 1 || input.get_bytes()? == lineage.as_bytes();
         if input.get_newer_flag()? || (input.format == 1 && self.auto.is_some()) {
             self.auto.as_mut().unwrap_or(&mut Auto::new(Number::Int(1), 1.0)).load(input)?;
         }
         for _ in 0..input.get_u64()? {
-            let (name, group) = (input.get_bytes()?, read_group(input)?);
+            let (name, group) = (input.get_bytes()?, read_group(input, self.senders.as_mut())?);
             self.group_bytes += group.footprint() + group.optional_footprint();
             self.empty_groups += 1;
             let alarm = group.waits().and_then(|waits| waits.alarm);
             let id = self.groups.insert(&name, group);
-            self.alarms.extend(alarm.map(|at| (at, id)));
+            self.waiting.alarms.extend(alarm.map(|at| (at, id)));
         }
-        for _ in 0..input.get_u64()? {
-            let (id, label) = (input.get_index(self.groups.len())? as u32, input.get_bytes()?);
-            let (position, heard) = (input.get_u128()?, input.get_duration()?);
-            if keeps_sources {
-                self.sources.hear(id, &label, position, heard);
-            }
+        let (senders, groups) = (self.senders.as_mut().filter(|_| keeps_senders), self.groups.len());
+        if input.format < 3 {
+            let named = senders.zip(self.settings.range).filter(|_| self.settings.has_named_senders());
+            read_sources(input, named, groups, first_input)?;
+        } else if input.get_flag()? {
+            Senders::load(senders, groups, input)?;
         }
         while let events @ 1.. = input.get_index(MAX_BATCH_EVENTS)? {
             let (arrived, clock) = (input.get_duration()?, input.get_u128()?);
@@ -96,7 +93,9 @@ impl Reorder {
             }
         }
         for id in 0..self.groups.len() as u32 {
-            if self.has_fast_path {
+            if self.senders.is_some() {
+                self.waiting.touched.push(id);
+            } else if self.has_fast_path {
                 self.set_release_bound(id, 0);
                 self.unsettled = None;
             }
@@ -106,6 +105,24 @@ impl Reorder {
         }
         Ok(())
     }
+}
+
+/// Reads the sources of `watermark_by`, as formats 1 and 2 have them.
+fn read_sources(
+    input: &mut SnapshotReader<'_>,
+    mut named: Option<(&mut Senders, Range)>,
+    groups: usize,
+    first_input: Option<Duration>,
+) -> io::Result<()> {
+    for _ in 0..input.get_u64()? {
+        let (id, name) = (input.get_index(groups)? as u32, input.get_bytes()?);
+        let (position, heard) = (input.get_u128()?, input.get_duration()?);
+        named.iter_mut().for_each(|(senders, range)| senders.load_source(id, &name, range.axis.point(position), heard));
+    }
+    if let Some(((senders, _), first_input)) = named.zip(first_input) {
+        senders.hold_for_unmet(NOWHERE, first_input + senders.rules.catch_up);
+    }
+    Ok(())
 }
 
 fn write_group(group: &Group, out: &mut SnapshotWriter<'_>) -> io::Result<()> {
@@ -118,28 +135,28 @@ fn write_group(group: &Group, out: &mut SnapshotWriter<'_>) -> io::Result<()> {
     out.put_flag(group.optional.is_some())?;
     let Some(optional) = &group.optional else { return Ok(()) };
     out.put_u128(optional.jump.furthest)?;
-    out.put_bytes(&optional.jump.aside_label)?;
+    out.put_bytes(&optional.jump.aside_sender)?;
     out.put_event(optional.last_released.as_event())?;
     optional.released.save(out)?;
     out.put_flag(optional.waits.is_some())?;
     optional.waits.iter().try_for_each(|waits| waits.save(out))
 }
 
-fn read_group(input: &mut SnapshotReader<'_>) -> io::Result<Group> {
+fn read_group(input: &mut SnapshotReader<'_>, senders: Option<&mut Senders>) -> io::Result<Group> {
     Ok(Group {
         last_key: input.get_u128()?,
         release_bound: input.get_u128()?,
         furthest: input.get_u128()?,
         last_key_rest: input.get_bytes()?,
         emptied: (input.get_duration()?, input.get_u64()?),
-        optional: input.get_flag()?.then(|| read_optional(input)).transpose()?,
+        optional: input.get_flag()?.then(|| read_optional(input, senders)).transpose()?,
         ..Group::default()
     })
 }
 
-fn read_optional(input: &mut SnapshotReader<'_>) -> io::Result<Box<OptionalState>> {
+fn read_optional(input: &mut SnapshotReader<'_>, senders: Option<&mut Senders>) -> io::Result<Box<OptionalState>> {
     Ok(Box::new(OptionalState {
-        jump: JumpState { furthest: input.get_u128()?, aside: None, aside_label: input.get_bytes()? },
+        jump: JumpState { furthest: input.get_u128()?, aside: None, aside_sender: input.get_bytes()? },
         last_released: match input.format {
             1 => {
                 let (bytes, origin) = (input.get_bytes()?, Origin(input.get_u64()?));
@@ -148,6 +165,13 @@ fn read_optional(input: &mut SnapshotReader<'_>) -> io::Result<Box<OptionalState
             _ => input.get_event()?,
         },
         released: if input.format >= 3 { Released::load(input)? } else { Released::default() },
-        waits: input.get_newer_flag()?.then(|| Waits::load(input).map(Box::new)).transpose()?,
+        waits: input.get_newer_flag()?.then(|| read_waits(input, senders)).transpose()?,
     }))
+}
+
+fn read_waits(input: &mut SnapshotReader<'_>, senders: Option<&mut Senders>) -> io::Result<Box<Waits>> {
+    if input.format == 2 {
+        Senders::load_backlog(senders, input)?;
+    }
+    Waits::load(input).map(Box::new)
 }

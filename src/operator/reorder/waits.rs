@@ -1,8 +1,9 @@
-//! Why a group may hold events longer than `range` and the default `max_hold` say.
+//! Why a group may hold events longer than `range` and the default `max_hold` say: a sender is waited for, or an event from a fast
+//! clock waits for its turn.
 //!
-//! A part of it is catching up, `watermark_by` has yet to meet its sources, or an event from a fast clock waits for its
-//! turn. Only such a group has [`Waits`], so a current stream pays nothing for them.
+//! Positions are turned into the numbers that [`Senders`] takes, and its answers into release bounds. Nothing here scans the groups.
 
+use std::collections::BTreeSet;
 use std::io::{self, Read, Write};
 use std::time::Duration;
 
@@ -11,28 +12,30 @@ use super::{Range, Reorder};
 use crate::event::Number;
 use crate::event::binary::{Get, Put};
 use crate::key::Axis;
-use crate::operator::catch_up::{Arrival, CatchUp, Holds, Patience};
-use crate::time::Nanos;
+use crate::progress::{ALL, Holds, NOWHERE, Pace, Senders};
+use crate::transform::Outbox;
 
+/// An item of a tree whose nodes are half full.
+const ITEM_BYTES: usize = 64;
+
+/// What one group has whose events have reached the default `max_hold`, or that has an event from a fast clock.
 #[derive(Debug, Default)]
 pub(super) struct Waits {
-    catch_up: CatchUp,
     /// Recent arrivals, which an event from a fast clock lets go first.
     earlier: Holds,
     /// Release bounds that let out the events that have reached the default `max_hold`: the usual ones, and those from fast clocks.
     overdue: u128,
     overdue_ahead: u128,
-    /// Its item in [`Reorder::alarms`].
+    /// Its item in [`Waiting::alarms`].
     pub alarm: Option<Duration>,
 }
 
 impl Waits {
     pub fn footprint(&self) -> usize {
-        size_of::<Waits>() + self.catch_up.footprint() + self.earlier.footprint()
+        size_of::<Waits>() + self.earlier.footprint()
     }
 
     pub fn save(&self, out: &mut dyn Write) -> io::Result<()> {
-        self.catch_up.save(out)?;
         self.earlier.save(out)?;
         out.put_u128(self.overdue)?;
         out.put_u128(self.overdue_ahead)?;
@@ -40,67 +43,158 @@ impl Waits {
     }
 
     pub fn load(input: &mut dyn Read) -> io::Result<Waits> {
-        Ok(Waits {
-            catch_up: CatchUp::load(input)?,
-            earlier: Holds::load(input)?,
-            overdue: input.get_u128()?,
-            overdue_ahead: input.get_u128()?,
-            alarm: Some(input.get_duration()?),
-        })
+        let (earlier, overdue, overdue_ahead) = (Holds::load(input)?, input.get_u128()?, input.get_u128()?);
+        let alarm = Some(input.get_duration()?).filter(|_| earlier.earliest().is_some());
+        Ok(Waits { earlier, overdue, overdue_ahead, alarm })
+    }
+}
+
+/// The groups that are to be looked at again, by when.
+#[derive(Default)]
+pub(super) struct Waiting {
+    /// At once, since they have had events.
+    pub touched: Vec<u32>,
+    /// When the senders that hold all groups have passed this key, which is the group's lowest.
+    blocked: BTreeSet<(u128, u32)>,
+    /// By group, its key in `blocked`.
+    blocked_at: Vec<u128>,
+    /// At this time.
+    pub alarms: BTreeSet<(Duration, u32)>,
+    /// The events before this have reached `max_hold`, but their groups wait. `None` if there are no such events.
+    pub overdue_before: Option<Handle>,
+    /// Whether the budget has ended a wait for a sender, and is still more than half full.
+    pub was_cut_short: bool,
+}
+
+impl Waiting {
+    fn block(&mut self, id: u32, lowest: Option<u128>) {
+        if let Some(old) = self.blocked_at.get(id as usize).filter(|_| !self.blocked.is_empty()) {
+            self.blocked.remove(&(*old, id));
+        }
+        if let Some(lowest) = lowest {
+            self.blocked_at.resize(self.blocked_at.len().max(id as usize + 1), 0);
+            self.blocked_at[id as usize] = lowest;
+            self.blocked.insert((lowest, id));
+        }
+    }
+
+    pub fn footprint(&self) -> usize {
+        (self.blocked.len() + self.alarms.len()) * ITEM_BYTES + self.blocked_at.capacity() * size_of::<u128>()
     }
 }
 
 /// Holds are only made along an ascending time.
 const TIME: Axis = Axis { is_time: true, descending: false };
 
-fn time_at(position: u128) -> Nanos {
-    match TIME.value(position) {
-        Number::Int(time) => time,
-        Number::Float(time) => time as Nanos,
-    }
-}
-
-/// The release bound that `holds` allow.
-fn ceiling(holds: &Holds) -> u128 {
-    holds.earliest().map_or(u128::MAX, |time| TIME.position_of(Number::Int(time)))
-}
-
 impl Reorder {
+    /// The scope of a group's senders.
+    fn scope_of(&self, id: u32) -> u32 {
+        if self.settings.tracking.as_ref().is_some_and(|tracking| tracking.is_per_group) { id } else { ALL }
+    }
+
+    /// Notes an event's sender. A named one counts at once, and any other when its whole request is in.
+    #[inline]
+    pub(super) fn note_sender(
+        &mut self,
+        id: u32,
+        name: &[u8],
+        (axis, position): (Axis, u128),
+        handle: Handle,
+        is_late: bool,
+    ) {
+        let (scope, is_named) = (self.scope_of(id), self.settings.has_named_senders());
+        let Some(senders) = &mut self.senders else { return };
+        let position = if is_named { position.min(self.store.clock_at_arrival(handle)) } else { position };
+        senders.note(scope, name, axis.point(position), is_late);
+    }
+
+    /// The slowest sender of a group's own, and the slowest of those that hold all groups.
+    pub(super) fn paces(&self, id: u32) -> [Option<Pace>; 2] {
+        let own = Some(self.scope_of(id)).filter(|scope| *scope != ALL);
+        self.senders
+            .as_ref()
+            .map_or([None; 2], |senders| [own.and_then(|scope| senders.pace(scope)), senders.pace(ALL)])
+    }
+
+    /// The release bound that a sender allows.
+    fn ceiling(&self, pace: Option<Pace>) -> u128 {
+        match pace.zip(self.range_in_force()) {
+            None => u128::MAX,
+            Some((Pace { position: ..=NOWHERE, .. }, _)) => 0,
+            Some((pace, Range { axis, distance })) => axis.behind(axis.position_at(pace.position), distance),
+        }
+    }
+
+    /// Whether an event that has reached the default `max_hold` must stay for a sender.
+    pub(super) fn is_held_for_a_sender(&self, id: u32, handle: Handle) -> bool {
+        let holds = |pace: Option<Pace>| self.store.prefix(handle).0 >= self.ceiling(pace.filter(|pace| pace.is_firm));
+        self.senders.is_some() && self.paces(id).into_iter().any(holds)
+    }
+
+    /// What becomes of the release bound that `range` gives from a group's furthest key.
+    #[inline]
+    pub(super) fn bound_with_waits(&mut self, id: u32, by_range: u128) -> u128 {
+        if self.senders.is_none() && self.groups[id].waits().is_none() {
+            return by_range;
+        } else if self.senders.as_ref().is_some_and(Senders::has_open_requests) {
+            // The rest of the request may be older.
+            let touched = &mut self.waiting.touched;
+            touched.extend(Some(id).filter(|id| touched.last() != Some(id)));
+            return 0;
+        }
+        self.end_waits(id);
+        let (group, [own, shared]) = (&self.groups[id], self.paces(id));
+        let (overdue, ahead) = group.waits().map_or((0, 0), |waits| {
+            let turn = waits.earlier.earliest().map_or(u128::MAX, |time| TIME.position_of(Number::Int(time)));
+            (waits.overdue, waits.overdue_ahead.min(turn))
+        });
+        let overdue = overdue.max(ahead).min(self.ceiling(own.filter(|pace| pace.is_firm)));
+        let (wanted, ceiling) = (by_range.min(self.ceiling(own)).max(overdue), self.ceiling(shared));
+        let lowest = group.lowest(&self.store).map(|(lowest, _)| lowest.prefix());
+        // Alone, events from a fast clock make nothing late by leaving, so no sender holds them.
+        let bound = wanted.min(ceiling).max(if group.queue.len() == 0 { ahead } else { 0 });
+        self.waiting.block(id, lowest.filter(|lowest| ceiling < wanted && *lowest < wanted));
+        bound
+    }
+
+    /// Does one piece of the work that follows from what senders have sent, or from their silence. False if there is none.
+    pub(super) fn follow_senders(&mut self, out: &mut Outbox) -> bool {
+        let (Some(senders), touched) = (&mut self.senders, &mut self.waiting.touched) else { return false };
+        if senders.has_open_requests() || senders.deadline().is_some_and(|deadline| deadline <= self.now.waited) {
+            senders.commit();
+            senders.expire();
+        }
+        if !senders.moved.is_empty() {
+            touched.append(&mut senders.moved);
+            touched.sort_unstable();
+            touched.dedup();
+        }
+        let of_group =
+            |scope| if scope == ALL { String::new() } else { crate::key::group::of_group(self.groups.name(scope)) };
+        out.tell_of(senders, self.store.len() > 0, of_group);
+        let shared = senders.pace(ALL);
+        let unblocked =
+            self.waiting.blocked.first().filter(|(lowest, _)| *lowest < self.ceiling(shared)).map(|(_, id)| *id);
+        self.waiting.touched.pop().or(unblocked).map(|id| self.set_release_bound(id, 0)).is_some()
+    }
+
     /// Notes an event that is about to be held.
     #[inline]
     pub(super) fn note_arrival(&mut self, id: u32, handle: Handle, position: u128) {
-        let is_early = self.settings.hold_yields && self.came_far_ahead(handle);
-        if position < self.behind || is_early || self.opening().is_some() || self.groups[id].waits().is_some() {
-            self.wait_for(id, position, is_early);
+        let is_early = self.settings.hold_yields() && self.came_far_ahead(handle);
+        if is_early || self.groups[id].waits().is_some() {
+            self.wait_for_turn(id, position, is_early);
         }
     }
 
     #[inline(never)]
-    fn wait_for(&mut self, id: u32, position: u128, is_early: bool) {
-        self.clear_overdue(id);
-        let (now, time) = (self.now.waited, time_at(position));
-        let patience = self.patience().filter(|_| position < self.behind);
-        let has_early = self.settings.hold_yields && (is_early || self.groups[id].ahead.is_some());
-        let turn = self.settings.max_hold.filter(|_| has_early);
-        self.edit_waits(id, |waits| {
-            if let Some(patience) = patience {
-                waits.catch_up.note(Arrival { time, holds_at: time, grace: Duration::ZERO }, now, patience);
-            }
-            if let Some(max_hold) = turn {
-                waits.earlier.add(time + 1, now + max_hold);
-            }
-        });
-        self.set_alarm(id);
-    }
-
-    fn patience(&self) -> Option<Patience> {
-        self.settings.catch_up.map(|wait| Patience { wait, to_gain: wait })
-    }
-
-    /// Until when `watermark_by` waits for sources that it has not met, if it still does.
-    fn opening(&self) -> Option<Duration> {
-        let end = self.first_input? + self.settings.catch_up.filter(|_| self.settings.has_sources)?;
-        (self.now.waited < end).then_some(end)
+    fn wait_for_turn(&mut self, id: u32, position: u128, is_early: bool) {
+        self.end_waits(id);
+        let has_early = self.settings.hold_yields() && (is_early || self.groups[id].ahead.is_some());
+        if let Some(until) = self.settings.max_hold.filter(|_| has_early).map(|max_hold| self.now.waited + max_hold) {
+            self.edit_waits(id, |waits| waits.earlier.add(TIME.point(position) + 1, until));
+            self.set_alarm(id);
+        }
     }
 
     /// Whether an event's time was more than `range` ahead of the machine's clock.
@@ -110,19 +204,6 @@ impl Reorder {
             axis.behind(axis.position(self.store.prefix(handle).0), distance) > self.store.clock_at_arrival(handle)
         };
         self.came_ahead(handle) && self.range_in_force().is_some_and(is_far)
-    }
-
-    /// What becomes of the release bound that `range` gives.
-    #[inline]
-    pub(super) fn bound_with_waits(&self, id: u32, release_bound: u128) -> u128 {
-        let Some(waits) = self.groups[id].waits() else { return release_bound };
-        let overdue = waits.overdue.max(waits.overdue_ahead.min(ceiling(&waits.earlier)));
-        // The range is measured from the part that is furthest behind, which has its own disorder.
-        let paced = match (waits.catch_up.holds.earliest(), self.range_in_force()) {
-            (Some(_), Some(Range { axis, distance })) => axis.behind(ceiling(&waits.catch_up.holds), distance),
-            _ => u128::MAX,
-        };
-        if self.opening().is_some() { 0 } else { release_bound.max(overdue).min(paced) }
     }
 
     /// Lets an event that has reached the default `max_hold` leave as soon as its group waits no more.
@@ -136,56 +217,48 @@ impl Reorder {
         self.set_release_bound(id, 0);
     }
 
-    /// Forgets the release bounds whose events have left, so that later ones get their own wait.
-    fn clear_overdue(&mut self, id: u32) {
+    /// Forgets the release bounds whose events have left, so that later ones get their own wait, and then waits that are empty.
+    fn end_waits(&mut self, id: u32) {
         let group = &self.groups[id];
-        let lowest = group.lowest(&self.store).map_or(u128::MAX, |(entry, _)| entry.prefix());
-        let lowest_ahead = group.first(true, &self.store).map_or(u128::MAX, |entry| entry.prefix());
-        self.edit_waits(id, |waits| {
-            for (overdue, lowest) in [(&mut waits.overdue, lowest), (&mut waits.overdue_ahead, lowest_ahead)] {
-                *overdue = if lowest < *overdue { *overdue } else { 0 };
-            }
-        });
-    }
-
-    /// When a group's waits next change. `None` if they have all ended.
-    fn next_change(&self, waits: &Waits) -> Option<Duration> {
-        let quiet = self.patience().and_then(|patience| waits.catch_up.quiet_at(patience));
-        let changes = [waits.catch_up.holds.next_end(), waits.earlier.next_end(), self.opening()];
-        changes.into_iter().flatten().chain(quiet.filter(|quiet| *quiet > self.now.waited)).min()
+        let Some(waits) = group.waits() else { return };
+        let left = |overdue: u128, lowest: Option<u128>| {
+            if lowest.is_some_and(|lowest| lowest < overdue) { overdue } else { 0 }
+        };
+        let overdue = left(waits.overdue, group.lowest(&self.store).map(|(entry, _)| entry.prefix()));
+        let ahead = left(waits.overdue_ahead, group.first(true, &self.store).map(|entry| entry.prefix()));
+        if overdue.max(ahead) == 0 && waits.alarm.is_none() {
+            self.groups[id].end_waits(&mut self.group_bytes);
+        } else {
+            self.edit_waits(id, |waits| (waits.overdue, waits.overdue_ahead) = (overdue, ahead));
+        }
     }
 
     /// An alarm that is too early is left to ring, which is cheaper than moving it with each event.
     fn set_alarm(&mut self, id: u32) {
-        let Some(waits) = self.groups[id].waits() else { return };
-        let (set, wanted) = (waits.alarm, self.next_change(waits).unwrap_or(self.now.waited));
-        if set.is_none_or(|set| wanted < set) {
-            self.cancel_alarm(id);
-            self.alarms.insert((wanted, id));
-            self.edit_waits(id, |waits| waits.alarm = Some(wanted));
+        let waits = self.groups[id].waits().filter(|waits| waits.alarm.is_none());
+        if let Some(at) = waits.and_then(|waits| waits.earlier.next_end()) {
+            self.waiting.alarms.insert((at, id));
+            self.edit_waits(id, |waits| waits.alarm = Some(at));
         }
     }
 
-    pub(super) fn cancel_alarm(&mut self, id: u32) {
+    /// Takes a group that is forgotten, or that starts afresh, out of all that waits.
+    pub(super) fn stop_waiting(&mut self, id: u32) {
         if let Some(alarm) = self.groups[id].waits().and_then(|waits| waits.alarm) {
-            self.alarms.remove(&(alarm, id));
+            self.waiting.alarms.remove(&(alarm, id));
         }
+        self.waiting.block(id, None);
+        self.senders.iter_mut().for_each(|senders| senders.remove_scope(id));
     }
 
-    /// Ends the waits that are over in the group whose alarm is first.
+    /// Ends the turns that are over in the group whose alarm is first.
     pub(super) fn ring_alarm(&mut self) -> bool {
-        let Some((_, id)) = self.alarms.pop_first() else { return false };
+        let Some((_, id)) = self.waiting.alarms.pop_first() else { return false };
         let now = self.now.waited;
-        self.clear_overdue(id);
         self.edit_waits(id, |waits| {
             waits.alarm = None;
-            waits.catch_up.holds.expire(now);
             waits.earlier.expire(now);
         });
-        let is_over = |waits: &Waits| self.next_change(waits).is_none() && waits.overdue.max(waits.overdue_ahead) == 0;
-        if self.groups[id].waits().is_some_and(is_over) {
-            self.groups[id].end_waits(&mut self.group_bytes);
-        }
         self.set_alarm(id);
         self.set_release_bound(id, 0);
         true

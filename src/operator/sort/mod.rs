@@ -75,7 +75,7 @@ pub(crate) struct Sort {
 impl Sort {
     pub fn new(settings: Settings, budget: usize) -> Sort {
         let watermark = match &settings.windows {
-            Windows::Tumbling(grid) => Watermark::new(settings.timing, Some(grid.clone())),
+            Windows::Tumbling(grid) => Watermark::new(settings.timing.clone(), Some(grid.clone()), budget),
             Windows::None | Windows::Count(_) => Watermark::counting(),
         };
         Sort {
@@ -124,10 +124,13 @@ impl Sort {
                 }
                 Windows::Tumbling(_) => {
                     let time = self.watermark.time_of(times, index);
-                    if !self.watermark.admit(time) {
-                        out.late(batch.event(index), self.watermark.lateness(time), String::new, || {
-                            self.watermark.explain_late(time)
-                        });
+                    if !self.watermark.admit(index, time) {
+                        out.late(
+                            batch.event(index),
+                            self.watermark.lateness(time),
+                            || self.watermark.of_sender(),
+                            || self.watermark.explain_late(time),
+                        );
                         continue;
                     }
                     self.watermark.slot.last_end
@@ -229,9 +232,9 @@ impl Sort {
 }
 
 impl Machine for Sort {
-    fn begin(&mut self, input: Input, now: Now) {
+    fn begin(&mut self, mut input: Input, now: Now) {
         self.now = now;
-        self.watermark.tick(now, matches!(input, Input::Events(..)));
+        self.watermark.tick(now, &mut input);
         match input {
             Input::Events(mut batch, mut extracted) => {
                 // What was left in a file counts until the end, so more of it would make each run shorter than the last.
@@ -256,9 +259,10 @@ impl Machine for Sort {
                 self.close(&mut out.counts)?;
             } else if self.feeding.is_some() {
                 self.feed(out)?;
-            } else {
+            } else if !self.watermark.settle(self.first_window().is_some(), out) {
                 let margin = WORKING_MEMORY.min(self.budget / 4);
-                let room = self.budget - margin - self.runs.footprint().min(self.budget / 2);
+                let room =
+                    self.budget - margin - (self.runs.footprint() + self.watermark.footprint()).min(self.budget / 2);
                 if self.buffer.footprint() > room || self.buffer.is_full() {
                     self.spill(Nanos::MAX, &mut out.counts)?;
                 }
@@ -282,10 +286,10 @@ impl Machine for Sort {
     }
 
     fn measure(&self, counts: &mut Counts) {
-        counts.output_time = self.watermark.last_left();
         counts.held_events = self.buffer.len() as u64;
         counts.held_bytes = (self.buffer.footprint() + self.runs.footprint()) as u64;
         self.runs.measure(counts);
+        self.watermark.measure(counts);
     }
 
     fn save(&mut self, out: &mut SnapshotWriter<'_>) -> Result<()> {

@@ -3,6 +3,7 @@
 use super::{Settings, Sort, Windows};
 use crate::operator::Fields;
 use crate::operator::keys::{self, KEYS, MAX_FUTURE};
+use crate::operator::senders::SENDERS;
 use crate::operator::spilling::{self, SPILL};
 use crate::operator::unique::{UNIQUE, Unique};
 use crate::operator::window::{self, WINDOW, Window};
@@ -20,7 +21,7 @@ const SORT: &[Setting] = &[
     option("on_late", Shape::Choice(&["forward", "route", "drop"]), "What becomes of a late event").default("forward"),
 ];
 
-pub(crate) const OPTIONS: &[&[Setting]] = &[KEYS, SORT, MEMORY, SPILL];
+pub(crate) const OPTIONS: &[&[Setting]] = &[KEYS, SORT, SENDERS, MEMORY, SPILL];
 
 pub(crate) fn transform_type() -> TransformType {
     TransformType::declare("sort", "Sorts the whole input, or each window", OPTIONS, |table, environment| {
@@ -35,17 +36,18 @@ pub(crate) fn blueprint(fields: Fields, settings: Settings, policy: Policy, budg
         lineage: Some(format!("{} {:?}", fields.lineage(), settings.windows)),
         is_blocking,
         times: fields.times(),
-        merging: window::merging(&fields, settings.timing),
+        merging: window::merging(&fields, &settings.timing),
         frees_much: true,
         // A sort that spills uses its blocks again, and so gains nothing from positions.
         positions_up_to: if is_blocking { budget.bytes() as u64 / 2 } else { 0 },
         ..Blueprint::new(policy, move |stage, environment| {
-            let (reader, timing) = window::for_input(&fields, settings.timing, stage, environment.live)?;
+            let (reader, timing) = window::for_input(&fields, &settings.timing, stage, environment)?;
+            let needs_keys = window::needs_keys(&fields, &timing, stage, environment.live);
             let budget = budget.usable(environment);
             let disk = spilling::prepare(&settings.disk, stage, environment, budget)?;
             let operator =
                 stage.operator(reader, Sort::new(Settings { timing, disk, ..settings.clone() }, budget), budget);
-            Ok(operator.needing_keys(window::needs_keys(&fields, timing, stage, environment.live)))
+            Ok(operator.needing_keys(needs_keys))
         })
     }
 }

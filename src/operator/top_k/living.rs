@@ -7,7 +7,7 @@ use super::ranker::Cut;
 use crate::error::Result;
 use crate::event::binary::{Get, Put, damaged};
 use crate::event::{Contexts, Counts, SNAPSHOT_FORMAT, SnapshotReader, SnapshotWriter, loading, saving};
-use crate::operator::GroupTable;
+use crate::key::GroupTable;
 use crate::spill::DiskTable;
 use crate::time::Nanos;
 

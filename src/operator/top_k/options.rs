@@ -7,6 +7,7 @@ use crate::event::{Path, Segment};
 use crate::key::{Key, KeySource, KeyType};
 use crate::operator::Fields;
 use crate::operator::keys::{self, GROUP_BY, KEYS, MAX_FUTURE};
+use crate::operator::senders::SENDERS;
 use crate::operator::spilling::{self, SPILL};
 use crate::operator::window::{self, WINDOW, Window};
 use crate::options::{Node, Parsed, Setting, Shape, Table, Value, normalize, option, read};
@@ -43,7 +44,7 @@ const TOP_K: &[Setting] = &[
 
 pub(crate) fn transform_type() -> TransformType {
     let help = "Ranks the best events, or totals, of each window";
-    TransformType::declare("top_k", help, &[KEYS, TOP_K, MEMORY, SPILL], |table, environment| {
+    TransformType::declare("top_k", help, &[KEYS, TOP_K, SENDERS, MEMORY, SPILL], |table, environment| {
         let ((fields, settings), budget) = (read(table, environment), Budget::read(table));
         let mut policy = Policy { on_false: OnFalse::Drop, ..Policy::read(table, environment) };
         if !table.has("on_late") {
@@ -56,10 +57,11 @@ pub(crate) fn transform_type() -> TransformType {
             adds_fields: true,
             is_blocking: !table.has("window"),
             times: fields.times(),
-            merging: window::merging(&fields, settings.timing),
+            merging: window::merging(&fields, &settings.timing),
             ..Blueprint::new(policy, move |stage, environment| {
                 let (is_live, budget) = (environment.live, budget.usable(environment));
-                let (reader, timing) = window::for_input(&fields, settings.timing, stage, is_live)?;
+                let (reader, timing) = window::for_input(&fields, &settings.timing, stage, environment)?;
+                let needs_keys = window::needs_keys(&fields, &timing, stage, is_live);
                 let disk = spilling::prepare(&settings.disk, stage, environment, budget)?;
                 let settings = Settings { timing, disk, is_live, ..settings.clone() };
                 let operator = match settings.windows {
@@ -68,7 +70,7 @@ pub(crate) fn transform_type() -> TransformType {
                     }
                     Windows::None | Windows::Grid(_) => stage.operator(reader, TopK::new(settings, budget), budget),
                 };
-                Ok(operator.needing_keys(window::needs_keys(&fields, timing, stage, is_live)))
+                Ok(operator.needing_keys(needs_keys))
             })
         })
     })

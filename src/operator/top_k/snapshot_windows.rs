@@ -74,7 +74,7 @@ impl SnapshotTopK {
     pub fn new(settings: Settings, lifetime: Option<Nanos>, budget: usize) -> SnapshotTopK {
         SnapshotTopK {
             runs: Runs::new(&settings.disk),
-            watermark: Watermark::new(settings.timing, None),
+            watermark: Watermark::new(settings.timing.clone(), None, budget),
             results: ResultWriter::new(&settings, false),
             living: Living::new(settings.cut, settings.disk.dir.clone(), budget / 2),
             settings,
@@ -102,12 +102,13 @@ impl SnapshotTopK {
     fn place(&mut self, index: usize, out: &mut Outbox) -> Result<()> {
         let (start, event) = (self.watermark.time_of(&self.extracted.times, index), self.batch.event(index));
         if start < self.watermark.closed() {
-            let owner = || group::of_group(self.extracted.groups.get(index));
+            self.watermark.observe_late(index, start);
+            let owner = || group::of_group(self.extracted.groups.get(index)) + &self.watermark.of_sender();
             out.late(event, self.watermark.lateness(start), owner, || self.watermark.explain_late(start));
             return Ok(());
         }
         let end = self.extracted.ends.get(index).copied().unwrap_or(start + self.lifetime.unwrap_or(1));
-        self.watermark.observe(start, start, end);
+        self.watermark.observe(index, start, start, end);
         self.arrivals += 1;
         let entry = Entry { key: self.extracted.keys.get(index), arrival: self.arrivals, event };
         let edges = [(start, [event.bytes, &window_key(end)].concat()), (end, Vec::new())].map(|(time, body)| Edge {
@@ -177,8 +178,8 @@ impl SnapshotTopK {
 }
 
 impl Machine for SnapshotTopK {
-    fn begin(&mut self, input: Input, now: Now) {
-        self.watermark.tick(now, matches!(input, Input::Events(..)));
+    fn begin(&mut self, mut input: Input, now: Now) {
+        self.watermark.tick(now, &mut input);
         match input {
             Input::Events(batch, mut extracted) => {
                 self.cursor = BatchCursor::new(batch.len(), &mut extracted);
@@ -199,7 +200,7 @@ impl Machine for SnapshotTopK {
                 self.sweep = Some(self.runs.merge(mark, self.budget / 8, &mut out.counts)?);
             } else if let Some(index) = self.cursor.next_good(&self.batch, out)? {
                 self.place(index, out)?;
-            } else if self.cursor.is_done() {
+            } else if self.cursor.is_done() && !self.watermark.settle(self.due().is_some(), out) {
                 if mark == Nanos::MAX {
                     *self = SnapshotTopK::new(self.settings.clone(), self.lifetime, self.budget);
                 }
@@ -221,7 +222,7 @@ impl Machine for SnapshotTopK {
         (counts.held_events, counts.held_bytes) = (self.edges.len() as u64, self.edge_bytes as u64);
         self.runs.measure(counts);
         self.living.measure(counts);
-        counts.output_time = self.watermark.last_left();
+        self.watermark.measure(counts);
     }
 
     fn save(&mut self, out: &mut SnapshotWriter<'_>) -> Result<()> {

@@ -8,12 +8,15 @@ use crate::error::Result;
 use crate::event::binary::{Get, Put};
 use crate::event::{Batch, Counts, SnapshotReader, SnapshotWriter, loading, saving};
 use crate::key::group;
-use crate::operator::window::{DAWN, PATIENCE, Slot, Watermark};
+use crate::operator::window::{DAWN, Slot, Watermark};
 use crate::time::{Nanos, Now};
 use crate::transform::{BatchCursor, Extracted, Input, Machine, Outbox, Progress};
 
 /// The most of the budget that is set aside for late events. Beyond it they spill.
 const LATE_BUDGET: usize = 16 << 20;
+/// The results of late events leave once none has come for this long, or else this long after the first.
+const LATE_PAUSE: Duration = Duration::from_secs(30);
+const LONGEST_LATE_WAIT: Duration = Duration::from_secs(300);
 
 /// The late events of `on_late = "reopen"`. Their results all leave together, so they hold back no other window.
 struct Reopened {
@@ -52,17 +55,18 @@ impl Reopened {
 
     /// They leave once no more have come for a while, and a steady trickle does not keep them for ever.
     fn deadline(&self, settings: &Settings) -> Duration {
-        let quiet = settings.timing.idle_timeout.map_or(PATIENCE.wait, |idle| idle.min(PATIENCE.wait));
-        (self.last + quiet).min(self.first + PATIENCE.to_gain)
+        let quiet = settings.timing.idle_timeout.map_or(LATE_PAUSE, |idle| idle.min(LATE_PAUSE));
+        (self.last + quiet).min(self.first + LONGEST_LATE_WAIT)
     }
 }
 
 impl TopK {
     pub fn new(settings: Settings, budget: usize) -> TopK {
+        let set_aside = late_budget(&settings, budget) + settings.timing.budget_of_senders(budget);
         TopK {
-            ranking: Ranking::new(&settings, budget - late_budget(&settings, budget), false),
+            ranking: Ranking::new(&settings, budget - set_aside, false),
             reopened: None,
-            watermark: Watermark::new(settings.timing, settings.grid()),
+            watermark: Watermark::new(settings.timing.clone(), settings.grid(), budget),
             settings,
             budget,
             arrivals: 0,
@@ -83,7 +87,7 @@ impl TopK {
         while !self.is_due() {
             let Some(index) = self.cursor.next_good(&self.batch, out)? else { break };
             let (closed, time) = (self.watermark.closed(), self.watermark.time_of(&self.extracted.times, index));
-            let is_in_time = self.watermark.admit(time);
+            let is_in_time = self.watermark.admit(index, time);
             self.arrivals += 1;
             let (event, pane) = (self.batch.event(index), self.watermark.slot.pane.start);
             let placed = Placed { event, extracted: &self.extracted, index, arrival: self.arrivals, pane };
@@ -94,7 +98,7 @@ impl TopK {
                 }
                 continue;
             }
-            let owner = || group::of_group(self.extracted.groups.get(index));
+            let owner = || group::of_group(self.extracted.groups.get(index)) + &self.watermark.of_sender();
             out.late(event, self.watermark.lateness(time), owner, || self.watermark.explain_late(time));
             if self.settings.reopens {
                 let reopened =
@@ -120,7 +124,7 @@ impl TopK {
             {
                 break;
             }
-            time.inspect(|time| watermark.observe(**time, first_end, last_end));
+            time.inspect(|time| watermark.observe(index, **time, first_end, last_end));
             losers += 1;
         }
         self.arrivals += losers as u64;
@@ -144,9 +148,9 @@ impl TopK {
 }
 
 impl Machine for TopK {
-    fn begin(&mut self, input: Input, now: Now) {
+    fn begin(&mut self, mut input: Input, now: Now) {
         self.now = now;
-        self.watermark.tick(now, matches!(input, Input::Events(..)));
+        self.watermark.tick(now, &mut input);
         match input {
             Input::Events(batch, mut extracted) => {
                 self.cursor = BatchCursor::new(batch.len(), &mut extracted);
@@ -164,7 +168,7 @@ impl Machine for TopK {
                 self.watermark.note_left(self.ranking.left);
             } else if !self.cursor.is_done() {
                 self.feed(out)?;
-            } else {
+            } else if !self.watermark.settle(self.ranking.due().is_some(), out) {
                 if mark == Nanos::MAX {
                     *self = TopK::new(self.settings.clone(), self.budget);
                 }
@@ -185,8 +189,8 @@ impl Machine for TopK {
     }
 
     fn measure(&self, counts: &mut Counts) {
-        counts.output_time = self.watermark.last_left();
         self.ranking.measure(counts);
+        self.watermark.measure(counts);
         self.reopened.iter().for_each(|reopened| reopened.ranking.measure(counts));
     }
 

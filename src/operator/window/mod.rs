@@ -6,4 +6,4 @@ mod watermark;
 
 pub(crate) use grid::{Grid, Slot};
 pub(crate) use options::{WINDOW, Window, for_input, kinds, merging, needs_keys, read};
-pub(crate) use watermark::{DAWN, PATIENCE, Timing, Watermark};
+pub(crate) use watermark::{DAWN, Timing, Watermark};

@@ -9,24 +9,30 @@ use super::{Grid, Timing};
 use crate::error::{Error, Result};
 use crate::key::{Key, KeyType, Nulls};
 use crate::operator::keys::{self, Inherited, MAX_FUTURE};
+use crate::operator::senders::{LEAST_CATCH_UP, SENDERS, SenderOptions, Tracking, USUAL_CATCH_UP, USUAL_TIMEOUT};
 use crate::operator::{FieldReader, Fields, KEY};
 use crate::options::{Kind, Setting, Shape, Table, Value, option, read};
+use crate::progress::{self, Rules};
 use crate::time::{Nanos, SECOND, duration, spell};
-use crate::transform::{Environment, Merging, Stage};
+use crate::transform::{Environment, Merging, SenderKind, Stage};
 
 /// The most windows that one event may be in.
 const MAX_OVERLAP: Nanos = 10_000;
 const USUAL_LATENESS: Nanos = 30 * SECOND;
-const SOURCE_TIMEOUT: Duration = Duration::from_secs(60);
-const LEAST_MERGE_WAIT: Duration = Duration::from_secs(5);
+/// How long the windows of one pipe wait for a backlog that does not gain on the clock.
+const PIPE_TIMEOUT: Duration = Duration::from_secs(300);
 const LEAST_IDLE_TIMEOUT: Nanos = 120 * SECOND;
 
 pub(crate) fn kinds() -> Vec<Kind> {
     let events = option("size", Shape::Count, "Events in each window").required();
     vec![
-        Kind::new("tumbling", "Windows of one size, end to end", &[&[WINDOW_SIZE], TIMING]),
-        Kind::new("hopping", "Windows of one size that overlap; top_k only", &[&[WINDOW_SIZE, HOP], TIMING]),
-        Kind::new("snapshot", "From each start or end of an event to the next; top_k only", &[LIFETIME, TIMING]),
+        Kind::new("tumbling", "Windows of one size, end to end", &[&[WINDOW_SIZE], TIMING, SENDERS]),
+        Kind::new("hopping", "Windows of one size that overlap; top_k only", &[&[WINDOW_SIZE, HOP], TIMING, SENDERS]),
+        Kind::new(
+            "snapshot",
+            "From each start or end of an event to the next; top_k only",
+            &[LIFETIME, TIMING, SENDERS],
+        ),
         Kind::new("count", "A number of events; sort only", &[&[events]]),
     ]
 }
@@ -45,8 +51,8 @@ const LIFETIME: &[Setting] = &[
 
 const TIMING: &[Setting] = &[
     option("time_path", Shape::Key(KEY), "The time that puts an event in a window").unless_set("the time of arrival"),
-    option("allowed_lateness", Shape::Duration, "How far behind the greatest time windows stay open")
-        .unless_set("30s, and longer for a backlog; no limit for regular files"),
+    option("allowed_lateness", Shape::Duration, "How far behind the slowest sender windows stay open")
+        .unless_set("30s; no limit for regular files"),
     option("idle_timeout", Shape::Timeout, "Close the open windows when live input has been quiet this long")
         .unless_set("size plus allowed_lateness, 2m at least"),
     MAX_FUTURE,
@@ -66,7 +72,10 @@ pub(crate) fn read(parent: &Table<'_>, fields: &mut Fields, environment: &Enviro
         if environment.is_journaled {
             parent.refuse("window", "it is required, since this source never ends; for example, window = { type = \"tumbling\", size = \"1m\", time_path = \".timestamp\" }");
         }
-        parent.forbid(&["max_future"], "it is for a window's time_path, and there is no window");
+        parent.forbid(
+            &["max_future", "watermark_by", "catch_up", "source_timeout"],
+            "it is for a window's time_path, and there is no window",
+        );
         return (Window::None, Timing::default());
     };
     if !matches!(node.value, Value::Table(_)) {
@@ -81,6 +90,7 @@ pub(crate) fn read(parent: &Table<'_>, fields: &mut Fields, environment: &Enviro
     let window = Table::typed(node, "window", &kinds, Some(implied), parent.faults).and_then(|(index, table)| {
         let kind = kinds[index].name;
         if kind == "count" {
+            parent.forbid(&["watermark_by", "catch_up", "source_timeout"], "it is for a window's time_path; remove it");
             return Some((Window::Count(table.require("size", "1000", read::count(1))?), Timing::default()));
         }
         let max_future = environment.timeout(
@@ -98,7 +108,14 @@ pub(crate) fn read(parent: &Table<'_>, fields: &mut Fields, environment: &Enviro
             _ => 0,
         };
         let has_set_max_future = table.has("max_future") || parent.has("max_future");
-        let timing = Timing { has_set_max_future, ..timing(&table, size, environment) };
+        if fields.time.is_none() {
+            let waits = SENDERS.iter().map(|setting| setting.name).collect::<Vec<_>>();
+            [&table, parent]
+                .iter()
+                .for_each(|table| table.forbid(&waits, "it needs a time_path; by arrival time, no sender is behind"));
+        }
+        let senders = SenderOptions::read(&[&table, parent], &[], environment);
+        let timing = Timing { has_set_max_future, senders, ..timing(&table, size, environment) };
         Some((shape?, timing))
     });
     window.unwrap_or((Window::None, Timing::default()))
@@ -171,40 +188,62 @@ fn timing(table: &Table<'_>, size: Nanos, environment: &Environment) -> Timing {
     }
 }
 
-/// What a transform with a window reads, and its timing, once it is known whether the input is live.
+/// The waits for senders. A window's delay is long, so a sender is steady well before it has passed.
+fn rules(timing: &Timing, kind: progress::Kind, catch_up: Duration, timeout: Duration) -> Rules {
+    let delay = duration(timing.lateness.unwrap_or(0));
+    Rules { steady_after: delay.min(LEAST_CATCH_UP), ..timing.senders.rules(kind, delay, catch_up, timeout) }
+}
+
+fn tracking(timing: &Timing, environment: &Environment) -> Option<Tracking> {
+    let (SenderOptions { catch_up, .. }, is_pipe) = (&timing.senders, environment.senders == SenderKind::Pipe);
+    let is_named = timing.senders.are_named();
+    let timeout = if is_pipe && !is_named { PIPE_TIMEOUT } else { USUAL_TIMEOUT };
+    let usual = rules(timing, progress::Kind::Named, if is_named { LEAST_CATCH_UP } else { USUAL_CATCH_UP }, timeout);
+    // In one pipe, a written `allowed_lateness` alone says what is late.
+    let is_timed = !(is_pipe && timing.has_set_lateness && catch_up.is_none());
+    timing.lateness.and(timing.senders.tracking(Rules { is_timed, ..usual }, &[], environment))
+}
+
+/// What a transform with a window reads, and its timing, once its input is known.
 pub(crate) fn for_input(
     fields: &Fields,
-    timing: Timing,
+    timing: &Timing,
     stage: &Stage,
-    is_live: bool,
+    environment: &Environment,
 ) -> Result<(FieldReader, Timing)> {
-    if is_live {
-        return Ok((FieldReader::new(fields), timing));
-    }
+    let (mut fields, mut timing) =
+        if environment.live { (fields.clone(), timing.clone()) } else { for_files(fields, timing, stage)? };
+    timing.tracking = tracking(&timing, environment);
+    fields.senders = timing.tracking.as_ref().map(|tracking| tracking.naming.clone()).unwrap_or_default();
+    Ok((FieldReader::new(&fields), timing))
+}
+
+fn for_files(fields: &Fields, timing: &Timing, stage: &Stage) -> Result<(Fields, Timing)> {
     let mut fields = fields.clone();
     // In a file, a date in the future is data, and has no stream to disturb.
     if let Some(time) = fields.time.as_mut().filter(|_| !timing.has_set_max_future) {
         time.max_future = None;
     }
-    let timing = timing.for_files().ok_or_else(|| {
+    let timing = timing.clone().for_files().ok_or_else(|| {
         let fix = match stage.node.member("window").map_or(0, |window| window.line) {
             0 => "add --time-path, such as --time-path .timestamp".to_owned(),
             line => format!("give the window on line {line} a time_path, such as \".timestamp\""),
         };
         Error::usage(format!("{}: the window goes by arrival time, which regular files do not have; {fix}", stage.name))
     })?;
-    Ok((FieldReader::new(&fields), timing))
+    Ok((fields, timing))
 }
 
 /// Partitions are merged by the window's time, if it has one. A quiet one is given up on before the windows go idle.
-pub(crate) fn merging(fields: &Fields, timing: Timing) -> Option<Merging> {
+pub(crate) fn merging(fields: &Fields, timing: &Timing) -> Option<Merging> {
     let keys = Arc::new(FieldReader::new(&Fields { keys: vec![fields.time.clone()?], ..Fields::default() }));
-    let source_timeout = timing.idle_timeout.map_or(SOURCE_TIMEOUT, |idle| SOURCE_TIMEOUT.min(idle / 2));
-    Some(Merging { keys, source_timeout: Some(source_timeout), least_wait: LEAST_MERGE_WAIT })
+    let timeout = timing.idle_timeout.map_or(USUAL_TIMEOUT, |idle| USUAL_TIMEOUT.min(idle / 2));
+    let rules = rules(timing, progress::Kind::Inputs, LEAST_CATCH_UP.min(timeout), timeout);
+    Some(Merging { keys, rules: Some(rules), most_files: 0 })
 }
 
 /// Whether the transform fails if no event has any of its keys, which it can only if nothing has left by then.
-pub(crate) fn needs_keys(fields: &Fields, timing: Timing, stage: &Stage, is_live: bool) -> bool {
+pub(crate) fn needs_keys(fields: &Fields, timing: &Timing, stage: &Stage, is_live: bool) -> bool {
     let waits_for_the_end =
         stage.node.member("window").is_none() || (!is_live && fields.time.is_some() && !timing.has_set_lateness);
     waits_for_the_end && !fields.has_set_leniency

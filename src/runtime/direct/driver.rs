@@ -7,23 +7,28 @@ use tokio::sync::mpsc;
 use super::Reading;
 use super::outlets::Outlets;
 use super::reload::Successor;
-use super::side_by_side::Abreast;
+use super::side_by_side::{SideBySide, Turn};
 use crate::error::Result;
 use crate::event::Counts;
 use crate::operator::merge::{MergeState, Merger};
 use crate::runtime::Report;
 use crate::runtime::metrics::Meters;
 use crate::time::wall_clock;
-use crate::transform::{Chain, Output, Port, Transform};
+use crate::transform::{Chain, Output, Port, Preparer, Transform};
 
 /// The transforms work on the task that runs it.
 pub(super) struct Driver {
     pub reading: Reading,
     /// Makes one stream of the partitions, if there are several.
-    pub interleaver: Option<Abreast>,
+    pub side_by_side: Option<SideBySide>,
     pub outlets: Outlets,
     pub meters: Arc<Meters>,
     pub is_live: bool,
+}
+
+/// What the readers work out ahead: the keys of the merge if there is one, and else what the chain wants.
+pub(super) fn preparer(chain: &Chain, side_by_side: Option<&SideBySide>) -> Option<Preparer> {
+    side_by_side.map_or_else(|| chain.preparer(), |own| Some(chain.preparer_for(own.interleaver.keys.clone())))
 }
 
 impl Driver {
@@ -36,23 +41,28 @@ impl Driver {
     ) -> Result<()> {
         let ending = loop {
             self.meters.set_transforms(chain.counts());
+            self.meters.set_sent(self.outlets.sent);
             let (reading, outlets) = (&mut self.reading, &mut self.outlets);
             let next = async {
-                match &mut self.interleaver {
-                    Some(interleaver) => interleaver.next(reading).await,
-                    None => reading.next(0).await,
+                match &mut self.side_by_side {
+                    Some(side_by_side) => side_by_side.next(reading).await,
+                    None => Ok(reading.next(0).await?.map_or(Turn::Ended, |batch| Turn::Read(0, batch))),
                 }
             };
             let stepped = tokio::select! {
                 biased;
                 Some(successor) = successors.recv() => {
                     let handed_over = successor.take_over(chain, outlets.clock.now(), outlets).await;
-                    reading.prepare_with(chain.preparer());
+                    reading.prepare_with(preparer(chain, self.side_by_side.as_ref()));
                     handed_over
                 }
-                batch = next => match batch {
-                    Ok(Some(batch)) => chain.process(batch, outlets.clock.now(), outlets).await,
-                    Ok(None) => break Ok(()),
+                turn = next => match turn {
+                    Ok(Turn::Read(input, batch)) => match &mut self.side_by_side {
+                        Some(side_by_side) => side_by_side.fill(input, batch, chain, outlets.clock.now(), outlets).await,
+                        None => chain.process(batch, outlets.clock.now(), outlets).await,
+                    },
+                    Ok(Turn::Merged(batch)) => chain.process_rest(batch, outlets.clock.now(), outlets).await,
+                    Ok(Turn::Ended) => break Ok(()),
                     // A stream cannot be read again, so what is held must leave even though the run fails.
                     Err(error) if self.is_live => break Err(error),
                     Err(error) => return Err(error),

@@ -14,17 +14,17 @@ use tokio::task::JoinSet;
 
 use self::driver::Driver;
 use self::outlets::{Outlets, Patience};
-use self::side_by_side::Abreast;
+use self::side_by_side::SideBySide;
 use super::clock::Clock;
 use super::data_dir::DataDir;
 use super::journal::undeliverable;
 use super::metrics::{Meters, Metrics};
 use super::sink::OpenSink;
-use super::{Control, Listeners, Pipeline, Report, Source};
+use super::{Control, Interleaver, Listeners, Pipeline, Report, Source};
 use crate::codec::Inputs;
 use crate::error::{Error, Result};
 use crate::operator::merge::Merger;
-use crate::transform::{Chain, Environment, SideBySide, Transform};
+use crate::transform::{Chain, Environment, Merging, SenderKind, Transform};
 
 pub(crate) use outlets::Watcher;
 pub(crate) use reading::Reading;
@@ -49,7 +49,8 @@ impl Direct {
         let (metrics, listeners) = (Arc::<Metrics>::default(), &mut Listeners::default());
         let source = pipeline.open_source(listeners).await?;
         let inputs = source.inputs();
-        (environment.live, environment.is_one_pipe) = (inputs.size.is_none(), inputs.count == 1);
+        environment.live = inputs.size.is_none();
+        environment.senders = if source.partitions().len() > 1 { SenderKind::Merged } else { SenderKind::Pipe };
         let can_refuse = pipeline.sinks.iter().any(|sink| sink.settings.can_refuse());
         Ok(Direct {
             chain: Chain::of(&pipeline.stages, &environment)?,
@@ -86,26 +87,26 @@ impl Direct {
         (outlets.patience, outlets.watcher) = (Patience { limit, abandon: abandon.clone() }, watcher);
 
         let inputs = self.source.partitions().len();
-        let first = self.pipeline.stages.first().map(|stage| &stage.blueprint);
-        let side_by_side = first.and_then(|first| Some((first.side_by_side.clone()?, first.policy)));
-        let (mut merger, mut interleaver) = (None, None);
-        match side_by_side {
-            Some((SideBySide { keys, patience: None, .. }, policy)) if inputs == self.inputs.count => {
-                merger = Some(Merger::new(keys, policy, inputs))
+        let (mut merger, mut side_by_side) = (None, None);
+        match Merging::of_files(&self.pipeline.stages) {
+            Some((stage, Merging { keys, rules: None, .. })) if inputs == self.inputs.count => {
+                merger = Some(Merger::new(keys.clone(), self.pipeline.stages[stage].blueprint.policy, inputs))
             }
-            Some((SideBySide { keys, patience: Some(patience), .. }, _)) if inputs > 1 => {
-                interleaver = Some(Abreast::new(keys, inputs, self.environment.live.then_some(patience)));
+            Some((_, Merging { keys, rules: Some(rules), .. })) if inputs > 1 => {
+                let (names, is_live): (Vec<_>, _) = self.source.input_names().into_iter().unzip();
+                let interleaver = Interleaver::new(keys.clone(), *rules, names.into_iter(), meters.source.clone());
+                side_by_side = Some(SideBySide { interleaver, is_live });
             }
-            Some((SideBySide { most_inputs, patience: Some(_), .. }, _)) if self.inputs.count > 1 => tracing::warn!(
-                "more than {most_inputs} files are read one after another; those that overlap in time give late events, so use sort for them"
+            Some((_, Merging { most_files, rules: Some(_), .. })) if self.inputs.count > 1 => tracing::warn!(
+                "more than {most_files} files are read one after another; those that overlap in time give late events, so use sort for them"
             ),
             _ => {}
         }
-        let keys = merger.as_ref().map(Merger::preparer).or(interleaver.as_ref().map(Abreast::preparer));
-        let preparer = keys.or_else(|| self.chain.preparer());
+        let preparer =
+            merger.as_ref().map(Merger::preparer).or_else(|| driver::preparer(&self.chain, side_by_side.as_ref()));
         let reading = Reading::start(self.source, preparer, meters.source.clone(), stop.clone(), &self.environment);
         let mut driver =
-            Driver { reading, interleaver, outlets, meters: meters.clone(), is_live: self.environment.live };
+            Driver { reading, side_by_side, outlets, meters: meters.clone(), is_live: self.environment.live };
         let (sender, successors) = mpsc::unbounded_channel();
         if let Some(reloads) = reloads {
             tokio::spawn(reload::watch(reloads, self.pipeline, self.environment, sender));
@@ -137,7 +138,8 @@ pub(crate) async fn consume(
 ) -> Result<Report> {
     reading.prepare_with(chain.preparer());
     let outlets = Outlets::start(Vec::new(), None, &meters, Clock::start(is_live))?;
-    let (mut driver, mut report) = (Driver { reading, interleaver: None, outlets, meters, is_live }, Report::default());
+    let (mut driver, mut report) =
+        (Driver { reading, side_by_side: None, outlets, meters, is_live }, Report::default());
     let outcome = driver.run(&mut chain, mpsc::unbounded_channel().1, false).await;
     driver.close(outcome, chain.counts(), &mut report).await.map(|()| report)
 }

@@ -1,81 +1,98 @@
-//! Reads inputs side by side into an [`Interleaver`], and waits a while for one that has nothing.
+//! Reads files or pipes side by side into an [`Interleaver`].
 
 use std::future::poll_fn;
 use std::pin::pin;
-use std::sync::Arc;
-use std::task::Poll;
-use std::time::Duration;
+use std::task::{Context, Poll};
+use std::time::{Duration, Instant};
 
-use tokio::time::{Instant, sleep_until};
+use async_trait::async_trait;
 
 use super::Reading;
 use crate::error::Result;
 use crate::event::Batch;
-use crate::runtime::Interleaver;
-use crate::transform::{Extract, Preparer};
+use crate::runtime::{Interleaver, Supply};
+use crate::time::Now;
+use crate::transform::{Chain, Output, Port};
 
-pub(super) struct Abreast {
-    interleaver: Interleaver,
-    inputs: Vec<Supply>,
-    /// How long an input that has nothing is waited for. Regular files are waited for until their end.
-    patience: Option<Duration>,
+pub(super) struct SideBySide {
+    pub interleaver: Interleaver,
+    /// For each input. A regular file has more until it has ended.
+    pub is_live: Vec<bool>,
 }
 
-#[derive(Clone, Copy, PartialEq)]
-enum Supply {
-    Flowing,
-    EmptySince(Instant),
+/// What is to be done next.
+pub(super) enum Turn {
+    /// This input has given a batch, for [`SideBySide::fill`].
+    Read(usize, Batch),
+    Merged(Batch),
     Ended,
 }
 
-impl Abreast {
-    pub fn new(keys: Arc<dyn Extract>, inputs: usize, patience: Option<Duration>) -> Abreast {
-        Abreast { interleaver: Interleaver::new(keys, inputs), inputs: vec![Supply::Flowing; inputs], patience }
-    }
-
-    pub fn preparer(&self) -> Preparer {
-        Preparer::of(self.interleaver.keys.clone())
-    }
-
-    /// `None` once all have ended. It may be cancelled without loss.
-    pub async fn next(&mut self, reading: &mut Reading) -> Result<Option<Batch>> {
+impl SideBySide {
+    /// It may be cancelled without loss.
+    pub async fn next(&mut self, reading: &mut Reading) -> Result<Turn> {
         loop {
-            poll_fn(|context| Poll::Ready(self.refill(reading, context))).await?;
-            let since = |input: &Supply| if let Supply::EmptySince(since) = input { Some(*since) } else { None };
-            let (emptied, has_events) = (self.inputs.iter().filter_map(since).max(), self.interleaver.has_events());
-            let given_up = emptied.zip(self.patience).map(|(since, patience)| since + patience);
-            if emptied.is_none() || (has_events && given_up.is_some_and(|at| at <= Instant::now())) {
-                let mut batch = Batch::new();
-                self.interleaver.take(&mut batch);
-                return Ok(has_events.then_some(batch));
+            if let Poll::Ready(turn) = poll_fn(|context| Poll::Ready(self.poll(reading, context))).await {
+                return turn;
             }
-            let more = poll_fn(|context| match self.refill(reading, context) {
-                Ok(false) => Poll::Pending,
-                refilled => Poll::Ready(refilled),
-            });
-            match given_up.filter(|_| has_events) {
-                Some(at) => tokio::select! { refilled = more => drop(refilled?), () = sleep_until(at) => {} },
-                None => drop(more.await?),
+            let wait =
+                self.interleaver.deadline().map_or(Duration::MAX, |at| at.saturating_duration_since(Instant::now()));
+            if let Ok(turn) = tokio::time::timeout(wait, poll_fn(|context| self.poll(reading, context))).await {
+                return turn;
             }
         }
     }
 
-    /// Gives each empty input what has come for it. Says whether anything had.
-    fn refill(&mut self, reading: &mut Reading, context: &mut std::task::Context<'_>) -> Result<bool> {
-        let mut has_news = false;
-        for (index, input) in self.inputs.iter_mut().enumerate() {
-            while self.interleaver.is_empty(index) && *input != Supply::Ended {
-                let Poll::Ready(batch) = pin!(reading.next(index)).poll(context)? else {
-                    if *input == Supply::Flowing {
-                        *input = Supply::EmptySince(Instant::now());
-                    }
-                    break;
-                };
-                has_news = true;
-                *input = if batch.is_some() { Supply::Flowing } else { Supply::Ended };
-                self.interleaver.fill(index, batch.unwrap_or_default());
+    fn poll(&mut self, reading: &mut Reading, context: &mut Context<'_>) -> Poll<Result<Turn>> {
+        let interleaver = &mut self.interleaver;
+        for (input, is_live) in self.is_live.iter().enumerate() {
+            if interleaver.is_empty(input) && interleaver.supply(input) != Supply::Ended {
+                match pin!(reading.next(input)).poll(context)? {
+                    Poll::Ready(Some(batch)) => return Poll::Ready(Ok(Turn::Read(input, batch))),
+                    Poll::Ready(None) => interleaver.set_supply(input, Supply::Ended),
+                    Poll::Pending => interleaver.set_supply(input, if *is_live { Supply::Dry } else { Supply::More }),
+                }
             }
         }
-        Ok(has_news)
+        if interleaver.is_ready() {
+            let mut batch = Batch::new();
+            interleaver.take(&mut batch);
+            return Poll::Ready(Ok(Turn::Merged(batch)));
+        }
+        let has_ended = (0..self.is_live.len()).all(|input| interleaver.supply(input) == Supply::Ended);
+        if has_ended { Poll::Ready(Ok(Turn::Ended)) } else { Poll::Pending }
+    }
+
+    /// Runs a batch through the transforms that come before the merge, since they may make its keys.
+    pub async fn fill(
+        &mut self,
+        input: usize,
+        batch: Batch,
+        chain: &mut Chain,
+        now: Now,
+        output: &mut dyn Output,
+    ) -> Result<()> {
+        let mut gathering = Gathering { main: Batch::new(), others: output };
+        let processed = chain.process_front(batch, now, &mut gathering).await;
+        self.interleaver.fill(input, gathering.main);
+        processed
+    }
+}
+
+/// Keeps what is sent to the main output, and passes on the rest.
+struct Gathering<'a> {
+    main: Batch,
+    others: &'a mut dyn Output,
+}
+
+#[async_trait]
+impl Output for Gathering<'_> {
+    async fn send(&mut self, port: Port, batch: Batch) -> Result<()> {
+        match port {
+            Port::Main if self.main.is_empty() => self.main = batch,
+            Port::Main => batch.iter().for_each(|event| self.main.push(event)),
+            _ => return self.others.send(port, batch).await,
+        }
+        Ok(())
     }
 }

@@ -18,7 +18,7 @@ use crate::error::{Error, Result};
 use crate::event::binary::Get;
 
 /// Raise it with any change to what is stored, the transforms' snapshots included.
-pub(crate) const FORMAT: u32 = 2;
+pub(crate) const FORMAT: u32 = 3;
 /// The ending of a file that is still being written.
 pub(super) const UNFINISHED: &str = ".new";
 

@@ -37,6 +37,11 @@ impl SinkQueue {
         Ok(!self.loaded.is_empty())
     }
 
+    /// How many events of its output the sink has confirmed, in all runs.
+    pub fn confirmed(&self) -> u64 {
+        self.cursor.count()
+    }
+
     /// Completes when more may be waiting than at the last [`SinkQueue::load`].
     pub async fn more(&mut self) {
         // The pending output, which holds the sender, lives as long as this queue.

@@ -68,12 +68,8 @@ pub(crate) async fn run(
         metrics.clear();
         let parts = |(partition, sinks)| {
             let meters = metrics.add_partition(partition, pipeline.source.kind);
-            Ok(PartitionParts {
-                disk: data_dir.partition(partition)?,
-                sinks,
-                meters,
-                signal: pipeline.signal_of(partition),
-            })
+            pipeline.signal_of(partition).into_iter().for_each(|signal| _ = meters.signal.set(signal));
+            Ok(PartitionParts { disk: data_dir.partition(partition)?, sinks, meters })
         };
         let partitions = sinks.into_iter().map(parts).collect::<Result<_>>()?;
         let (stop, reloading, plan) = (Stop::default(), Stop::default(), pipeline.plan(&environment));

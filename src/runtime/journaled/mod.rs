@@ -52,8 +52,6 @@ struct PartitionParts {
     pub disk: Arc<dyn Disk>,
     pub sinks: Vec<OpenSink>,
     pub meters: Arc<Meters>,
-    /// What messages call it, if it is one of a source's signals.
-    pub signal: Option<&'static str>,
 }
 
 /// How a run ends, known once its source has.
@@ -93,8 +91,7 @@ async fn run_partitions(
             stop: partitions_stop.clone(),
             ending: ending.clone(),
         };
-        let name =
-            parts.signal.map(str::to_owned).or(parts.meters.partition.map(|number| format!("partition {number}")));
+        let name = parts.meters.name();
         let span = name.map_or(Span::none(), |name| tracing::error_span!("partition", "{name}"));
         threads.spawn("partition", run.run(parts, opened).instrument(span));
         opening.push(intake);
@@ -168,6 +165,7 @@ impl PartitionRun {
         // These start even on a full disk, since what they deliver frees space.
         let (senders, last_call, abandon) = (ThreadGroup::new(self.failure), watch::Sender::new(None), Stop::default());
         for ((sink, flow), queue) in sinks.into_iter().zip(flows).zip(queues) {
+            flow.done_before.add(queue.confirmed());
             let sink = RetryingSink::new(sink, Some(disk.clone()), flow);
             senders.spawn("sink", sender::send(queue, sink, last_call.subscribe(), abandon.clone()).in_current_span());
         }

@@ -108,7 +108,7 @@ impl Partition {
                 self.room.push(room);
             }
             self.turn().await?;
-            if self.gate.is_deserted.swap(false, Ordering::Relaxed) {
+            if self.gate.is_cut_off.swap(false, Ordering::Relaxed) {
                 self.clock.pause(Instant::now());
             }
             self.publish();
@@ -121,7 +121,10 @@ impl Partition {
         let obstacle = self.obstacle().await?;
         self.gate.set(obstacle);
         let at = Instant::now();
-        if at.duration_since(std::mem::replace(&mut self.last_turn, at)) >= STALL {
+        let gap = at.duration_since(std::mem::replace(&mut self.last_turn, at));
+        if gap >= STALL {
+            // No sender could be heard meanwhile, so none has been silent.
+            self.clock.discount(gap - TICK);
             self.doubts_until = at + STALL;
         }
         let (mut step, mut waiting) = self.gather(at < self.doubts_until);

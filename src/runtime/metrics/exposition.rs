@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::fmt::Display;
 
 use super::{Meters, Metrics, lock};
-use crate::event::{Code, Counts, Histogram};
+use crate::event::{Code, Counts, Histogram, SenderReport, SenderState};
 use crate::time::{SECOND, wall_clock};
 
 /// A metric's name and help. A counter's name ends in `_total`.
@@ -43,9 +43,7 @@ const OF_TRANSFORMS: [Figure; 18] = [
     }),
     (("streamsort_skipped_values_total", "Values that an aggregate could not read."), |counts| counts.skipped_values),
     (("streamsort_forgotten_groups_total", "Empty groups that were forgotten."), |counts| counts.groups_forgotten),
-    (("streamsort_forgotten_sources_total", "Sources of `watermark_by` that were given up on."), |counts| {
-        counts.sources_forgotten
-    }),
+    (("streamsort_forgotten_sources_total", "Senders that were given up on."), |counts| counts.sources_forgotten),
     (("streamsort_duplicate_events_total", "Events that `unique` left out."), |counts| counts.duplicates),
     (("streamsort_gaps_total", "Values that a `sequence` skipped."), |counts| counts.gaps),
     (("streamsort_jumps_total", "Times that a group moved by more than `max_jump`."), |counts| counts.jumps),
@@ -88,6 +86,7 @@ impl Page {
         ] {
             self.put(family, &source, counter.get());
         }
+        lock(&meters.source.senders).iter().for_each(|report| self.senders(report, &source));
         let kept: u64 = lock(&meters.sinks).iter().map(|sink| sink.flow.discarded.get()).sum();
         self.put(KEPT, &source, meters.kept_before.get() + kept);
         if let Some(journal) = *lock(&meters.journal) {
@@ -138,6 +137,7 @@ impl Page {
 
     fn transform(&mut self, counts: &Counts, labels: &str) {
         OF_TRANSFORMS.iter().for_each(|(family, figure)| self.put(*family, labels, figure(counts)));
+        counts.senders.iter().for_each(|report| self.senders(report, labels));
         if let Some(range) = counts.range {
             self.put(("streamsort_range", "The range in force: seconds, or the key's own unit."), labels, range);
         }
@@ -156,6 +156,12 @@ impl Page {
         self.put(OUTPUT_LAG, labels, lag.unwrap_or(f64::NAN));
         self.histogram(HELD_SECONDS, labels, &counts.held_times);
         self.histogram(LATENESS, labels, &counts.lateness);
+    }
+
+    fn senders(&mut self, report: &SenderReport, labels: &str) {
+        for (state, count) in SenderState::ALL.map(SenderState::name).into_iter().zip(report.by_state) {
+            self.put(("streamsort_senders", "Senders known, by state."), &format!("{labels},state=\"{state}\""), count);
+        }
     }
 
     fn histogram(&mut self, family: Family, labels: &str, Histogram { buckets, total_millis }: &Histogram) {

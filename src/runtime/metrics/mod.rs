@@ -1,16 +1,18 @@
 //! What a running pipeline shows of itself.
 
 mod exposition;
+mod page;
 mod server;
+mod status;
 
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 use std::time::Duration;
 
 use tokio::time::{Instant, sleep_until};
 
 use super::journal::Backlog;
-use crate::event::Counts;
+use crate::event::{Counts, SenderReport};
 use crate::transform::Port;
 
 pub(crate) use server::serve;
@@ -45,9 +47,22 @@ pub(crate) struct Flow {
     pub repeated_requests: Counter,
     /// Until when a sink counts as making progress.
     progress: Mutex<Option<Instant>>,
+    /// How many events of its output a sink had disposed of before this run.
+    pub done_before: Counter,
+    /// The inputs of a source that merges them.
+    senders: Mutex<Option<Arc<SenderReport>>>,
 }
 
 impl Flow {
+    pub fn set_senders(&self, report: SenderReport) {
+        *lock(&self.senders) = Some(report.into());
+    }
+
+    /// How many events of its output a sink has disposed of.
+    fn done(&self) -> u64 {
+        [&self.done_before, &self.events, &self.discarded, &self.rejected].map(Counter::get).iter().sum()
+    }
+
     /// A sink has taken events, or has been sent some whose answer is `expected` to take a while.
     pub fn note_progress(&self, expected: Duration) {
         *lock(&self.progress) = Instant::now().checked_add(expected);
@@ -73,6 +88,8 @@ struct SinkMeter {
 /// The figures of one partition.
 pub(crate) struct Meters {
     pub partition: Option<u32>,
+    /// What people call it, if it is one of a source's signals.
+    pub signal: OnceLock<&'static str>,
     source_kind: &'static str,
     pub source: Arc<Flow>,
     /// The undeliverable events that were there before the sinks started.
@@ -80,10 +97,18 @@ pub(crate) struct Meters {
     sinks: Mutex<Vec<SinkMeter>>,
     transforms: Mutex<Vec<Counts>>,
     journal: Mutex<Option<JournalGauges>>,
+    /// How many events each output has had.
+    sent: Mutex<[u64; Port::ALL.len()]>,
     is_up: AtomicBool,
 }
 
 impl Meters {
+    /// What messages call the partition, unless it is the only one.
+    pub fn name(&self) -> Option<String> {
+        let by_number = || self.partition.map(|number| format!("partition {number}"));
+        self.signal.get().map(|signal| (*signal).to_owned()).or_else(by_number)
+    }
+
     pub fn add_sink(&self, name: &str, kind: &'static str, input: Port) -> Arc<Flow> {
         let flow = Arc::<Flow>::default();
         lock(&self.sinks).push(SinkMeter { name: name.to_owned(), kind, input, flow: flow.clone() });
@@ -96,6 +121,11 @@ impl Meters {
 
     pub fn set_journal(&self, gauges: JournalGauges) {
         *lock(&self.journal) = Some(gauges);
+        self.set_sent(gauges.backlog.spans.map(|(_, end)| end));
+    }
+
+    pub fn set_sent(&self, sent: [u64; Port::ALL.len()]) {
+        *lock(&self.sent) = sent;
     }
 
     /// Completes once no sink has made progress for `patience`, counted from now at the earliest.
@@ -116,10 +146,7 @@ impl Meters {
     pub fn undelivered(&self, sent: [u64; Port::ALL.len()]) -> u64 {
         let sinks = lock(&self.sinks);
         let left = |port: Port| {
-            let taken = sinks
-                .iter()
-                .filter(|sink| sink.input == port)
-                .map(|sink| sink.flow.events.get() + sink.flow.discarded.get() + sink.flow.rejected.get());
+            let taken = sinks.iter().filter(|sink| sink.input == port).map(|sink| sink.flow.done());
             taken.min().map_or(0, |taken| sent[port as usize].saturating_sub(taken))
         };
         Port::ALL.into_iter().map(left).sum()
@@ -143,12 +170,14 @@ impl Metrics {
     pub fn add_partition(&self, partition: Option<u32>, source_kind: &'static str) -> Arc<Meters> {
         let meters = Arc::new(Meters {
             partition,
+            signal: OnceLock::new(),
             source_kind,
             source: Arc::default(),
             kept_before: Counter::default(),
             sinks: Mutex::default(),
             transforms: Mutex::default(),
             journal: Mutex::default(),
+            sent: Mutex::default(),
             is_up: AtomicBool::new(false),
         });
         lock(&self.partitions).push(meters.clone());

@@ -1,11 +1,11 @@
-//! `/metrics` and `/health` over HTTP.
+//! `/metrics`, `/health`, `/status` and the status page, over HTTP.
 
 use std::collections::VecDeque;
 use std::convert::Infallible;
 use std::sync::Arc;
 use std::time::Duration;
 
-use hyper::header::{CONTENT_TYPE, HeaderValue};
+use hyper::header::{CONTENT_SECURITY_POLICY, CONTENT_TYPE, HeaderValue};
 use hyper::server::conn::http1;
 use hyper::service::service_fn;
 use hyper::{Response, StatusCode};
@@ -14,7 +14,8 @@ use tokio::net::TcpListener;
 use tokio::task::{AbortHandle, JoinSet};
 use tokio::time::{sleep, timeout};
 
-use super::{Metrics, exposition};
+use super::{Metrics, exposition, page, status::Status};
+use crate::time::wall_clock;
 
 /// Idle clients must not use up the files that the journal needs. Beyond this many, the oldest is closed for each new one.
 const MOST_CONNECTIONS: usize = 64;
@@ -57,12 +58,18 @@ pub(crate) fn serve(listener: TcpListener, metrics: Arc<Metrics>) -> JoinSet<()>
 fn answer(path: &str, metrics: &Metrics) -> Response<String> {
     let (status, kind, body) = match path {
         "/metrics" => (StatusCode::OK, "text/plain; version=0.0.4; charset=utf-8", exposition::render(metrics)),
+        "/" => (StatusCode::OK, "text/html; charset=utf-8", page::render(&Status::of(metrics, wall_clock()))),
+        "/status" => (StatusCode::OK, "application/json", Status::of(metrics, wall_clock()).to_json()),
         "/health" if metrics.is_up() => (StatusCode::OK, "application/json", "{\"ok\":true}\n".to_owned()),
         "/health" => (StatusCode::SERVICE_UNAVAILABLE, "application/json", "{\"ok\":false}\n".to_owned()),
-        _ => (StatusCode::NOT_FOUND, "text/plain", "streamsort serves /metrics and /health\n".to_owned()),
+        _ => (StatusCode::NOT_FOUND, "text/plain", "streamsort serves /, /status, /metrics and /health\n".to_owned()),
     };
     let mut response = Response::new(body);
     *response.status_mut() = status;
     response.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static(kind));
+    // The page has no script, and names come from events.
+    response
+        .headers_mut()
+        .insert(CONTENT_SECURITY_POLICY, HeaderValue::from_static("default-src 'none'; style-src 'unsafe-inline'"));
     response
 }

@@ -244,8 +244,8 @@ fn backlog(pace: u64) -> Vec<Move> {
 
 #[test]
 fn reorder_that_catches_up() {
-    let counts = cut_script(backlog(1), 30, &reorder("sort_paths = ['.ts']\nrange = '5s'\non_late = 'route'"));
-    assert!((1..16).contains(&counts.late) && counts.out_of_turn > 0, "{counts:?}");
+    let counts = cut_script(backlog(2), 30, &reorder("sort_paths = ['.ts']\nrange = '5s'\non_late = 'route'"));
+    assert!((1..16).contains(&counts.late) && counts.sources_forgotten > 0, "{counts:?}");
 }
 
 #[test]
@@ -260,7 +260,9 @@ fn reorder_by_range_and_hold() {
     let counts = cut_everywhere(
         0,
         0,
-        &reorder("sort_paths = ['.ts']\nrange = '1s'\ngroup_by = ['.host']\non_late = 'route'\nexpire_after = '1s'"),
+        &reorder(
+            "sort_paths = ['.ts']\nrange = '1s'\ngroup_by = ['.host']\non_late = 'route'\nexpire_after = '1s'\ncatch_up = 'off'",
+        ),
     );
     assert!(counts.late > 0 && counts.errors > 0, "{counts:?}");
 }
@@ -275,8 +277,8 @@ fn reorder_with_an_automatic_range_and_flags() {
 
 #[test]
 fn reorder_by_the_slowest_source_with_clamps() {
-    let options =
-        "sort_paths = ['.ts']\nrange = '100ms'\nwatermark_by = ['.host']\nsource_timeout = '300ms'\non_late = 'clamp'";
+    let options = "sort_paths = ['.ts']\nrange = '100ms'\nwatermark_by = ['.host']\nsource_timeout = '300ms'\n\
+        catch_up = '100ms'\non_late = 'clamp'";
     let counts = cut_everywhere(3, 0, &reorder(options));
     assert!(counts.late > 0 && counts.sources_forgotten > 0, "{counts:?}");
 }
@@ -289,8 +291,11 @@ fn reorder_a_sequence_that_jumps() {
 
 #[test]
 fn reorder_with_outliers() {
-    let counts =
-        cut_everywhere(5, 0, &reorder("sort_paths = ['.ts']\nrange = '1s'\nmax_jump = '5s'\ngroup_by = ['.host']"));
+    let counts = cut_everywhere(
+        5,
+        0,
+        &reorder("sort_paths = ['.ts']\nrange = '1s'\nmax_jump = '5s'\ngroup_by = ['.host']\ncatch_up = '1s'"),
+    );
     assert!(counts.error_codes.contains_key("outlier"), "{counts:?}");
 }
 
@@ -313,7 +318,7 @@ fn windowed(options: &str, window: &str) -> String {
 #[test]
 fn a_windowed_sort_that_spills() {
     let sort = "type = 'sort'\nsort_paths = ['.v']\nmemory_limit = '128K'";
-    let counts = cut_everywhere(20, 1000, &windowed(sort, "type = 'tumbling', size = '8s'"));
+    let counts = cut_everywhere(20, 1000, &windowed(sort, "type = 'tumbling', size = '8s', catch_up = 'off'"));
     assert!(counts.spilled_runs > 0 && counts.late > 0, "{counts:?}");
 }
 

@@ -147,3 +147,8 @@ fn format_1_opens_and_carries_on() {
 fn format_2_opens_and_carries_on() {
     opens_and_carries_on(2);
 }
+
+#[test]
+fn format_3_opens_and_carries_on() {
+    opens_and_carries_on(3);
+}

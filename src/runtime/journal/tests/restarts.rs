@@ -88,7 +88,7 @@ fn a_cut_checkpoint_a_missing_journal_and_a_newer_format_are_refused() {
     let error = restart_with(&disk, JOURNAL, &contents).unwrap_err().to_string();
     assert_eq!(
         error,
-        "data/journal has format 3, and this streamsort reads up to 2; run the newer streamsort that wrote it"
+        "data/journal has format 4, and this streamsort reads up to 3; run the newer streamsort that wrote it"
     );
     disk.remove(JOURNAL).unwrap();
     assert!(

@@ -143,7 +143,6 @@ impl Running {
         settings: Durability,
     ) -> Running {
         let part = |(disk, peer): &(&MemoryDisk, &Peer)| PartitionParts {
-            signal: None,
             disk: Arc::new((*disk).clone()),
             sinks: peer.sinks(),
             meters: Metrics::default().add_partition(None, "test"),

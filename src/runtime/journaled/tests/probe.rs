@@ -93,21 +93,19 @@ async fn time_in_which_input_is_refused_is_not_waiting() {
 }
 
 #[tokio::test(flavor = "multi_thread")]
-async fn time_in_which_no_sender_is_connected_is_not_waiting() {
+async fn time_in_which_the_source_is_cut_off_is_not_waiting() {
     const AWAY: Duration = Duration::from_millis(600);
     let probe = Probe::default();
     let running = probe.start(&Peer::default(), 1 << 30).await;
-    let (first, second) = (running.intakes[0].presence(), running.intakes[0].presence());
     running.insist(0..1).await;
-    drop(first);
     sleep(AWAY).await;
     running.insist(1..2).await;
-    drop(second);
+    running.intakes[0].set_cut_off();
     sleep(AWAY).await;
     running.insist(2..3).await;
     running.stop().await;
     let [before, after, later] = probe.seen().waited[..] else { panic!("there were not three batches") };
-    assert!(after - before >= AWAY, "one sender was left");
+    assert!(after - before >= AWAY, "a quiet time counts");
     assert!(later - after < AWAY, "the clock stood");
 }
 

@@ -6,7 +6,7 @@ use std::time::Duration;
 use crate::event::binary::{Get, Put};
 use crate::time::Nanos;
 
-/// Beyond this many, a hold is left to an earlier one that lasts nearly as long. That bounds the memory of a group.
+/// Beyond this many, a hold is left to an earlier one that lasts nearly as long. That bounds the memory of a sender.
 const MOST_HOLDS: usize = 64;
 
 #[derive(Clone, Copy, Debug)]
@@ -50,9 +50,13 @@ impl Holds {
         self.0.first().map(|hold| hold.until)
     }
 
-    /// When the last hold before `time` ends. `None` if there is none.
-    pub fn end_before(&self, time: Nanos) -> Option<Duration> {
-        self.0.iter().rfind(|hold| hold.time < time).map(|hold| hold.until)
+    /// When the last hold ends.
+    pub fn last_end(&self) -> Option<Duration> {
+        self.0.last().map(|hold| hold.until)
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = (Nanos, Duration)> {
+        self.0.iter().map(|hold| (hold.time, hold.until))
     }
 
     pub fn footprint(&self) -> usize {
@@ -90,11 +94,7 @@ mod tests {
             holds.expire(now);
             all.retain(|(_, until)| *until > now);
             assert_eq!(holds.earliest(), all.iter().map(|(time, _)| *time).min());
-            let limit = now.as_secs() as Nanos + 10;
-            assert_eq!(
-                holds.end_before(limit),
-                all.iter().filter(|(time, _)| *time < limit).map(|(_, until)| *until).max()
-            );
+            assert_eq!(holds.last_end(), all.iter().map(|(_, until)| *until).max());
         }
     }
 }

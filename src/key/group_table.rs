@@ -144,6 +144,11 @@ impl<T> GroupTable<T> {
             + self.free.capacity() * size_of::<u32>()
     }
 
+    /// The part of that which removing every name would free.
+    pub fn weight(&self) -> usize {
+        self.slot_bytes
+    }
+
     fn cost(name: &[u8]) -> usize {
         size_of::<Slot<T>>().next_multiple_of(32) + if name.len() > INLINE { name.len() + 16 } else { 0 }
     }
