@@ -59,6 +59,7 @@ pub fn run(bench: &Bench) -> io::Result<()> {
             "true",
             ours("timeline --since 2024-05-01T05:00 --until 2024-05-01T05:10 logs"),
         ),
+        ("streamsort timeline, with a search", "true", ours("timeline --grep 'in 77 ms' logs")),
         ("lnav", "lnav -V", "HOME=$PWD exec lnav -n logs".to_owned()),
         ("s4", "s4 -V", "exec s4 --color never --tz-offset +00:00 logs".to_owned()),
     ];

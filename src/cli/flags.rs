@@ -187,10 +187,10 @@ fn key(written: &str) -> Result<Members> {
     while let Some((before, word)) = path.rsplit_once(':').filter(|(_, word)| word.chars().all(char::is_alphanumeric)) {
         let option = match word.to_lowercase().as_str() {
             "asc" | "ascending" | "desc" | "descending" => "order",
-            "auto" | "number" | "timestamp" | "string" => "type",
+            "auto" | "number" | "timestamp" | "string" | "natural" => "type",
             _ => {
                 return Err(Error::usage(format!(
-                    "-k: {written}: after a colon comes asc, desc, number, timestamp or string, not {word:?}"
+                    "-k: {written}: after a colon comes asc, desc, number, timestamp, natural or string, not {word:?}"
                 )));
             }
         };

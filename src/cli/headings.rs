@@ -12,6 +12,9 @@ const HEADINGS: &[(&str, &[&str])] = &[
             "key",
             "since",
             "until",
+            "grep",
+            "level",
+            "exclude",
             "follow",
             "range",
             "window",
@@ -29,7 +32,7 @@ const HEADINGS: &[(&str, &[&str])] = &[
     ),
     (
         "Keys and times",
-        &["order", "nulls-last", "lenient-paths", "when", "unique", "timezone", "format", "unit", "precision"],
+        &["order", "nulls-last", "lenient-paths", "when", "unique", "timezone", "shift", "format", "unit", "precision"],
     ),
     (
         "Waiting",
@@ -43,6 +46,7 @@ const HEADINGS: &[(&str, &[&str])] = &[
             "source-timeout",
             "sequence",
             "sequence-start",
+            "sequence-wrap",
             "expire-after",
             "allowed-lateness",
             "idle-timeout",

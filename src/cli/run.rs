@@ -11,7 +11,9 @@ use super::messages;
 use super::progress::Progress;
 use super::signals::{self, Ending};
 use crate::error::{Error, Result};
-use crate::host::file::{FileSettings, InputPath, Lines, Target, check_overlap, is_closed_stdout, open_output};
+use crate::host::file::{
+    FileSettings, InputPath, Lines, Shape, Spelling, Target, check_overlap, is_closed_stdout, open_output,
+};
 use crate::runtime::direct::Direct;
 use crate::runtime::{Control, Pipeline, Reloads, Report, SinkEntry, SourceEntry, Stop, grouped, journaled};
 use crate::transform::{Environment, Port};
@@ -22,8 +24,7 @@ pub(super) fn run(
     arguments: &ArgMatches,
     environment: Environment,
 ) -> Result<()> {
-    let keeps_style = output_path(arguments).is_some() && !pipeline.any_stage(|stage| stage.adds_fields);
-    let inputs = name_inputs(&mut pipeline.source, arguments, keeps_style)?;
+    let inputs = name_inputs(&mut pipeline.source, arguments)?;
     if inputs.is_none() && (arguments.contains_id("inputs") || output_path(arguments).is_some()) {
         return Err(Error::usage("this [source] takes no INPUT and no -o; to write a file, add a file sink"));
     }
@@ -39,7 +40,8 @@ pub(super) fn run_on(
     environment: Environment,
     check: impl FnOnce() -> Result<()>,
 ) -> Result<()> {
-    let (report_path, output) = (arguments.get_one::<PathBuf>("report"), name_output(&mut pipeline, arguments));
+    let (report_path, output) =
+        (arguments.get_one::<PathBuf>("report"), name_output(&mut pipeline, inputs, arguments)?);
     check_overlap(&pipeline.sinks, report_path, inputs)?;
     let write_report = |text: &str| {
         let Some(path) = report_path else { return Ok(()) };
@@ -101,9 +103,23 @@ fn output_path(arguments: &ArgMatches) -> Option<&PathBuf> {
 }
 
 /// Puts `-o` in place of standard output.
-fn name_output(pipeline: &mut Pipeline, arguments: &ArgMatches) -> Option<Arc<Lines>> {
-    let output =
-        Arc::new(Lines { target: Target::Replaced(output_path(arguments)?.clone(), Mutex::default()), write: None });
+fn name_output(pipeline: &mut Pipeline, inputs: &[InputPath], arguments: &ArgMatches) -> Result<Option<Arc<Lines>>> {
+    let Some(path) = output_path(arguments) else { return Ok(None) };
+    let (files, adds_fields) = (file_settings(&pipeline.source), pipeline.any_stage(|stage| stage.adds_fields));
+    let codec = files.as_ref().zip(inputs.first()).map_or("", |(files, first)| files.codec_name(first));
+    let spelling = Spelling::of(path, inputs.first(), codec, adds_fields)?;
+    if let Some(mut files) = files {
+        // No transform may go on to read cells that have become strings, nor another sink show them.
+        let changing = pipeline.stages.iter().position(|stage| stage.blueprint.adds_fields);
+        let is_unread =
+            changing.is_none_or(|at| at + 1 == pipeline.stages.len() && pipeline.stages[at].kind != "remap");
+        files.keeps_cells = matches!(spelling.shape, Shape::Table(_))
+            && is_unread
+            && pipeline.sinks.iter().all(|sink| sink.input != Port::Main || is_stdout(sink));
+        files.keeps_style = spelling.shape == Shape::AsItCame && !adds_fields;
+        pipeline.source.settings = Arc::new(files);
+    }
+    let output = Arc::new(Lines { target: Target::Replaced(path.clone(), Mutex::default()), write: None, spelling });
     pipeline.sinks.retain(|sink| sink.input != Port::Main || !is_stdout(sink));
     pipeline.sinks.insert(
         0,
@@ -115,7 +131,7 @@ fn name_output(pipeline: &mut Pipeline, arguments: &ArgMatches) -> Option<Arc<Li
             settings: output.clone(),
         },
     );
-    Some(output)
+    Ok(Some(output))
 }
 
 pub(super) fn file_settings(source: &SourceEntry) -> Option<FileSettings> {
@@ -123,14 +139,9 @@ pub(super) fn file_settings(source: &SourceEntry) -> Option<FileSettings> {
 }
 
 /// Puts `INPUT` in place of the source's paths. `None` unless the source reads files.
-pub(super) fn name_inputs(
-    source: &mut SourceEntry,
-    arguments: &ArgMatches,
-    keeps_style: bool,
-) -> Result<Option<Vec<InputPath>>> {
+pub(super) fn name_inputs(source: &mut SourceEntry, arguments: &ArgMatches) -> Result<Option<Vec<InputPath>>> {
     let Some(mut files) = file_settings(source) else { return Ok(None) };
     files.paths = arguments.get_many("inputs").map_or(files.paths, |paths| paths.cloned().collect());
-    files.keeps_style = keeps_style;
     let inputs = InputPath::find_all(&files.paths)?;
     source.settings = Arc::new(files);
     Ok(Some(inputs))

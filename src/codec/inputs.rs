@@ -4,6 +4,7 @@ use std::sync::OnceLock;
 use std::sync::atomic::AtomicU64;
 
 use crate::event::BlockPool;
+use crate::event::cell::Decimal;
 use crate::time::TimeReader;
 
 #[derive(Default)]
@@ -18,6 +19,8 @@ pub(crate) struct Inputs {
     pub excerpts: Option<Box<dyn Excerpts>>,
     /// Whether the main output is saved in their [`Style`], with all of their [`Heading`].
     pub keeps_style: bool,
+    /// Whether rows become JSON only to get further fields, and are then written as a table again.
+    pub keeps_cells: bool,
     pub blocks: BlockPool,
     /// Rows of a table that are no events: titles, empty rows and repeated headers.
     pub rows_left_out: AtomicU64,
@@ -51,6 +54,9 @@ pub(crate) struct Heading {
     pub preamble: Vec<u8>,
     /// The line that names the columns, if one does.
     pub header: Option<Vec<u8>>,
+    pub delimiter: u8,
+    /// The name and the decimal mark of each column.
+    pub columns: Vec<(String, Decimal)>,
 }
 
 /// The name of the field that `with_file` adds. It never displaces one that is `taken`.

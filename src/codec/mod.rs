@@ -17,7 +17,7 @@ use std::io;
 use std::sync::Arc;
 
 use crate::error::Result;
-use crate::event::{Encoding, Event};
+use crate::event::{Encoding, Event, OrderedBy};
 use crate::options::{Setting, Table};
 
 pub(crate) use framer::{Frame, Framer, Opened, Pace, Piece, Place, Terms};
@@ -35,7 +35,7 @@ pub(crate) struct Format {
     pub files: Option<FileFormat>,
 }
 
-pub(crate) type WriteLine = fn(Event<'_>) -> Cow<'_, [u8]>;
+pub(crate) type WriteLine = for<'a> fn(Event<'a>, &OrderedBy) -> Cow<'a, [u8]>;
 
 type Load = fn(&[u8]) -> io::Result<Box<dyn Encoding>>;
 

@@ -5,8 +5,11 @@ use std::borrow::Cow;
 use std::fmt::Debug;
 use std::io;
 
+use std::sync::Arc;
+
 use super::cell::{Content, Decimal};
 use super::{Event, Field, Path, Placement, Problem, Selector};
+use crate::time::Nanos;
 
 /// The numbers of the two encodings that need no [`Encoding`]: a line of JSON, and a [`Record`](super::Record).
 pub(crate) const JSON: u8 = 0;
@@ -96,5 +99,17 @@ pub(crate) trait Encoding: Any + Debug + Send + Sync {
     #[cfg(feature = "vrl")]
     fn trees(&self) -> Option<&dyn super::tree::Trees> {
         None
+    }
+}
+
+/// Finds the time that a pipeline has ordered an event by, for a sink whose format has a place for that.
+#[derive(Clone, Default)]
+pub(crate) struct OrderedBy(pub Option<Arc<FindTime>>);
+
+type FindTime = dyn Fn(Event<'_>) -> Option<Nanos> + Send + Sync;
+
+impl OrderedBy {
+    pub fn time_of(&self, event: Event<'_>) -> Option<Nanos> {
+        self.0.as_ref()?(event)
     }
 }

@@ -52,9 +52,27 @@ pub(crate) struct SnapshotReader<'a> {
     pub contexts: &'a mut Contexts,
     pub load_encoding: LoadEncoding,
     pub format: u64,
+    /// Writes a stored key as it is written today, if that may differ. What follows the key stays as it is.
+    pub renew_key: Option<RenewKey<'a>>,
 }
 
+pub(crate) type RenewKey<'a> = &'a dyn Fn(&[u8]) -> Vec<u8>;
+
 impl SnapshotReader<'_> {
+    /// Renews the key that starts at `start` of `bytes`.
+    pub fn renew(&self, bytes: &mut Vec<u8>, start: usize) {
+        if let Some(renewed) = self.renew_key.zip(bytes.get(start..)).map(|(renew, key)| renew(key)) {
+            bytes.splice(start.., renewed);
+        }
+    }
+
+    pub fn get_key_onto(&mut self, bytes: &mut Vec<u8>) -> io::Result<()> {
+        let start = bytes.len();
+        self.get_bytes_onto(bytes)?;
+        self.renew(bytes, start);
+        Ok(())
+    }
+
     pub fn get_event(&mut self) -> io::Result<OwnedEvent> {
         let (origin, bytes) = (Origin(self.get_u64()?), self.get_bytes()?);
         if self.contexts.is_full() {

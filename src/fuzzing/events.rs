@@ -87,14 +87,20 @@ pub fn otlp(input: &[u8]) {
     for signal in Signal::ALL {
         let body = otlp::from_json(input, signal).unwrap_or_else(|_| input.to_vec());
         let Ok(batch) = otlp::read_request(body, signal) else { continue };
-        let (_, body) = otlp::write_request(batch.iter());
+        let (_, body) = otlp::write_request(batch.iter(), &Default::default());
         let mut scales = otlp::Scales::default();
-        assert!(body.len() <= batch.iter().map(|event| scales.weigh(event, usize::MAX).unwrap().unwrap()).sum());
+        assert!(
+            body.len()
+                <= batch
+                    .iter()
+                    .map(|event| scales.weigh(event, &Default::default(), usize::MAX).unwrap().unwrap())
+                    .sum()
+        );
         let again = otlp::read_request(body, signal).unwrap();
         assert!(again.iter().map(|event| event.json()).eq(batch.iter().map(|event| event.json())));
         for event in batch.iter().take(4) {
             assert!(is_json(&event.json()) && paths.iter().all(|path| event.field(path).is_ok()));
-            let line = otlp::FORMAT.files.and_then(|files| files.write).unwrap()(event);
+            let line = otlp::FORMAT.files.and_then(|files| files.write).unwrap()(event, &Default::default());
             assert!(is_json(&line));
             let scratch = &mut Vec::new();
             let changed = event.with_field(&paths[1], &Field::Int(7), Placement::Last, scratch);

@@ -87,6 +87,11 @@ impl Column {
         &self.bytes[start..end]
     }
 
+    pub fn get_mut(&mut self, index: usize) -> &mut [u8] {
+        let (start, end) = self.bounds(index);
+        &mut self.bytes[start..end]
+    }
+
     /// The [`prefix`] of what is left of an item after `skip` bytes, and how many bytes that is.
     #[inline(always)]
     pub fn prefix(&self, index: usize, skip: usize) -> (u128, usize) {

@@ -4,6 +4,7 @@
 //! inverting every byte reverses their order.
 
 use std::cmp::Ordering;
+use std::net::IpAddr;
 
 use super::Value;
 use crate::event::{LongInteger, Number};
@@ -15,11 +16,13 @@ pub(crate) const NULL_LAST: u8 = 0xff;
 pub(super) const FALSE: u8 = 0x10;
 pub(super) const TRUE: u8 = 0x11;
 pub(super) const NUMBER: u8 = 0x20;
+const DURATION: u8 = 0x24;
+const ADDRESS: u8 = 0x28;
 pub(super) const TIME: u8 = 0x30;
 pub(super) const TEXT: u8 = 0x40;
 
 /// The tag, the nearest double, and how far an integer lies from that double.
-pub(super) const NUMBER_LEN: usize = 11;
+pub(crate) const NUMBER_LEN: usize = 11;
 /// The tag and 72 bits of nanoseconds.
 pub(crate) const TIME_LEN: usize = 10;
 
@@ -39,6 +42,9 @@ pub(crate) fn write(value: &Value<'_>, out: &mut Vec<u8>) {
         Value::Bool(true) => out.push(TRUE),
         Value::Number(value) => out.extend_from_slice(&number(*value).to_be_bytes()[..NUMBER_LEN]),
         Value::Long(value) => write_long(value, out),
+        Value::Duration(length) => out.extend([DURATION].iter().chain(&time(*length).to_be_bytes()[1..TIME_LEN])),
+        Value::Address(IpAddr::V4(address)) => out.extend([ADDRESS, 4].into_iter().chain(address.octets())),
+        Value::Address(IpAddr::V6(address)) => out.extend([ADDRESS, 6].into_iter().chain(address.octets())),
         Value::Time(value) => out.extend_from_slice(&time(*value).to_be_bytes()[..TIME_LEN]),
         Value::Text(text) => write_text(text, out),
     }

@@ -1,12 +1,15 @@
 //! One key: where its value comes from, how it is typed, and where it sorts.
 
 use std::borrow::Cow;
+use std::net::IpAddr;
 
 use super::{Program, encode};
 use crate::event::cell::{self, Content, Decimal};
-use crate::event::{Code, Field, Form, LongInteger, Number, Path, Problem, json};
+use crate::event::{Code, Field, Form, LongInteger, Measure, Number, Path, Problem, json};
 use crate::time::calendar::{INSTANTS, rfc3339};
-use crate::time::{DateOrder, Dating, LastDate, Moment, Nanos, Stamp, TimeReader, Zone, formats_for, spell};
+use crate::time::{
+    DateOrder, Dating, LastDate, Moment, Nanos, Stamp, TimeReader, Years, Zone, formats_for, grammar, spell,
+};
 
 #[derive(Clone, Debug)]
 pub(crate) enum KeySource {
@@ -18,6 +21,8 @@ pub(crate) enum KeySource {
 pub(crate) enum KeyType {
     Auto,
     String,
+    /// Text, in which each run of digits compares as a number.
+    Natural,
     Number,
     /// A number that must be whole.
     Counter,
@@ -41,6 +46,8 @@ pub(crate) enum Value<'a> {
     Bool(bool),
     Number(Number),
     Long(Box<LongInteger>),
+    Duration(Nanos),
+    Address(IpAddr),
     Time(Nanos),
     Text(std::borrow::Cow<'a, [u8]>),
 }
@@ -50,6 +57,15 @@ impl<'a> Value<'a> {
     #[inline]
     fn number(text: &[u8]) -> Option<Value<'a>> {
         LongInteger::parse(text).map(Value::Long).or_else(|| Number::parse(text).map(Value::Number))
+    }
+
+    fn measured(text: &[u8]) -> Option<Value<'a>> {
+        Some(match Measure::read(text)? {
+            Measure::Duration(length) => Value::Duration(length),
+            Measure::Number(number) => Value::Number(number),
+            Measure::Digits(digits) => Value::number(&digits)?,
+            Measure::Address(address) => Value::Address(address),
+        })
     }
 
     fn is_fraction(&self) -> bool {
@@ -160,12 +176,17 @@ impl Key {
             (_, Field::Missing) if !self.lenient => None,
             (_, Field::Missing | Field::Null) => Some(Value::Null),
             (_, Field::Float(value)) if value.is_nan() => Some(Value::Null),
+            (KeyType::Natural, _) => as_natural(field),
             (_, Field::Written(text, form)) => self.written(text, *form, dating),
             (_, Field::Text(text)) if let Some(form) = self.form_as_cell(text) => self.written(text, form, dating),
             (_, Field::Number(text)) if let Some(form) = self.form_as_cell(text) => self.written(text, form, dating),
             (KeyType::Auto | KeyType::Quantity, Field::Text(text)) if let Some(stamp) = TimeReader::iso_stamp(text) => {
                 self.time.place(stamp, dating).map(Value::Time)
             }
+            (KeyType::Auto, Field::Text(text)) if let Some(stamp) = grammar::with_month_name(text) => {
+                self.time.place(stamp, dating).map(Value::Time)
+            }
+            (KeyType::Auto, Field::Text(text)) => Some(Value::measured(text).unwrap_or(Value::Text(text[..].into()))),
             (KeyType::Auto, _) => Value::plain(field),
             (KeyType::String, _) => as_text(field),
             (KeyType::Number, _) => as_number(field),
@@ -201,6 +222,21 @@ impl Key {
                     out[start..].iter_mut().for_each(|byte| *byte = !*byte);
                 }
             }
+        }
+    }
+
+    /// Takes this key's value off the front of `stored`, and writes it as it is read today. Snapshots of formats 1 and 2 have
+    /// durations, sizes, addresses, hexadecimal numbers and dates with a month's name as text.
+    pub fn renew(&self, stored: &mut &[u8], out: &mut Vec<u8>) {
+        let flip = if self.descending { u8::MAX } else { 0 };
+        let rising: Vec<u8> = stored.iter().map(|byte| byte ^ flip).collect();
+        let own = stored.split_off(..rising.len() - super::group::read_json(&rising, &mut Vec::new()).len());
+        let text =
+            super::group::single_text(&rising[..own.map_or(0, <[u8]>::len)]).filter(|_| self.kind == KeyType::Auto);
+        let field = text.map(|text| Field::Text(text.into()));
+        match field.as_ref().map(|field| self.read(field, Years::default().dating(0, 0), INSTANTS.end)) {
+            Some(Ok(value)) => self.write(&value, out),
+            _ => out.extend_from_slice(own.unwrap_or_default()),
         }
     }
 
@@ -256,7 +292,7 @@ impl Key {
             (KeyType::Timestamp, None) => self.time.text(text, dating).map(Value::Time),
             (kind, None) => match TimeReader::iso_stamp(text) {
                 Some(stamp) => self.time.place(stamp, dating).map(Value::Time),
-                None => (kind == KeyType::Auto).then(|| Value::Text(cell.into())),
+                None => (kind == KeyType::Auto).then(|| Value::measured(text).unwrap_or(Value::Text(cell.into()))),
             },
         }
     }
@@ -386,12 +422,28 @@ fn as_text<'a>(field: &'a Field<'_>) -> Option<Value<'a>> {
     }))
 }
 
+/// Text that compares naturally: each run of digits loses its leading zeros, and gets its length before it.
+fn as_natural<'a>(field: &Field<'_>) -> Option<Value<'a>> {
+    let spelled = if let Field::Written(text, _) = field { Value::Text((*text).into()) } else { as_text(field)? };
+    let (Value::Text(text), mut out) = (spelled, Vec::new()) else { return None };
+    for run in text.chunk_by(|a, b| a.is_ascii_digit() == b.is_ascii_digit()) {
+        let kept = &run[run.iter().take_while(|byte| **byte == b'0').count()..];
+        if run[0].is_ascii_digit() {
+            out.push(b'0');
+            out.extend(std::iter::repeat_n(u8::MAX, kept.len() / 255).chain([(kept.len() % 255) as u8]));
+        }
+        out.extend_from_slice(kept);
+    }
+    Some(Value::Text(out.into()))
+}
+
 #[inline(always)]
 fn as_number<'a>(field: &'a Field<'_>) -> Option<Value<'a>> {
     match field {
         Field::Number(_) | Field::Int(_) | Field::Float(_) => Value::plain(field),
         Field::Text(text) if text.trim_ascii().eq_ignore_ascii_case(b"nan") => Some(Value::Null),
-        Field::Text(text) => Value::number(text.trim_ascii()),
+        Field::Text(text) => Value::number(text.trim_ascii())
+            .or_else(|| Value::measured(text).filter(|value| matches!(value, Value::Number(_) | Value::Long(_)))),
         _ => None,
     }
 }

@@ -1,12 +1,14 @@
 //! The extractor of every operator that has keys.
 
+use std::sync::Arc;
+
 use fearless_simd::Level;
 
 use super::senders::Naming;
-use crate::event::{Batch, Code, Event, Field, Number, Path, Picker, Problem, Selector};
+use crate::event::{Batch, Code, Event, Field, Number, OrderedBy, Path, Picker, Problem, Selector};
 use crate::key::{Column, Expression, Key, KeySource, KeyType, Program, Value, encode, group};
 use crate::time::calendar::rfc3339;
-use crate::time::{Dating, LastDate, Nanos, TimeReader, Years, Zone};
+use crate::time::{Dating, LastDate, Nanos, TimeReader, Years, Zone, wall_clock};
 use crate::transform::hints::{self, Watched};
 use crate::transform::{Extract, Extracted, Skip, Unread};
 
@@ -33,6 +35,14 @@ impl Fields {
     pub fn times(&self) -> Option<TimeReader> {
         let mut readers = self.keys.iter().chain(&self.time).map(|key| &key.time);
         readers.find(|time| time.zone.is_some() || time.format.is_some() || time.unit.is_some()).cloned()
+    }
+
+    /// The first of the keys that is a time, or else the time of the window.
+    pub fn ordered_by(&self) -> OrderedBy {
+        let keys =
+            self.keys.iter().chain(&self.time).map(|key| Key { max_future: None, precision: None, ..key.clone() });
+        let reader = FieldReader::new(&Fields { keys: keys.collect(), ..Fields::default() });
+        OrderedBy(Some(Arc::new(move |event| reader.first_time(event))))
     }
 
     /// What an operator's state depends on among these.
@@ -315,6 +325,14 @@ impl FieldReader {
         Some(spelling)
     }
 
+    fn first_time(&self, event: Event<'_>) -> Option<Nanos> {
+        let mut fields = vec![Field::Missing; self.selector.paths.len()];
+        event.pick(&self.selector, &mut fields).ok()?;
+        let subject = Subject { index: 0, event, fields: &fields, wall: wall_clock(), last_date: &LastDate::default() };
+        let time = |value: Value<'_>| if let Value::Time(time) = value { Some(time) } else { None };
+        self.keys.iter().find_map(|bound| bound.read(&subject, &mut Years::default(), time).ok()?)
+    }
+
     /// Looks at how the first few times of a batch are zoned. A file seldom changes that.
     fn note_zones(&self, picker: &Picker<'_, '_>, out: &mut Extracted) {
         for Bound { key, place } in self.keys.iter().chain(&self.time) {
@@ -443,6 +461,12 @@ impl Extract for FieldReader {
             self.write_sender(event, &fields, &mut names, &mut Default::default());
         }
         names.bytes
+    }
+
+    fn renew_key(&self, mut stored: &[u8]) -> Vec<u8> {
+        let mut renewed = Vec::new();
+        self.keys.iter().for_each(|bound| bound.key.renew(&mut stored, &mut renewed));
+        [&renewed, stored].concat()
     }
 
     fn watched(&self) -> Vec<Watched> {

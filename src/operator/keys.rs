@@ -19,7 +19,7 @@ pub(crate) const KEY: &[Setting] = &[
     option("path", Shape::Path, "The field to read"),
     option("vrl", Shape::Vrl, "A VRL expression, in place of a path"),
     option("order", Shape::Choice(&["global", "ascending", "descending"]), "This key's direction").default("global"),
-    option("type", Shape::Choice(&["auto", "string", "number", "timestamp"]), "How values are compared")
+    option("type", Shape::Choice(&["auto", "string", "natural", "number", "timestamp"]), "How values are compared")
         .default("auto"),
     option("nulls", Shape::Choice(&["first", "last", "error"]), "Where nulls go in the output, whatever the direction")
         .unless_set("as nulls_last says"),
@@ -126,12 +126,13 @@ fn typed_key(table: &Table<'_>, environment: &Environment) -> Option<Key> {
     };
     let kind = match table.word("type") {
         Some("string") => KeyType::String,
+        Some("natural") => KeyType::Natural,
         Some("number") => KeyType::Number,
         Some("timestamp") => KeyType::Timestamp,
         _ if ["format", "unit", "precision"].iter().any(|name| table.has(name)) => KeyType::Timestamp,
         _ => KeyType::Auto,
     };
-    if matches!(kind, KeyType::String | KeyType::Number) {
+    if matches!(kind, KeyType::String | KeyType::Natural | KeyType::Number) {
         table.forbid(
             &["unit", "format", "timezone", "precision"],
             "it is for times; remove it, or make the key's type timestamp",

@@ -144,8 +144,13 @@ pub(crate) fn format(node: &Node) -> Parsed<TimeFormat> {
 }
 
 pub(crate) fn zone(node: &Node) -> Parsed<TimeZone> {
+    let written = text(node)?;
+    // As a rule of POSIX, `UTC+2` would be two hours behind.
+    if let Some(offset) = crate::time::zone::from_utc(&written.trim().to_uppercase().replace(' ', "")) {
+        return Ok(TimeZone::fixed(offset));
+    }
     jiff::fmt::temporal::DateTimeParser::new()
-        .parse_time_zone(text(node)?.trim())
+        .parse_time_zone(written.trim())
         .map_err(|_| format!("{node} is not a time zone; write it like \"Europe/Vienna\", \"UTC\" or \"+01:00\""))
 }
 

@@ -95,6 +95,8 @@ pub(super) struct Sender {
     /// Its old events that still count.
     pub holds: Holds,
     pub heard: Now,
+    /// When `furthest` last rose.
+    advanced_at: Duration,
     /// How far its position was behind the clock then.
     pub lag: Nanos,
     /// Whether old events counted then.
@@ -119,6 +121,7 @@ impl Sender {
             furthest: NOWHERE,
             holds: Holds::default(),
             heard: now,
+            advanced_at: now.waited,
             lag: 0,
             was_behind: false,
             running_since: now.waited,
@@ -166,6 +169,7 @@ impl Sender {
         let believed = if rules.is_timed { self.furthest.min(self.heard.wall) } else { self.furthest };
         self.furthest = believed.max(if request.latest == NOWHERE { request.earliest } else { request.latest });
         self.heard = now;
+        self.advanced_at = if self.furthest > believed { now.waited } else { self.advanced_at };
         if rules.is_timed {
             self.holds.expire(now.waited);
             let age = request.earliest_in_time.map(|earliest| (earliest, now.wall - earliest));
@@ -183,10 +187,17 @@ impl Sender {
         has_returned && has_old
     }
 
+    /// Whether it sends, and its time stands still. If its events are late as well, no wait would save one.
+    pub fn is_stuck(&self, rules: &Rules) -> bool {
+        !self.was_behind && self.heard.waited.saturating_sub(self.advanced_at) > rules.delay.max(LEAST_SILENCE)
+    }
+
     /// Gives up on it, or takes it back. `age` is that of the earliest event that has just come in time, if one has.
     fn judge(&mut self, age: Option<Nanos>, is_set_back: bool, rules: &Rules) {
         let (Limits { current, tolerated, allowance }, now) = (rules.limits(), self.heard.waited);
-        if self.lag <= current {
+        if age.is_none() && self.is_stuck(rules) {
+            return self.is_given_up = true;
+        } else if self.lag <= current {
             return (self.trial, self.is_given_up) = (None, false);
         }
         let Some(age) = age else { return self.is_given_up |= self.heard.wall - self.furthest > tolerated };
@@ -255,7 +266,9 @@ impl Sender {
     pub fn save(&self, out: &mut dyn Write) -> io::Result<()> {
         self.holds.save(out)?;
         [self.furthest, self.heard.wall, self.lag].into_iter().try_for_each(|time| out.put_i128(time))?;
-        [self.heard.waited, self.running_since].into_iter().try_for_each(|at| out.put_duration(at))?;
+        [self.heard.waited, self.running_since, self.advanced_at]
+            .into_iter()
+            .try_for_each(|at| out.put_duration(at))?;
         [self.requests, self.late].into_iter().try_for_each(|count| out.put_u64(count))?;
         let flags = [self.was_behind, self.is_sporadic, self.is_given_up, self.trial.is_some()];
         flags.into_iter().try_for_each(|flag| out.put_flag(flag))?;
@@ -283,6 +296,7 @@ impl Sender {
             furthest,
             lag,
             running_since: input.get_duration()?,
+            advanced_at: input.get_duration()?,
             requests: input.get_count()?,
             late: input.get_count()?,
             was_behind: input.get_flag()?,

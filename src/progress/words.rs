@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::sender::{Absence, Sender, Standing};
+use super::sender::{Absence, Sender, Standing, WORTH_TELLING};
 use super::{ALL, Filed, Kind, NOWHERE, Senders, UNMET};
 use crate::event::{Holder, SenderReport, SenderState, SenderStatus, excerpt};
 use crate::key::group;
@@ -98,6 +98,9 @@ impl Senders {
                 }
             }
             Cause::Timeout => format!("is no longer waited for: it has been quiet for source_timeout ({})", timeout()),
+            Cause::Stuck if sender.is_stuck(&self.rules) => {
+                "is no longer waited for: its time stands still; check its clock".to_owned()
+            }
             Cause::Stuck => format!(
                 "is no longer waited for: it is {} behind, and does not gain; check its clock, or set source_timeout = \"{}\"",
                 roughly(sender.heard.wall - sender.furthest),
@@ -119,7 +122,7 @@ impl Senders {
         let Filed { sender, standing, .. } = &self.table[id];
         let until = match standing.state {
             _ if sender.has_more => None,
-            SenderState::Behind if self.name(id) != UNMET => sender.trial_ends_at(&self.rules),
+            SenderState::Behind | SenderState::Steady if self.name(id) != UNMET => sender.trial_ends_at(&self.rules),
             _ => Some(standing.awaited_until),
         };
         until.filter(|until| *until < Duration::MAX).map(|until| until.saturating_sub(self.now.waited))
@@ -149,6 +152,9 @@ impl Senders {
                 "its sender was silent for {}, and was not waited for, since it is not steady or hosts keep leaving; watermark_by waits for every sender",
                 roughly(nanos(gap))
             ),
+            _ if sender.is_given_up && sender.is_stuck(rules) => {
+                "its sender's time stands still; check its clock".to_owned()
+            }
             _ if sender.is_given_up && is_behind && rules.kind != Kind::Named => {
                 format!(
                     "its sender is {} behind, and does not gain; check its clock, or set {}",
@@ -156,9 +162,12 @@ impl Senders {
                     timeout(age)
                 )
             }
-            _ if position >= sender.furthest => {
-                "its sender was behind, and a bound let later events go; raise max_hold or max_events".to_owned()
-            }
+            _ if position >= sender.furthest && is_behind => format!(
+                "its sender is {} behind, and later events left before it was waited for; check its clock, and any max_hold or max_events; \
+                 {option} = \"{}\" would have covered that",
+                roughly(age),
+                enough_for(age)
+            ),
             _ => return None,
         })
     }
@@ -179,7 +188,11 @@ impl Senders {
                 late: sender.late,
             }
         };
-        let is_holding = |id: &u32| self.table[*id].standing.state < SenderState::Steady || self.name(*id) == UNMET;
+        let is_holding = |id: &u32| {
+            let Filed { sender, standing, .. } = &self.table[*id];
+            let lags = standing.state.is_awaited() && sender.lag >= nanos(WORTH_TELLING);
+            standing.state < SenderState::Steady || lags || self.name(*id) == UNMET
+        };
         let slowest = self.slowest_id(ALL).or(self.by_badness.first().map(|(_, id)| *id));
         let holder = slowest.filter(is_holding).map(|id| Holder {
             name: sender_name(self.name(id)),

@@ -12,7 +12,7 @@ use super::sink::OpenSink;
 use super::{Feed, Listeners, Needs, PartitionId, SinkSettings, Source, SourceSettings};
 use crate::codec::Inputs;
 use crate::error::{Error, Result};
-use crate::event::LoadEncoding;
+use crate::event::{LoadEncoding, OrderedBy};
 use crate::options::{Node, Value};
 use crate::transform::{Blueprint, Chain, Environment, Merging, Port, Stage};
 
@@ -105,7 +105,7 @@ impl Pipeline {
         Needs {
             times: self.stages.iter().find_map(|stage| stage.blueprint.times.clone()).unwrap_or_default(),
             is_blocking: self.any_stage(|stage| stage.is_blocking),
-            side_by_side: Merging::of_files(&self.stages).map_or(0, |(_, merging)| merging.most_files),
+            side_by_side: Merging::of_files(&self.stages).map(|(_, merging)| merging.most_files),
             positions_up_to: self.stages.first().map_or(0, |stage| stage.blueprint.positions_up_to),
             signals: self.source.settings.signals().into_iter().filter(is_taken).collect(),
             merging: Merging::of(&self.stages),
@@ -150,6 +150,13 @@ impl Pipeline {
         Ok(next.ends != self.ends || next.transforms_as_text() != self.transforms_as_text() || next.has_certificates())
     }
 
+    /// The time that the last transform with one goes by.
+    fn ordered_by(&self) -> OrderedBy {
+        let all: Vec<OrderedBy> =
+            self.stages.iter().rev().filter_map(|stage| stage.blueprint.ordered_by.clone()).collect();
+        OrderedBy(Some(Arc::new(move |event| all.iter().find_map(|stage| stage.time_of(event)))))
+    }
+
     pub(super) async fn open_sinks(
         &self,
         partition: PartitionId,
@@ -165,7 +172,14 @@ impl Pipeline {
                     "two sinks of one output are both {name}, so the journal cannot tell them apart; remove one"
                 )));
             }
-            let feed = Feed { partition, port: *input, is_journaled, inputs: inputs.clone(), adds_fields };
+            let feed = Feed {
+                partition,
+                port: *input,
+                is_journaled,
+                inputs: inputs.clone(),
+                adds_fields,
+                ordered_by: self.ordered_by(),
+            };
             sinks.push(OpenSink { id, kind, sink: settings.open(&feed).await? });
         }
         Ok(sinks)

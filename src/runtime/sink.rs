@@ -81,6 +81,7 @@ pub(crate) struct Feed {
     pub inputs: Arc<Inputs>,
     /// Whether a transform adds or changes fields.
     pub adds_fields: bool,
+    pub ordered_by: crate::event::OrderedBy,
 }
 
 /// Says what became of each request. It does no retrying, logging or counting of its own. It has a thread to itself, so it may block.

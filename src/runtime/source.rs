@@ -69,8 +69,8 @@ pub(crate) struct Needs {
     pub times: TimeReader,
     /// Whether nothing leaves before the end of input, so that no event is in a hurry.
     pub is_blocking: bool,
-    /// Up to this many inputs are wanted side by side, each as a partition.
-    pub side_by_side: usize,
+    /// Whether inputs are wanted side by side, each as a partition: any pipes, and up to this many regular files.
+    pub side_by_side: Option<usize>,
     /// If the inputs are regular files of up to this many bytes in all, batches should have the positions of their events.
     pub positions_up_to: u64,
     /// Those of the source's signals that a sink of the main output takes.

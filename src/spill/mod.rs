@@ -243,16 +243,35 @@ impl Runs {
         Ok(())
     }
 
-    pub fn load(disk: &SpillSettings, input: &mut SnapshotReader<'_>) -> Result<Runs> {
+    /// `key_start` finds an event's key in a record's, if it has one. Keys that are renewed may change their order, so such a run
+    /// is sorted again, a part at a time.
+    pub fn load(
+        disk: &SpillSettings,
+        input: &mut SnapshotReader<'_>,
+        key_start: impl Fn(&[u8]) -> Option<usize>,
+    ) -> Result<Runs> {
+        const PART_BYTES: usize = 4 << 20;
         let mut runs = Runs::new(disk);
+        let next = |input: &mut SnapshotReader<'_>| loading(|| Ok((input.get_bytes()?, input.get_event()?)));
         for _ in 0..loading(|| input.get_u64())? {
-            runs.add(0, &mut Counts::default(), |writer| {
-                for _ in 0..loading(|| input.get_u64())? {
-                    let (key, event) = loading(|| Ok((input.get_bytes()?, input.get_event()?)))?;
-                    writer.push(&[&key], event.as_event())?;
-                }
-                Ok(())
-            })?;
+            let mut left = 0..loading(|| input.get_u64())?;
+            while !left.is_empty() {
+                runs.add(0, &mut Counts::default(), |writer| {
+                    let (mut part, mut bytes) = (Vec::new(), 0);
+                    while bytes < PART_BYTES && left.next().is_some() {
+                        let (mut key, event) = next(input)?;
+                        let Some(start) = key_start(&key).filter(|_| input.renew_key.is_some()) else {
+                            writer.push(&[&key], event.as_event())?;
+                            continue;
+                        };
+                        input.renew(&mut key, start);
+                        bytes += key.len() + event.bytes.len() + size_of_val(&event);
+                        part.push((key, event));
+                    }
+                    part.sort_by(|(one, _), (other, _)| one.cmp(other));
+                    part.iter().try_for_each(|(key, event)| writer.push(&[key], event.as_event()))
+                })?;
+            }
         }
         Ok(runs)
     }

@@ -33,9 +33,11 @@ pub(crate) enum Spelling {
     ShortYear,
     /// `01/05/2024`, `24-05-01` or `240501`, which need a [`DateOrder`].
     Figures,
-    /// Android's `05-01`, or glog's `I0501`.
+    /// Android's `05-01`, glog's `I0501`, or `05/01`.
     MonthAndDay,
     Epoch,
+    /// A time of day with no date. Its stamp is on the first day of the epoch.
+    Clock,
 }
 
 /// A time at the start of some text.
@@ -80,6 +82,24 @@ impl Moment {
     }
 }
 
+/// A whole value that is a date with its month's name and a year. Most words are ruled out by their first three letters.
+#[inline]
+pub(crate) fn with_month_name(text: &[u8]) -> Option<Stamp> {
+    let start = text.first_chunk::<3>()?.map(|byte| byte | 0x20);
+    let is_likely = text[0].is_ascii_digit()
+        || matches!(
+            &start,
+            b"jan" | b"feb" | b"mar" | b"apr" | b"may" | b"jun" | b"jul" | b"aug" | b"sep" | b"oct" | b"nov" | b"dec"
+        )
+        || matches!(&start, b"mon" | b"tue" | b"wed" | b"thu" | b"fri" | b"sat" | b"sun");
+    if !is_likely {
+        return None;
+    }
+    let found = read(text, DateOrder::DayFirst, false)
+        .filter(|found| found.stamp.has_year && is_comment(&text[found.len..]))?;
+    text.split(|byte| !byte.is_ascii_alphabetic()).any(|word| month(word).is_some()).then_some(found.stamp)
+}
+
 /// Whether the rest of a value is nothing, or only names the zone again, as Go, Java and mail do after an offset.
 fn is_comment(rest: &[u8]) -> bool {
     matches!(rest, [] | [b'[', .., b']'] | [b' ', b'(', .., b')'])
@@ -95,7 +115,7 @@ pub(crate) fn in_line(text: &[u8], order: DateOrder) -> Option<Found> {
 fn read(whole: &[u8], order: DateOrder, is_in_line: bool) -> Option<Found> {
     let text = &mut &whole[..];
     let Date { mut year, month, day, spelling, is_compact } = date(text, order)?;
-    let Some(clock) = separator(text).and_then(|()| clock(text, is_compact)) else {
+    let Some(clock) = separator(text).and_then(|()| clock(text, is_compact, true)) else {
         let is_date_alone =
             !is_in_line && text.is_empty() && !is_compact && year.is_some() && whole.last()?.is_ascii_digit();
         return Some(Found {
@@ -107,7 +127,9 @@ fn read(whole: &[u8], order: DateOrder, is_in_line: bool) -> Option<Found> {
     let is_sure = match spelling {
         Spelling::YearFirst | Spelling::Figures => true,
         Spelling::MonthAndDay => clock.has_fraction,
-        Spelling::MonthName | Spelling::ShortYear | Spelling::Epoch => clock.has_seconds || !is_in_line,
+        Spelling::MonthName | Spelling::ShortYear | Spelling::Epoch | Spelling::Clock => {
+            clock.has_seconds || !is_in_line
+        }
     };
     let is_midnight = (clock.second, clock.nanos) == (DAY_SECONDS as u32, 0);
     let on = |year| Stamp::on(year, month, day, clock.second, clock.nanos);
@@ -200,7 +222,7 @@ fn date(text: &mut &[u8], order: DateOrder) -> Option<Date> {
                 date(full_year(year), month, short(first)?, Spelling::ShortYear)
             }
             (_, Some(year)) => date(Some(full_year(year)?), month, short(first)?, Spelling::MonthName),
-            (_, None) => date(None, month, short(first)?, Spelling::ShortYear),
+            (_, None) => date(None, month, short(first)?, Spelling::MonthName),
         };
     }
     let second = digits(text);
@@ -216,7 +238,9 @@ fn date(text: &mut &[u8], order: DateOrder) -> Option<Date> {
             )
             .filter(|date| date.year.is_some())
         }
-        (b"-", 2, 2, Some(b' ')) => date(None, number(first), number(second), Spelling::MonthAndDay),
+        (b"-", 2, 2, Some(b' ')) | (b"/", 2, 2, Some(b'-')) => {
+            date(None, number(first), number(second), Spelling::MonthAndDay)
+        }
         ([sign @ (b'-' | b'/' | b'.')], _, _, next) if next == Some(sign) => {
             *text = &text[1..];
             match (first.len(), digits(text)) {
@@ -284,8 +308,9 @@ struct Clock {
     has_fraction: bool,
 }
 
+/// After a date, the minute and the second may have one digit.
 #[inline(always)]
-fn clock(text: &mut &[u8], is_compact: bool) -> Option<Clock> {
+fn clock(text: &mut &[u8], is_compact: bool, is_dated: bool) -> Option<Clock> {
     let (start, first) = (*text, digits(text));
     let sixtieths = |text: &mut &[u8], sign: u8| {
         let [own, tens @ b'0'..=b'9', ones @ b'0'..=b'9', ref rest @ ..] = **text else { return None };
@@ -296,13 +321,16 @@ fn clock(text: &mut &[u8], is_compact: bool) -> Option<Clock> {
     };
     let (hour, minute, second) = match (first.len(), text.first().copied()) {
         (6 | 9, _) if is_compact => (number(&first[..2]), number(&first[2..4]), Some(number(&first[4..6]))),
+        (1 | 2, Some(b':')) if is_dated && let Some([minute, second]) = unpadded(text) => {
+            (number(first), minute, Some(second))
+        }
         (1..=3, Some(b':')) => (number(first), sixtieths(text, b':')?, sixtieths(text, b':')),
         (2, Some(sign @ (b'.' | b'-'))) => (number(first), sixtieths(text, sign)?, Some(sixtieths(text, sign)?)),
         _ => return None,
     };
     let nanos = match second {
         _ if first.len() == 9 => Some(number(&start[6..9]) * 1_000_000),
-        Some(_) => fraction(text),
+        Some(_) => fraction(text, is_dated),
         None if matches!(text, [b':' | b'.', b'0'..=b'9', ..]) => return None,
         None => None,
     };
@@ -319,11 +347,45 @@ fn clock(text: &mut &[u8], is_compact: bool) -> Option<Clock> {
     (minute < 60 && own < 60).then_some(clock)
 }
 
+/// The rest of a clock such as `9:5:3`, if its minute or its second has one digit.
 #[inline(always)]
-fn fraction(text: &mut &[u8]) -> Option<u32> {
+fn unpadded(text: &mut &[u8]) -> Option<[u32; 2]> {
+    if matches!(text, [b':', _, b'0'..=b'9', b':', _, b'0'..=b'9', ..]) {
+        return None;
+    }
+    let mut rest = *text;
+    let mut part = || rest.split_off_first().filter(|sign| **sign == b':').and_then(|_| short(digits(&mut rest)));
+    let parts = [part()?, part()?];
+    *text = rest;
+    Some(parts)
+}
+
+/// The time of day that a part of a line starts with, if it has seconds.
+pub(crate) fn clock_in_line(whole: &[u8]) -> Option<Found> {
+    let text = &mut &whole[..];
+    let clock = clock(text, false, false).filter(|clock| clock.has_seconds && clock.second < DAY_SECONDS as u32)?;
+    Some(Found {
+        stamp: Stamp::on(Some(1970), 1, 1, clock.second, clock.nanos)?,
+        len: whole.len() - text.len(),
+        spelling: Spelling::Clock,
+    })
+}
+
+#[inline(always)]
+fn fraction(text: &mut &[u8], is_dated: bool) -> Option<u32> {
     let [mark @ (b'.' | b',' | b':'), ref rest @ ..] = **text else { return None };
     let mut rest = rest;
     let figures = digits(&mut rest);
+    // After a colon they count milliseconds, padded or not. With no date, they are more likely the frame of a timecode.
+    if is_dated
+        && mark == b':'
+        && matches!(figures.len(), 1 | 2)
+        && !matches!(rest, [b':' | b'.', b'0'..=b'9', ..])
+        && ends_word(rest)
+    {
+        *text = rest;
+        return Some(number(figures) * 1_000_000);
+    }
     let is_fraction = match (mark, figures.len()) {
         (_, 0) => false,
         (b'.', _) | (_, 3 | 6 | 9) => true,
@@ -351,7 +413,7 @@ fn twelve_hour(hour: u32, text: &mut &[u8]) -> Option<u32> {
 /// `6:30`, `25:10:00` or `6:30:00.5 PM`.
 pub(crate) fn time_of_day(mut text: &[u8]) -> Option<Nanos> {
     let has_colon = text.iter().take(4).any(|byte| *byte == b':');
-    let clock = clock(&mut text, false).filter(|_| has_colon && text.is_empty())?;
+    let clock = clock(&mut text, false, false).filter(|_| has_colon && text.is_empty())?;
     Some(Nanos::from(clock.second) * SECOND + Nanos::from(clock.nanos))
 }
 

@@ -1,6 +1,6 @@
 //! Offsets and the names of zones, as they follow a time.
 
-use jiff::tz::{AmbiguousOffset, TimeZone};
+use jiff::tz::{AmbiguousOffset, Offset, TimeZone};
 use jiff::{SignedDuration, Timestamp, civil};
 
 use super::grammar::{digits, ends_word, number};
@@ -88,7 +88,7 @@ pub(super) fn read(text: &[u8], local_seconds: i64, is_in_line: bool) -> Option<
             !is_in_line || matches!(rest, [b'+', ..] | [_, b'0', ..] | [_, _, _, b' ', b'[', ..]),
             is_in_line,
         ),
-        [b' ', rest @ ..] | rest if rest.first()?.is_ascii_uppercase() => name(rest, local_seconds),
+        [b' ', rest @ ..] | rest if rest.first()?.is_ascii_uppercase() => name(rest, local_seconds, is_in_line),
         _ => None,
     }
 }
@@ -108,28 +108,58 @@ fn offset(mut text: &[u8], takes_hours_alone: bool, is_in_line: bool) -> Option<
     (exists && minutes < 60).then_some((Zone::Offset(sign * (hours * 3600 + minutes * 60) as i32), text))
 }
 
-/// `CEST`, `GMT+5:30` or `Europe/Berlin`.
-fn name(text: &[u8], local_seconds: i64) -> Option<(Zone, &[u8])> {
-    const AREAS: [&[u8]; 9] =
-        [b"Africa/", b"America/", b"Asia/", b"Atlantic/", b"Australia/", b"Etc/", b"Europe/", b"Indian/", b"Pacific/"];
+/// The offset that all of a text such as `UTC+2` or `GMT-5:30` gives.
+pub(crate) fn from_utc(text: &str) -> Option<Offset> {
+    let is_shifted =
+        matches!(text.as_bytes(), [b'U', b'T', b'C', b'+' | b'-', ..] | [b'G', b'M', b'T', b'+' | b'-', ..]);
+    let (Zone::Offset(seconds), []) = name(text.as_bytes(), 0, true).filter(|_| is_shifted)? else { return None };
+    Offset::from_seconds(seconds).ok()
+}
+
+/// The offset of the zone whose name in the time zone database `text` starts with.
+fn in_database(text: &[u8], local_seconds: i64) -> Option<(Zone, &[u8])> {
+    let (name, rest) =
+        text.split_at(text.iter().take_while(|byte| byte.is_ascii_alphanumeric() || b"/_-+".contains(byte)).count());
+    Some((Zone::Offset(offset_in(&TimeZone::get(str::from_utf8(name).ok()?).ok()?, local_seconds)?), rest))
+}
+
+/// `CEST`, `GMT+5:30` or `Europe/Berlin`. Inside a line, a name such as `Japan` is more likely the message.
+fn name(text: &[u8], local_seconds: i64, is_in_line: bool) -> Option<(Zone, &[u8])> {
+    const AREAS: [&str; 16] = [
+        "Africa/",
+        "America/",
+        "Antarctica/",
+        "Arctic/",
+        "Asia/",
+        "Atlantic/",
+        "Australia/",
+        "Brazil/",
+        "Canada/",
+        "Chile/",
+        "Etc/",
+        "Europe/",
+        "Indian/",
+        "Mexico/",
+        "Pacific/",
+        "US/",
+    ];
     let (name, rest) = text.split_at(text.iter().take(5).take_while(|byte| byte.is_ascii_uppercase()).count());
-    match (name, rest) {
+    let known = match (name, rest) {
         (b"UTC" | b"GMT", [sign @ (b'+' | b'-'), after @ ..]) => offset(rest, true, false).or_else(|| {
             // The hour has one digit.
             let padded: Vec<u8> = [*sign, b'0'].iter().chain(after.iter().take(5)).copied().collect();
             offset(&padded, true, false).map(|(zone, left)| (zone, &rest[padded.len() - left.len() - 1..]))
         }),
-        ([_], _) if AREAS.iter().any(|area| text.starts_with(area)) => {
-            let (city, rest) = text
-                .split_at(text.iter().take_while(|byte| byte.is_ascii_alphabetic() || b"/_-".contains(byte)).count());
-            Some((Zone::Offset(offset_in(&TimeZone::get(str::from_utf8(city).ok()?).ok()?, local_seconds)?), rest))
+        ([_] | b"US", _) if AREAS.iter().any(|area| text.starts_with(area.as_bytes())) => {
+            in_database(text, local_seconds)
         }
         ([.., b'T' | b'C' | b'K' | b'Z' | b'A' | b'B'], _) if ends_word(rest) => {
             let certain =
                 NAMES.iter().find(|(known, _)| known.as_bytes() == name).map(|(_, minutes)| Zone::Offset(minutes * 60));
             let shared = || Some(Zone::Shared(SHARED_NAMES.iter().position(|known| known.as_bytes() == name)? as u8));
-            Some((certain.or_else(shared)?, rest))
+            certain.or_else(shared).map(|zone| (zone, rest))
         }
         _ => None,
-    }
+    };
+    known.or_else(|| (!is_in_line).then(|| in_database(text, local_seconds))?)
 }

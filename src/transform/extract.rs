@@ -23,6 +23,11 @@ pub(crate) trait Extract: Send + Sync {
         Vec::new()
     }
 
+    /// A key from an older snapshot, as it is written today. What follows the key stays as it is.
+    fn renew_key(&self, stored: &[u8]) -> Vec<u8> {
+        stored.to_vec()
+    }
+
     /// Whether it fills [`Extracted::rewritten`], from which the next transform can then work ahead.
     fn rewrites(&self) -> bool {
         false

@@ -7,7 +7,7 @@ use std::time::Duration;
 use regex::bytes::RegexSet;
 
 use crate::event::cell::{self, Decimal};
-use crate::event::{Batch, Field, Form, Number, Path, Segment, json};
+use crate::event::{Batch, Field, Form, Measure, Number, Path, Segment, json};
 use crate::key::Value;
 use crate::time::grammar;
 
@@ -29,6 +29,8 @@ const NUMBER_AMONG_WORDS: Seen = 512;
 /// A time with no offset, and one with an offset that is not zero. These two are not kept in [`Watched::seen`].
 pub(crate) const LOCAL_TIME: Seen = 1024;
 pub(crate) const SHIFTED_TIME: Seen = 2048;
+const DURATION: Seen = 4096;
+const ADDRESS: Seen = 8192;
 const ANY_TEXT: Seen = NUMERIC_TEXT | TEXT | DATE_TEXT | AMOUNT_TEXT | PADDED_TEXT;
 
 /// How long a live stream is given to show a path.
@@ -43,8 +45,14 @@ pub(crate) fn note_kind(value: &Value<'_>, field: &Field<'_>, seen: &mut Seen) {
         Value::Null => 0,
         Value::Bool(_) => BOOLEAN,
         Value::Number(_) | Value::Long(_) => NUMBER,
+        Value::Duration(_) => DURATION,
+        Value::Address(_) => ADDRESS,
         Value::Time(_) => TIME,
-        Value::Text(text) if matches!(field, Field::Written(_, Form::Word(_))) && !cell::is_null(text) => {
+        Value::Text(text)
+            if matches!(field, Field::Written(_, Form::Word(_)))
+                && !cell::is_null(text)
+                && Measure::read(text).is_none() =>
+        {
             NUMBER_AMONG_WORDS
         }
         Value::Text(text) if *seen & TEXT == 0 => kind_of_text(text.trim_ascii()),
@@ -109,7 +117,14 @@ impl Watched {
     /// What is wrong, if anything. Absence is only judged once `settled`.
     fn complaint(&self, settled: bool, sample: &[u8]) -> Option<String> {
         let path = &self.path;
-        let kinds = [(BOOLEAN, "booleans"), (NUMBER, "numbers"), (TIME, "timestamps"), (ANY_TEXT, "strings")];
+        let kinds = [
+            (BOOLEAN, "booleans"),
+            (NUMBER, "numbers"),
+            (DURATION, "durations"),
+            (ADDRESS, "addresses"),
+            (TIME, "timestamps"),
+            (ANY_TEXT, "strings"),
+        ];
         let held = kinds.iter().filter(|(bits, _)| self.seen & bits != 0).map(|(_, name)| *name);
         if held.clone().count() > 1 {
             let held = held.collect::<Vec<_>>().join(" and ");

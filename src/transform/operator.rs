@@ -292,6 +292,8 @@ impl Transform for Operator {
             Ok(format)
         })?;
         let (contexts, load_encoding) = (&mut Contexts::default(), self.load_encoding);
-        self.machine.load(&mut SnapshotReader { input, contexts, load_encoding, format }, self.budget)
+        let renew = |key: &[u8]| self.extractor.renew_key(key);
+        let renew_key = (format < 3).then_some(&renew as &dyn Fn(&[u8]) -> Vec<u8>);
+        self.machine.load(&mut SnapshotReader { input, contexts, load_encoding, format, renew_key }, self.budget)
     }
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::{Environment, Extract, Machine, OnLate, Operator, Outbox, Policy, Transform};
 use crate::error::Result;
-use crate::event::LoadEncoding;
+use crate::event::{LoadEncoding, OrderedBy};
 use crate::options::{Kind, Node, Setting, Shape, Table, option, read};
 use crate::progress::Rules;
 use crate::time::TimeReader;
@@ -69,6 +69,8 @@ pub(crate) struct Blueprint {
     pub is_blocking: bool,
     /// How times are written, if a key says.
     pub times: Option<TimeReader>,
+    /// `None` if it orders nothing.
+    pub ordered_by: Option<OrderedBy>,
     /// Whether it frees and takes so much memory that what an allocator keeps for reuse would raise the peak by a third.
     pub frees_much: bool,
     /// Of regular files with up to this many bytes in all, it holds the events' positions in place of the events.
@@ -84,7 +86,7 @@ pub(crate) struct Merging {
     pub keys: Arc<dyn Extract>,
     /// How long one that has nothing is waited for. `None` if each is sorted, so that they are merged without the transform.
     pub rules: Option<Rules>,
-    /// Up to this many files or pipes are read side by side. A topic's partitions are merged only if its source says so.
+    /// Up to this many regular files are read side by side, and pipes always are. A topic's partitions are merged only if its source says so.
     pub most_files: usize,
 }
 
@@ -96,16 +98,11 @@ impl Merging {
         blueprints.find(|stage| stage.merging.is_some() || stage.adds_fields)?.merging.clone()
     }
 
-    /// That of the first stage that keeps state, if it has files read side by side, and the number of stages before it. Those work on
+    /// That of the first stage that keeps state, if it has one, and the number of stages before it. Those work on
     /// each file's events before they are merged.
     pub fn of_files(stages: &[Stage]) -> Option<(usize, &Merging)> {
         let first = stages.iter().position(|stage| stage.blueprint.lineage.is_some())?;
-        stages[first]
-            .blueprint
-            .merging
-            .as_ref()
-            .filter(|merging| merging.most_files > 0)
-            .map(|merging| (first, merging))
+        stages[first].blueprint.merging.as_ref().map(|merging| (first, merging))
     }
 }
 
@@ -121,6 +118,7 @@ impl Blueprint {
             adds_fields: matches!(policy.on_late, OnLate::Flag | OnLate::Clamp),
             is_blocking: false,
             times: None,
+            ordered_by: None,
             frees_much: false,
             positions_up_to: 0,
             merging: None,

@@ -141,3 +141,14 @@ fn a_file_sink_does_not_run_into_half_a_line() {
         .ok("cat in | streamsort reorder -k .n --max-events 0 --late-to late");
     assert_eq!(shell.read("late"), format!("{{\"half\n{}", numbered([1])));
 }
+
+#[test]
+fn windows_read_several_pipes_side_by_side() {
+    let shell = Shell::new();
+    let times = |seconds: &mut dyn Iterator<Item = usize>| {
+        seconds.map(|n| format!("{{\"t\":{}}}\n", 1_700_000_000 + n)).collect::<String>()
+    };
+    shell.write("a", times(&mut (0..200).step_by(2))).write("b", times(&mut (1..200).step_by(2)));
+    let command = "bash -c 'streamsort sort -k .t --window 10s --time-path .t --allowed-lateness 3s <(cat a) <(cat b)'";
+    assert_eq!(shell.ok(command), times(&mut (0..200)));
+}

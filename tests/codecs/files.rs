@@ -61,7 +61,14 @@ fn archives_may_have_several_members() {
 
 #[test]
 fn an_archive_is_not_replaced_with_plain_text() {
-    Folder::with("a.gz", gzip(LINES)).run("sort -k .n a.gz -o a.gz").says(2, &["a.gz", "compressed"]);
+    let folder = Folder::with("a.gz", gzip(LINES));
+    folder.run("sort -k .n a.gz -o a.gz").clean();
+    assert_eq!(
+        std::io::read_to_string(flate2::read::GzDecoder::new(std::fs::File::open(folder.path("a.gz")).unwrap()))
+            .unwrap(),
+        SORTED
+    );
+    folder.run("sort -k .n a.gz --on-error route --errors-to b.gz").says(2, &["b.gz", "compressed"]);
 }
 
 #[test]

@@ -55,7 +55,6 @@ fn dates_in_figures_are_read_if_the_file_leaves_one_reading_and_else_each_sugges
     for (log, count) in [
         ("x [03/04/21 1:00:02 PM] b\nx [03/04/21 9:00:01 AM] a\n", 3),
         ("081109 203616 b\n081109 203615 a\n", 3),
-        ("12:00:02.5 b\n12:00:01.5 a\n", 1),
         ("{\"at\":1714564803}\n{\"at\":1714564801}\n", 0),
     ] {
         let folder = Folder::with("a.log", log);

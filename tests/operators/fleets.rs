@@ -160,6 +160,15 @@ fn a_sender_holds_only_its_own_group_and_written_bounds_win() {
 }
 
 #[test]
+fn a_sender_whose_time_stands_still_and_is_late_anyway_holds_nothing_up() {
+    let (random, mut rig) = (&mut Rng::with_seed(1), Rig::live(REORDER));
+    let stuck = live(random, "c", 10_000..60_000, 0).into_iter().map(|request| Request { times: vec![0], ..request });
+    let left = play(&mut rig, live(random, "a", 0..60_000, 0).into_iter().chain(stuck).collect(), true);
+    let left_by = |moment: i64| left.iter().rfind(|(at, _)| *at <= moment).unwrap().1;
+    assert!((10_000..58_000).step_by(2000).all(|moment| left_by(moment + 2000) > left_by(moment)));
+}
+
+#[test]
 fn a_hundred_thousand_senders_that_come_and_go_stay_within_the_budget() {
     let mut rig = Rig::live(&format!("{REORDER}\nmemory_limit = '4M'"));
     for tick in 0..1000 {

@@ -179,6 +179,33 @@ fn an_address_with_no_path_reaches_a_receiver_that_speaks_only_http() {
     assert!(!process.log().contains("warning"), "{}", process.log());
 }
 
+/// Each fixture is a journal of format 2, which holds `980µs` and `2ms` with keys that are text.
+#[test]
+fn events_that_were_held_with_their_durations_as_text_sort_by_value_among_new_ones() {
+    let wanted = ["90µs", "980µs", "1ms", "2ms", "1.2s"];
+    for name in ["reorder", "sort", "top-k", "snapshot"] {
+        let fixture = std::path::Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures/keys-as-text").join(name);
+        let (dir, address) = (TempDir::new().unwrap(), free_address());
+        std::fs::create_dir_all(dir.path().join("data/partition-0")).unwrap();
+        std::fs::copy(fixture.with_extension("journal"), dir.path().join("data/partition-0/journal")).unwrap();
+        let transform = std::fs::read_to_string(fixture.with_extension("toml")).unwrap();
+        let config = format!(
+            "data_dir = 'data'\non_shutdown = 'drain'\n[source]\ntype = 'otlp'\naddress = '{address}'\n{transform}"
+        );
+        let mut process = Process::streamsort(dir.path(), "streamsort", &config);
+        process.wait_for_log("listening");
+        ["1.2s", "1ms", "90µs"]
+            .into_iter()
+            .for_each(|body| _ = Client::new(address).call(EXPORT, one_log(body)).unwrap());
+        process.terminate();
+        assert_eq!(
+            process.wait_for_lines(5).iter().map(|log| log["body"].clone()).collect::<Vec<_>>(),
+            wanted,
+            "{name}"
+        );
+    }
+}
+
 #[test]
 fn no_part_of_a_token_reaches_the_log_however_an_answer_cuts_it() {
     const TOKEN: &str = "Zq7Xk29Vb4Lm8Rt5Wc3Yh6Nd1Gf0Js+Pa9Ue2Io7Ky4Tx8Bw5Mv3Hr6";

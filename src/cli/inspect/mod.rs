@@ -61,7 +61,7 @@ pub(super) async fn run(arguments: &ArgMatches, mut environment: Environment) ->
     let (registry, faults) = (Registry::new(), Faults::new(&Registry::new().catalog()));
     let read = (registry.source(&source, &faults), Inspection::read(&options, &environment, &faults));
     let (Some(mut files), inspection) = faults.verdict("", read)? else { return Ok(()) };
-    let inputs = run::name_inputs(&mut files, arguments, false)?.unwrap_or_default();
+    let inputs = run::name_inputs(&mut files, arguments)?.unwrap_or_default();
     let chart = arguments.get_one::<PathBuf>("svg");
     chart.map_or(Ok(()), |path| check_chart_path(path, &inputs))?;
 

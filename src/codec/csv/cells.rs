@@ -49,18 +49,32 @@ pub(crate) struct Cells<'a> {
     row: &'a [u8],
     at: usize,
     delimiter: u8,
+    /// As for [`is_whole_row`].
+    plain_width: usize,
+}
+
+/// Whether a line of a TSV has exactly `plain_width` cells if its quotes are disregarded, so that it is a row whatever they are. That
+/// width is 0 where quotes always count.
+pub(crate) fn is_whole_row(line: &[u8], plain_width: usize) -> bool {
+    plain_width > 1 && memchr::memchr_iter(b'\t', line).count() + 1 == plain_width && !line.contains(&b'\n')
 }
 
 impl<'a> Cells<'a> {
     #[inline(always)]
     pub fn new(row: &'a [u8], delimiter: u8) -> Cells<'a> {
-        Cells { row, at: 0, delimiter }
+        Cells { row, at: 0, delimiter, plain_width: 0 }
+    }
+
+    #[inline(always)]
+    pub fn of_width(self, plain_width: usize) -> Cells<'a> {
+        Cells { plain_width, ..self }
     }
 
     /// The cell that starts at `start` and has a quote at `open`, and where it ends.
     #[inline]
     fn quoted(&self, start: usize, open: usize) -> (Cell<'a>, usize) {
-        let row = self.row;
+        let is_plain = is_whole_row(self.row, self.plain_width);
+        let row = if is_plain { &self.row[..next_of(self.row, open, [self.delimiter])] } else { self.row };
         let (mut close, mut has_doubled_quotes) = (next_of(row, open + 1, [b'"']), false);
         while row.get(close + 1) == Some(&b'"') {
             (close, has_doubled_quotes) = (next_of(row, close + 2, [b'"']), true);

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use super::cells::Cells;
 use super::row::Column;
 use crate::event::cell::{self, Content, Decimal, amount};
-use crate::event::excerpt;
+use crate::event::{Measure, excerpt};
 use crate::time::{DateOrder, Moment, SECOND, time_of_day};
 
 /// So many different values of each sort are told apart in a column. More would change no verdict that matters.
@@ -68,8 +68,14 @@ impl<'a> Evidence<'a> {
             (None, Some(parts)) => self.outer_parts.iter_mut().zip(parts).for_each(|(seen, part)| seen.extend([part])),
             (None, None) => self.has_year_last |= day_first || month_first,
         }
+        // `12B` may be a size or a seat.
+        if matches!(text, [figures @ .., b'B' | b'd'] if !figures.is_empty() && figures.iter().all(u8::is_ascii_digit))
+        {
+            return;
+        }
         let is_figure = day_first
             || month_first
+            || Measure::read(text).is_some()
             || [Decimal::Point, Decimal::Comma].iter().any(|mark| mark.respell_amount(text).is_some());
         if self.figures.len().max(self.words.len()) < MOST_DISTINCT {
             if is_figure { &mut self.figures } else { &mut self.words }.insert(text);

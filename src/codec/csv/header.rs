@@ -2,10 +2,11 @@
 
 use std::collections::BTreeMap;
 
-use super::cells::{Cell, Cells};
+use super::cells::{Cell, Cells, is_whole_row};
 use super::row::Header;
 use super::scanner::Scanner;
 use super::{CsvDecoder, columns};
+use crate::codec::lines::each_line;
 use crate::error::{Error, Result};
 use crate::event::excerpt;
 
@@ -31,7 +32,11 @@ struct Row<'a> {
 pub(super) struct Sample<'a> {
     lines: &'a [u8],
     rows: Vec<Row<'a>>,
+    /// Where the last whole row ends.
+    end: usize,
     delimiter: u8,
+    /// As for [`is_whole_row`].
+    plain_width: usize,
     /// Whether the first line declares the delimiter, and is no row.
     is_declared: bool,
     decoder: &'a CsvDecoder,
@@ -73,22 +78,42 @@ impl<'a> Sample<'a> {
         [b',', b';', b'\t'].into_iter().map(&split).find(is_whole).unwrap_or_else(|| split(b','))
     }
 
+    /// Many programs write TSV with no thought for quotes. That shows in every line having the header's number of tabs.
     fn split(lines: &'a [u8], delimiter: u8, is_declared: bool, decoder: &'a CsvDecoder) -> Sample<'a> {
-        let mut rows = Vec::new();
-        Scanner::new(delimiter, 1).scan(lines, |place, line| {
+        let split = |plain_width| Sample::split_at_width(lines, delimiter, plain_width, is_declared, decoder);
+        let widths =
+            each_line(lines).map(|(_, line)| memchr::memchr_iter(b'\t', line).count() + 1).filter(|width| *width > 1);
+        let plain = (delimiter == b'\t').then(|| split(commonest(widths).0));
+        let is_plain = |plain: &Sample<'_>| {
+            let table = &plain.rows[plain.header_index()..];
+            plain.end == lines.len() && table.iter().all(|row| is_whole_row(row.text, plain.plain_width))
+        };
+        plain.filter(is_plain).unwrap_or_else(|| split(0))
+    }
+
+    fn split_at_width(
+        lines: &'a [u8],
+        delimiter: u8,
+        plain_width: usize,
+        is_declared: bool,
+        decoder: &'a CsvDecoder,
+    ) -> Sample<'a> {
+        let (mut rows, mut scanner) = (Vec::new(), Scanner::new(delimiter, 1));
+        scanner.plain_width = plain_width;
+        let end = scanner.scan(lines, |place, line| {
             let end = place.end + if lines[place.end] == b'\r' { 2 } else { 1 };
             let mut row = Row { start: place.start, text: &lines[place], line, end, width: 0, used: 0 };
-            for cell in Cells::new(row.text, delimiter) {
+            for cell in Cells::new(row.text, delimiter).of_width(plain_width) {
                 row.width += 1;
                 row.used = if cell.is_blank() { row.used } else { row.width };
             }
             rows.extend((row.used > 0 && !(is_declared && line == 1)).then_some(row));
         });
-        Sample { lines, rows, delimiter, is_declared, decoder }
+        Sample { lines, rows, end, delimiter, plain_width, is_declared, decoder }
     }
 
     fn cells(&self, row: &Row<'a>) -> Cells<'a> {
-        Cells::new(row.text, self.delimiter)
+        Cells::new(row.text, self.delimiter).of_width(self.plain_width)
     }
 
     /// How well the delimiter explains the rows. `None` if the header does not show it.
@@ -164,6 +189,8 @@ impl<'a> Sample<'a> {
             preamble: self.lines[..if named.is_some() || self.is_declared { row.start } else { 0 }].to_vec(),
             width: named.map_or(0, |row| row.width),
             delimiter: self.delimiter,
+            plain_width: self.plain_width,
+            is_verbatim: false,
             columns: columns::describe(
                 names,
                 rows.iter().map(|row| self.cells(row)),

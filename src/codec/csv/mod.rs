@@ -6,6 +6,7 @@ mod header;
 mod row;
 mod rows;
 pub(crate) mod scanner;
+pub(crate) mod table;
 
 use std::sync::{Arc, OnceLock};
 

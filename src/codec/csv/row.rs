@@ -30,6 +30,10 @@ pub(crate) struct Header {
     pub columns: Vec<Column>,
     /// The header has spaces around its names, so those around cells are padding too.
     pub is_padded: bool,
+    /// As for [`is_whole_row`](super::cells::is_whole_row). Rows have no journal, so neither this nor the next is saved.
+    pub plain_width: usize,
+    /// Whether a row's JSON is only on its way back into a table, so that each cell keeps its bytes.
+    pub is_verbatim: bool,
 }
 
 impl Header {
@@ -44,6 +48,12 @@ impl Header {
         out.push(self.delimiter);
         out.extend_from_slice(row);
         out
+    }
+
+    /// The name and the decimal mark of each column that is written out.
+    pub fn names_and_marks(&self, with_file: bool) -> Vec<(String, Decimal)> {
+        let label = with_file.then(|| (self.label_name(), Decimal::Point));
+        label.into_iter().chain(self.columns.iter().map(|column| (column.name.clone(), column.decimal))).collect()
     }
 
     /// The line that goes above the rows, if one does.
@@ -66,7 +76,7 @@ impl Header {
     /// Checks the row, and hands each cell to `visit`. A short row just lacks its last fields.
     #[inline(always)]
     fn walk<'a>(&self, row: &'a [u8], mut visit: impl FnMut(&Column, Cell<'a>)) -> Result<(), Problem> {
-        for (index, cell) in Cells::new(row, self.delimiter).enumerate() {
+        for (index, cell) in Cells::new(row, self.delimiter).of_width(self.plain_width).enumerate() {
             match self.columns.get(index) {
                 _ if cell.is_runaway => return Err(runaway(index)),
                 Some(column) => visit(column, cell),
@@ -86,6 +96,19 @@ impl Header {
         );
         Problem::new(Code::InvalidCsv, message)
     }
+}
+
+/// A member whose value is a string, in which bytes that are no UTF-8 stay as they are.
+fn write_verbatim(name: &str, text: &[u8], out: &mut Vec<u8>) {
+    json::write_string(name.as_bytes(), out);
+    out.extend_from_slice(b":\"");
+    for &byte in text {
+        match byte {
+            ..b' ' | b'"' | b'\\' => out.extend(format!("\\u{byte:04x}").bytes()),
+            _ => out.push(byte),
+        }
+    }
+    out.extend_from_slice(b"\",");
 }
 
 #[cold]
@@ -115,7 +138,16 @@ impl Header {
             let (name, decimal) = (saved.get_text()?, DECIMALS[saved.get_index(DECIMALS.len())?]);
             Ok(Column { name, decimal, content: CONTENTS[saved.get_index(CONTENTS.len())?] })
         })?;
-        Ok(Box::new(Header { row: None, preamble: Vec::new(), width: 0, delimiter, columns, is_padded }))
+        Ok(Box::new(Header {
+            row: None,
+            preamble: Vec::new(),
+            width: 0,
+            delimiter,
+            columns,
+            is_padded,
+            plain_width: 0,
+            is_verbatim: false,
+        }))
     }
 }
 
@@ -176,8 +208,10 @@ impl Encoding for Header {
         if let Some(label) = event.label() {
             json::write_member(self.label_name().as_bytes(), &Field::Text(label.as_bytes().into()), &mut out);
         }
-        let write =
-            |column: &Column, cell| json::write_member(column.name.as_bytes(), &self.field(column, cell), &mut out);
+        let write = |column: &Column, cell: Cell<'_>| match self.is_verbatim {
+            true => write_verbatim(&column.name, &cell.text(), &mut out),
+            false => json::write_member(column.name.as_bytes(), &self.field(column, cell), &mut out),
+        };
         if self.walk(event.bytes, write).is_ok() {
             json::close(b'}', &mut out);
         } else {

@@ -50,9 +50,10 @@ impl Rows {
         }
         let name = &place.file.name.clone();
         let mut scanner = Scanner::new(b',', 1);
-        if let Some((header, end)) = Sample::new(&held, decoder).into_header(name, place.inputs.keeps_style)? {
+        if let Some((mut header, end)) = Sample::new(&held, decoder).into_header(name, place.inputs.keeps_style)? {
             held.drain(..end);
-            scanner.delimiter = header.delimiter;
+            (scanner.delimiter, scanner.plain_width) = (header.delimiter, header.plain_width);
+            header.is_verbatim = place.inputs.keeps_cells;
             if !place.inputs.keeps_style || decoder.first.get().is_some() {
                 let titles = memchr::memchr_iter(b'\n', &header.preamble).count();
                 place.inputs.rows_left_out.fetch_add(titles as u64, Relaxed);
@@ -80,14 +81,14 @@ impl Rows {
     fn abandon_first_line(&mut self) -> Frame {
         let line = self.scanner.line;
         self.held.drain(..memchr::memchr(b'\n', &self.held).map_or(0, |end| end + 1));
-        self.scanner = Scanner::new(self.scanner.delimiter, line + 1);
+        self.scanner.restart(line + 1);
         Frame::Oversized(line)
     }
 
     /// Gives up the open row, and goes on from the next line to be read.
     fn abandon(&mut self, line: u64) -> Frame {
         let line = if take(&mut self.held).is_empty() { line } else { self.scanner.line };
-        self.scanner = Scanner::new(self.scanner.delimiter, self.lines.next_line);
+        self.scanner.restart(self.lines.next_line);
         Frame::Oversized(line)
     }
 }
@@ -151,7 +152,12 @@ fn conform(header: &mut Header, place: &Place, decoder: &CsvDecoder) {
 /// Rows leave as they came, so files can be mixed only if one header fits them all.
 fn share(mut header: Header, place: Place, decoder: &CsvDecoder) -> Result<Place> {
     conform(&mut header, &place, decoder);
-    let heading = || Heading { preamble: header.preamble.clone(), header: header.line(place.file.label.is_some()) };
+    let heading = || Heading {
+        preamble: header.preamble.clone(),
+        header: header.line(place.file.label.is_some()),
+        delimiter: header.delimiter,
+        columns: header.names_and_marks(place.file.label.is_some()),
+    };
     place.inputs.heading.get_or_init(heading);
     let place = place.encoded_by(header);
     let first = decoder.first.get_or_init(|| place.context().clone());

@@ -19,7 +19,7 @@ pub(crate) const FORMAT: Format = Format {
         extensions: &[],
         options: &[],
         read: |_| Arc::new(JsonDecoder),
-        write: Some(|event| event.json()),
+        write: Some(|event, _| event.json()),
     }),
 };
 

@@ -10,7 +10,7 @@ use super::schema::{ANY, ATTRIBUTE, LOG, METRIC, Member, Message, OWNER, RESOURC
 use super::value::{MAX_DEPTH, Value, check};
 use super::{Parts, Signal};
 use crate::codec::wire;
-use crate::event::{Event, Field, Number, excerpt, is_integer, json};
+use crate::event::{Event, Field, Number, OrderedBy, excerpt, is_integer, json};
 use crate::time::{Nanos, TimeReader, Years};
 
 /// [`Parts`] that have been written anew.
@@ -219,8 +219,8 @@ fn put_any(old: &[u8], new: &[u8], out: &mut Vec<u8>) {
 }
 
 /// The log record that stands for an event of another kind. Its `message` is the body, and its other fields are attributes. An
-/// event that is no object is all body.
-pub(super) fn as_log(event: Event<'_>) -> Result<Vec<u8>, String> {
+/// event that is no object is all body. Its time is the one that it was ordered by, or else its `timestamp`.
+pub(super) fn as_log(event: Event<'_>, ordered_by: &OrderedBy) -> Result<Vec<u8>, String> {
     let (text, mut record) = (event.json(), Vec::new());
     let text = if json::is_valid(&text) {
         text.trim_ascii().to_vec()
@@ -229,11 +229,14 @@ pub(super) fn as_log(event: Event<'_>) -> Result<Vec<u8>, String> {
     };
     let mut fields = members(&text, "").unwrap_or_else(|_| vec![(b"message".into(), &text)]);
     let own_time = get(&fields, "timestamp").and_then(read_time).filter(|time| u64::try_from(*time).is_ok());
-    if let Some(time) = own_time.or_else(|| event.record()?.time).and_then(|time| u64::try_from(time).ok()) {
+    let time = ordered_by.time_of(event).filter(|time| u64::try_from(*time).is_ok()).or(own_time);
+    if let Some(time) = time.or_else(|| event.record()?.time).and_then(|time| u64::try_from(time).ok()) {
         wire::put_double(1, f64::from_bits(time), &mut record);
     }
     get(&fields, "message").inspect(|body| wire::put_message(5, &mut record, |out| put_any(&[], body, out)));
-    fields.retain(|(name, _)| **name != *b"message" && (**name != *b"timestamp" || own_time.is_none()));
+    fields.retain(|(name, _)| {
+        **name != *b"message" && (**name != *b"timestamp" || own_time.is_none() || own_time != time)
+    });
     put_attributes(6, &[], &fields, &mut record);
     check(&record, &LOG, MAX_DEPTH - RECORD_DEPTH).map(|()| record)
 }

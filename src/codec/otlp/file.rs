@@ -13,23 +13,23 @@ use super::{Block, NUMBER, Parts};
 use crate::codec::json::JsonDecoder;
 use crate::codec::{Decoder, Frame, Framer, Opened, Piece, Terms, wire};
 use crate::error::Result;
-use crate::event::{Batch, Context, Event, Origin};
+use crate::event::{Batch, Context, Event, OrderedBy, Origin};
 use crate::time::RateLimit;
 
 /// So many blocks are remembered. Most lines repeat one, and its events then share it.
 const MOST_SHARED: usize = 1024;
 
 /// An event as a request of its own. One that cannot be a log record stays as it is.
-pub(super) fn line(event: Event<'_>) -> Cow<'_, [u8]> {
-    if Parts::of(event).is_none() && as_log(event).is_err() {
+pub(super) fn line<'a>(event: Event<'a>, ordered_by: &OrderedBy) -> Cow<'a, [u8]> {
+    if Parts::of(event).is_none() && as_log(event, ordered_by).is_err() {
         return event.text();
     }
-    let (signal, request) = write_request([event].into_iter());
+    let (signal, request) = write_request([event].into_iter(), ordered_by);
     wire::written(|out| write_json(&request, &REQUESTS[signal as usize], out)).into()
 }
 
 #[derive(Default)]
-pub(super) struct OtlpDecoder {
+pub(crate) struct OtlpDecoder {
     /// The context of each block that a file has had lately.
     shared: Mutex<HashMap<(usize, Block), Context>>,
     bad_lines: Mutex<RateLimit>,

@@ -13,6 +13,7 @@ mod schema;
 mod tests;
 mod value;
 
+pub(crate) use file::OtlpDecoder;
 pub(crate) use json::from_json;
 pub(crate) use record::Parts;
 pub(crate) use request::{Refusal, Scales, read_request, write_request};
@@ -34,7 +35,7 @@ pub(crate) const FORMAT: Format = Format {
     files: Some(FileFormat {
         extensions: &[],
         options: &[],
-        read: |_| Arc::new(file::OtlpDecoder::default()),
+        read: |_| Arc::new(OtlpDecoder::default()),
         write: Some(file::line),
     }),
 };
@@ -139,7 +140,7 @@ impl Encoding for Block {
     }
 
     fn text<'a>(&self, event: Event<'a>) -> Cow<'a, [u8]> {
-        if self.is_from_file { file::line(event) } else { self.json(event).into() }
+        if self.is_from_file { file::line(event, &Default::default()) } else { self.json(event).into() }
     }
 
     fn pick<'a>(&'a self, event: Event<'a>, selector: &Selector, fields: &mut [Field<'a>]) -> Result<(), Problem> {

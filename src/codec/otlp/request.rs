@@ -5,7 +5,7 @@ use super::schema::{EARLIER_INSIDE, INSIDE, METRIC, Message, POINTS, REQUESTS, R
 use super::value::{MAX_DEPTH, check};
 use super::{Block, NUMBER, OWN, Parts, Signal};
 use crate::codec::wire::{self, Wire};
-use crate::event::{Batch, Context, Contexts, Event, Origin, Span};
+use crate::event::{Batch, Context, Contexts, Event, OrderedBy, Origin, Span};
 
 /// A record can be two bytes, and takes more than that to hold. So their number is limited too, and that of scopes and metrics.
 pub(super) const MAX_RECORDS: usize = 1_000_000;
@@ -130,12 +130,12 @@ pub(crate) struct Scales {
 
 impl Scales {
     /// What the event adds, or `None` if it is of another signal. An error says why it fits in no request of `limit` bytes.
-    pub fn weigh(&mut self, event: Event<'_>, limit: usize) -> Result<Option<usize>, String> {
+    pub fn weigh(&mut self, event: Event<'_>, ordered_by: &OrderedBy, limit: usize) -> Result<Option<usize>, String> {
         let converted;
         let parts = match Parts::of(event) {
             Some(parts) => parts,
             None => {
-                converted = as_log(event)?;
+                converted = as_log(event, ordered_by)?;
                 log(&converted)
             }
         };
@@ -156,9 +156,9 @@ impl Scales {
 }
 
 /// One request, for events of one signal that can be weighed. Neighbours that share a resource, a scope or a metric go under one.
-pub(crate) fn write_request<'a>(events: impl Iterator<Item = Event<'a>>) -> (Signal, Vec<u8>) {
+pub(crate) fn write_request<'a>(events: impl Iterator<Item = Event<'a>>, ordered_by: &OrderedBy) -> (Signal, Vec<u8>) {
     let events: Vec<Result<Parts<'_>, Vec<u8>>> =
-        events.map(|event| Parts::of(event).ok_or_else(|| as_log(event).unwrap_or_default())).collect();
+        events.map(|event| Parts::of(event).ok_or_else(|| as_log(event, ordered_by).unwrap_or_default())).collect();
     let all: Vec<Parts<'_>> =
         events.iter().map(|event| event.as_ref().map_or_else(|record| log(record), |parts| *parts)).collect();
     let mut out = Vec::with_capacity(all.iter().map(|parts| parts.record.len() + FRAME).sum());

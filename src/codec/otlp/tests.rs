@@ -23,7 +23,7 @@ fn events(signal: Signal, request: &Json) -> Batch {
 }
 
 fn line(event: Event<'_>) -> Json {
-    serde_json::from_slice(&file::line(event)).unwrap()
+    serde_json::from_slice(&file::line(event, &Default::default())).unwrap()
 }
 
 fn read(event: Event<'_>, path: &str) -> String {
@@ -149,8 +149,10 @@ fn neighbours_share_a_block_and_a_request_weighs_no_more_than_its_events() {
     let (again, mut other) = (events(Signal::Logs, &request(Signal::Logs, "cart", json!([log()]))), Batch::new());
     other.push_json(r#"{"timestamp":"1970-01-01T00:00:01Z","message":"hello","n":1}"#);
     let all = [cart.event(0), again.event(0), pay.event(0), cart.event(1), other.event(0)];
-    let ((_, body), mut scales) = (write_request(all.into_iter()), Scales::default());
-    assert!(body.len() <= all.iter().map(|event| scales.weigh(*event, 1000).unwrap().unwrap()).sum());
+    let ((_, body), mut scales) = (write_request(all.into_iter(), &Default::default()), Scales::default());
+    assert!(
+        body.len() <= all.iter().map(|event| scales.weigh(*event, &Default::default(), 1000).unwrap().unwrap()).sum()
+    );
     assert_eq!(wire::repeated(&body, schema::RESOURCES).count(), 4);
     let back = read_request(body, Signal::Logs).unwrap();
     assert!(back.iter().take(4).map(line).eq(all.into_iter().take(4).map(line)));

@@ -4,31 +4,47 @@ use std::sync::LazyLock;
 
 use regex::bytes::Regex;
 
-use super::layout::Lack;
+use super::layout::{Lack, Layout, Opening};
 use super::line;
 use crate::event::excerpt;
-use crate::time::{DateOrder, Spelling, formats_for};
+use crate::time::{DateOrder, Spelling, TimeFormat, TimeReader, calendar, formats_for};
 
-const GENERAL: &str = r"say where entries start with pattern, and how their times read with format, as in --pattern '^(?<timestamp>\d\S+ \S+)' --format '%d/%m/%y %H:%M:%S'";
+const GENERAL: &str =
+    "say where entries start with pattern, whose group timestamp is their time, and how that reads with format";
 
-/// A date in figures, if there is one, and a time of day.
+/// A day and a month in figures, and a time of day.
 static FIGURES: LazyLock<Option<Regex>> =
-    LazyLock::new(|| Regex::new(r"(?-u)\b(\d\d?[-/.]\d\d? )?\d\d?:\d\d:\d\d([.,]\d+)?").ok());
+    LazyLock::new(|| Regex::new(r"(?-u)\b\d\d?[-/.]\d\d? \d\d?:\d\d:\d\d([.,]\d+)?").ok());
 
 /// A field of JSON that holds an ISO time or an epoch number.
 static JSON_TIME: LazyLock<Option<Regex>> =
     LazyLock::new(|| Regex::new(r#"(?-u)"([\w@]+)": *"?(\d{4}-\d\d-\d\d.\d\d:|1\d{9})"#).ok());
 
-/// The `pattern` and the `format`s that fit `line`, or else how to write them.
-pub(super) fn fix(line: &[u8]) -> String {
+/// Whether a pattern and a format find times in `lines`, and all that they find are whole and of a likely year.
+fn works(pattern: &str, format: Option<&str>, lines: &[&[u8]]) -> bool {
+    let (Ok(pattern), Ok(format)) = (Regex::new(pattern), format.map(TimeFormat::new).transpose()) else {
+        return false;
+    };
+    let layout = Layout::new(Some(pattern), TimeReader { format, ..TimeReader::default() });
+    let is_sound = |(line, Opening { written, stamp, .. }): (&&[u8], Opening)| {
+        let is_part = matches!(line[written.end..], [b'0'..=b'9', ..] | [b':' | b'.' | b'/' | b'-', b'0'..=b'9', ..])
+            || matches!(line[..written.start], [.., b'0'..=b'9'] | [.., b'0'..=b'9', b':' | b'.' | b'/' | b'-']);
+        !is_part && stamp.is_some_and(|stamp| (1980..2100).contains(&calendar::date(stamp.rough()).0))
+    };
+    let mut found = lines.iter().filter_map(|line| Some((line, layout.opening(line)?))).peekable();
+    found.peek().is_some() && found.all(is_sound)
+}
+
+/// The `pattern` and the `format`s that fit `line` and work on the `lines` around it, or else which options to write.
+pub(super) fn fix(line: &[u8], lines: &[&[u8]]) -> String {
     if let Some(field) = JSON_TIME.as_ref().and_then(|field| field.captures(line)) {
-        let name = String::from_utf8_lossy(&field[1]);
-        return format!(r#"say which field has the time, as in --pattern '"{name}": *"?(?<timestamp>[^",}}]+)'"#);
+        let pattern = format!(r#""{}": *"?(?<timestamp>[^",}}]+)"#, String::from_utf8_lossy(&field[1]));
+        let advice = || format!("say which field has the time, as in --pattern '{pattern}'");
+        return if works(&pattern, None, lines) { advice() } else { GENERAL.to_owned() };
     }
     let dated = line::first_time(line, &DateOrder::READINGS).filter(|(_, found)| found.spelling == Spelling::Figures);
     let place = dated.map(|(at, found)| at..at + found.len).or_else(|| Some(FIGURES.as_ref()?.find(line)?.range()));
-    let formats = place.clone().map(|place| formats_for(&line[place])).unwrap_or_default();
-    let Some(place) = place.filter(|_| !formats.is_empty()) else { return GENERAL.to_owned() };
+    let Some(place) = place else { return GENERAL.to_owned() };
     let parts = line[place.clone()].chunk_by(|a, b| a.is_ascii_digit() == b.is_ascii_digit());
     let shape: String = parts
         .map(|part| match part {
@@ -42,9 +58,14 @@ pub(super) fn fix(line: &[u8]) -> String {
         [b'['] => r"\[",
         _ => r"\S.*?\b",
     };
-    let note = if formats[0].contains("%d") { "" } else { ", which orders it by the time of day alone" };
-    let formats: Vec<String> = formats.iter().map(|format| format!("--format '{format}'")).collect();
-    format!("say how it reads: --pattern '^{before}(?<timestamp>{shape})' with {}{note}", formats.join(" or "))
+    let pattern = format!("^{before}(?<timestamp>{shape})");
+    let formats = formats_for(&line[place])
+        .into_iter()
+        .filter(|format| format.contains("%d") && works(&pattern, Some(format), lines));
+    match &formats.map(|format| format!("--format '{format}'")).collect::<Vec<_>>()[..] {
+        [] => GENERAL.to_owned(),
+        formats => format!("say how it reads: --pattern '{pattern}' with {}", formats.join(" or ")),
+    }
 }
 
 /// Why a file whose first lines are these is refused, and the fix.
@@ -63,9 +84,14 @@ pub(super) fn refusal(lack: &Lack<'_>, lines: &[&[u8]], has_pattern: bool) -> St
             "pattern matches none of the first {count} lines, such as `{shown}`; it must match the first line of each entry, \
              and format the text of its group timestamp"
         ),
-        Lack::Order(_) => format!("its dates can be read in more than one way; one line is `{shown}`; {}", fix(line)),
+        Lack::Order(_) => {
+            format!("its dates can be read in more than one way; one line is `{shown}`; {}", fix(line, lines))
+        }
         Lack::Times => {
-            format!("no date and time stands in one place in its first {count} lines; one is `{shown}`; {}", fix(line))
+            format!(
+                "no date and time stands in one place in its first {count} lines; one is `{shown}`; {}",
+                fix(line, lines)
+            )
         }
     }
 }

@@ -1,32 +1,57 @@
 //! Cuts a block of text into entries, and puts each one's time behind it.
 //!
-//! Blocks are read side by side. Only years and repeated hours depend on the block before.
+//! Blocks are read side by side. Only dates, repeated hours and warnings depend on the block before.
 
 use std::mem::replace;
-use std::ops::Range;
 use std::sync::{Arc, mpsc};
 
-use super::entry::{Trailer, first_line, without_return};
-use super::layout::{Layout, Opening};
-use super::years::YearKeeper;
-use super::{Timeline, advice};
+use foldhash::HashMap;
+
+use super::entry::{Trailer, first_line};
+use super::gather::{Entry, gather};
+use super::writers::{Writer, Writers};
+use super::years::DateKeeper;
+use super::{View, advice};
 use crate::codec::Place;
 use crate::codec::lines::each_line;
-use crate::event::{Batch, excerpt};
-use crate::time::{Stamp, Years, Zone};
+use crate::event::{BLOCK_SIZE, Batch, excerpt};
+use crate::time::{Nanos, SECOND, Stamp, Years, Zone, spell};
 
-/// What one block of a file tells the next.
+/// A log that steps back further, and stays there, has had its clock set back.
+const SET_BACK: Nanos = 60 * SECOND;
+
+/// What one writer's entries so far tell of its next.
+#[derive(Default)]
+struct Past {
+    dates: DateKeeper,
+    hours: Years,
+    last: Option<Stamp>,
+}
+
+/// What one block of a file tells the next. It travels in a box, since a channel keeps room for many.
 #[derive(Default)]
 pub(super) struct Memory {
-    years: YearKeeper,
-    hours: Years,
+    nameless: Past,
+    named: HashMap<Writer, Past>,
+    /// The time of the last entry, whoever wrote it.
+    last: Option<Stamp>,
     has_doubted_lines: bool,
     has_doubted_zones: bool,
+    has_doubted_clock: bool,
 }
 
 impl Memory {
-    pub fn new(years: YearKeeper) -> Memory {
-        Memory { years, ..Memory::default() }
+    pub fn new(dates: DateKeeper) -> Memory {
+        Memory { nameless: Past { dates, ..Past::default() }, ..Memory::default() }
+    }
+
+    #[inline]
+    fn of(&mut self, writer: Writer) -> &mut Past {
+        if writer.without_stream() == Writer::NAMELESS {
+            return &mut self.nameless;
+        }
+        let new = || Past { dates: self.nameless.dates.beside(self.last), ..Past::default() };
+        self.named.entry(writer.without_stream()).or_insert_with(new)
     }
 }
 
@@ -36,85 +61,95 @@ pub(super) struct Block {
     pub first_line: u64,
     pub is_resumed: bool,
     pub place: Place,
-    pub layout: Arc<Layout>,
-    pub timeline: Option<Arc<Timeline>>,
-    pub before: mpsc::Receiver<Memory>,
-    pub after: mpsc::Sender<Memory>,
-}
-
-struct Entry {
-    text: Range<usize>,
-    line: u64,
-    /// Nothing is known of the lines above a file's first entry.
-    opening: Opening,
+    pub writers: Arc<Writers>,
+    pub view: Option<View>,
+    pub before: mpsc::Receiver<Box<Memory>>,
+    pub after: mpsc::Sender<Box<Memory>>,
 }
 
 impl Block {
     pub fn cut(self) -> Batch {
-        let (mut entries, doubted) = self.entries();
+        let (mut entries, doubted) = gather(&self.data, self.first_line, &self.writers);
         let mut memory = self.before.recv().unwrap_or_default();
         if let Some((number, line)) = doubted.filter(|_| !replace(&mut memory.has_doubted_lines, true)) {
             tracing::warn!(
                 "{}, line {number}: the line has no time where the entries have theirs; `{}` stays with the entry above, and if it is one too, {}",
                 self.place.file.name,
                 excerpt(line),
-                advice::fix(line)
+                advice::fix(line, &each_line(&self.data).map(|(_, line)| line).collect::<Vec<_>>())
             );
         }
-        entries.iter_mut().for_each(|entry| entry.opening.stamp = self.settle(entry, &mut memory));
+        for at in 0..entries.len() {
+            entries[at].opening.stamp = self.settle(&entries[at..], &mut memory);
+        }
+        if self.view.is_some() && self.writers.is_in_order && !memory.has_doubted_clock {
+            memory.has_doubted_clock = self.warns_of_clock(&entries);
+        }
         self.after.send(memory).ok();
-        if let Some(timeline) = &self.timeline {
-            // A banner stays above its own file's entries.
-            let least = entries.iter().filter_map(|entry| entry.opening.stamp).min_by_key(|stamp| stamp.rough());
-            if let Some(Entry { opening, .. }) = entries.first_mut().filter(|first| first.opening.written.is_empty()) {
-                opening.stamp = opening.stamp.or(least);
-            }
-            entries.retain(|entry| entry.opening.stamp.is_none_or(|stamp| timeline.span.contains(&stamp.rough())));
+        if self.view.is_some() && self.writers.is_newest_first {
+            entries.chunk_by_mut(|one, next| one.opening.stamp == next.opening.stamp).for_each(<[Entry]>::reverse);
         }
-        let size = entries.iter().map(|entry| entry.text.len() + Trailer::LEN).sum();
-        let (mut data, mut spans) = (Vec::with_capacity(size), Vec::with_capacity(entries.len()));
-        for Entry { text, line, opening } in entries {
-            let is_resumed = self.is_resumed && text.start == 0;
-            if !is_resumed || self.data[text.clone()].contains(&b'\n') {
-                let start = data.len();
-                data.extend_from_slice(&self.data[text]);
-                Trailer::new(&opening, is_resumed).write(&mut data);
-                spans.push(self.place.span(start..data.len(), line));
-            }
-        }
+        self.place_banners(&mut entries);
+        let batch = pack(&self.data, entries, self.is_resumed, &self.place, self.view.as_ref());
         self.place.inputs.blocks.recycle(self.data);
-        self.place.batch(data, spans)
+        batch
     }
 
-    /// The entries, and the first line that looks like one and is not.
-    fn entries(&self) -> (Vec<Entry>, Option<(u64, &[u8])>) {
-        let (mut entries, mut doubted, mut is_continued) =
-            (Vec::<Entry>::with_capacity(self.data.len() / 96), None, false);
-        for (number, (start, written)) in (self.first_line..).zip(each_line(&self.data)) {
-            let (line, end) = (without_return(written), start + written.len());
-            let opening = self.layout.opening(line);
-            let is_rest = replace(&mut is_continued, opening.as_ref().is_some_and(|opening| opening.is_partial));
-            match (opening, entries.last_mut()) {
-                (Some(_), Some(last)) if is_rest => last.text.end = end,
-                (Some(opening), _) => entries.push(Entry { text: start..end, line: number, opening }),
-                (None, None) if line.trim_ascii().is_empty() => {}
-                (None, None) => entries.push(Entry { text: start..end, line: number, opening: Opening::default() }),
-                (None, Some(last)) => {
-                    last.text.end = end;
-                    if doubted.is_none() && self.layout.doubts(line, last.opening.stamp) {
-                        doubted = Some((number, line));
-                    }
-                }
+    /// The lines above a writer's first entry stay above it. Without writers or a timeline, they have no time, and so come first anyway.
+    fn place_banners(&self, entries: &mut [Entry]) {
+        let is_banner = |entry: &Entry| entry.opening.stamp.is_none() && entry.opening.written.is_empty();
+        if (self.view.is_none() && !self.writers.are_woven) || !entries.iter().any(is_banner) {
+            return;
+        }
+        let mut least = HashMap::<Writer, Stamp>::default();
+        for (writer, stamp) in entries.iter().filter_map(|entry| Some((entry.writer, entry.opening.stamp?))) {
+            for known in [writer, Writer::NAMELESS] {
+                let known = least.entry(known).or_insert(stamp);
+                *known = if stamp.rough() < known.rough() { stamp } else { *known };
             }
         }
-        (entries, doubted)
+        let has_banner = |(at, entry): &(usize, &mut Entry)| is_banner(entry) && (*at == 0 || self.writers.are_woven);
+        for (_, entry) in entries.iter_mut().enumerate().filter(has_banner) {
+            entry.opening.stamp = least.get(&entry.writer).or(least.get(&Writer::NAMELESS)).copied();
+        }
     }
 
-    /// Gives an entry's time its year. In a timeline it gets its zone too, since each file may have its own.
+    /// Warns of the first entry that steps far back and is followed from there.
+    fn warns_of_clock(&self, entries: &[Entry]) -> bool {
+        let is_set_back = |three: &[Entry]| {
+            let times = [0, 1, 2]
+                .map(|at| three[at].opening.stamp.filter(|_| three[at].writer == three[0].writer).map(Stamp::rough));
+            let [Some(before), Some(own), Some(next)] = times else { return None };
+            let is_followed = (0..=((before - own) / 10).min(10 * SET_BACK)).contains(&(next - own));
+            (is_followed && own < before - SET_BACK).then_some((three[1].line, (before - own) / SECOND * SECOND))
+        };
+        let Some((line, step)) = entries.windows(3).find_map(is_set_back) else { return false };
+        tracing::warn!(
+            "{}, line {line}: the time steps back by {} and goes on from there, so these entries come before those above them; \
+             if a clock was set back, split the file at this line, and correct one part with --shift",
+            self.place.file.name,
+            spell(step)
+        );
+        true
+    }
+
+    /// Gives the time of the first of `entries` its date. In a timeline it gets its zone too, since each file may have its own.
     #[inline]
-    fn settle(&self, entry: &Entry, memory: &mut Memory) -> Option<Stamp> {
-        let (mut stamp, times) =
-            (memory.years.date(entry.opening.stamp?, &self.place, entry.line)?, &self.layout.times);
+    fn settle(&self, entries: &[Entry], memory: &mut Memory) -> Option<Stamp> {
+        let (entry, times) = (entries.first()?, &self.writers.whole.times);
+        let Some(written) = entry.opening.stamp else {
+            // The rest of an entry that began in the block before.
+            let is_rest = self.writers.are_woven && entry.opening.written.is_empty();
+            return if entry.writer == Writer::NAMELESS { memory.last } else { memory.of(entry.writer).last }
+                .filter(|_| is_rest);
+        };
+        let coming =
+            entries[1..].iter().filter(|next| next.writer == entry.writer).filter_map(|next| next.opening.stamp);
+        let dates = &mut memory.of(entry.writer).dates;
+        let mut stamp = match entry.opening.lacks_date {
+            true => dates.give_day(written, &self.place),
+            false => dates.give_year(written, coming, &self.place, entry.line)?,
+        };
         if !times.knows_zone(stamp) {
             stamp.zone = Zone::Local;
             if !replace(&mut memory.has_doubted_zones, true) {
@@ -128,11 +163,47 @@ impl Block {
                 );
             }
         }
-        match (&self.timeline, &times.zone, stamp.zone) {
+        let past = memory.of(entry.writer);
+        past.last = match (&self.view, &times.zone, stamp.zone) {
             (Some(_), Some(_), Zone::Local | Zone::Shared(_)) => {
-                times.place(stamp, memory.hours.dating(0, 0)).map(Stamp::at)
+                times.place(stamp, past.hours.dating(0, 0)).map(Stamp::at)
             }
             _ => Some(stamp),
+        };
+        memory.last = past.last;
+        memory.last
+    }
+}
+
+/// Makes events of the entries that the view keeps. With `is_resumed`, the first line of `text` has left already.
+pub(super) fn pack(
+    text: &[u8],
+    mut entries: Vec<Entry>,
+    is_resumed: bool,
+    place: &Place,
+    view: Option<&View>,
+) -> Batch {
+    if let Some(view) = view {
+        entries.retain_mut(|entry| view.place(&mut entry.opening.stamp));
+    }
+    let lines = |entry: &Entry| entry.text.len() + entry.more.iter().map(|more| 1 + more.len()).sum::<usize>();
+    let size: usize = entries.iter().map(|entry| lines(entry) + Trailer::LEN).sum();
+    let is_full = (BLOCK_SIZE / 8 * 7..=BLOCK_SIZE).contains(&size);
+    let mut data = if is_full { place.inputs.blocks.take() } else { Vec::with_capacity(size) };
+    let mut spans = Vec::with_capacity(entries.len());
+    for Entry { text: first, more, line, opening, .. } in entries {
+        let (start, is_resumed) = (data.len(), is_resumed && first.start == 0);
+        data.extend_from_slice(&text[first]);
+        // The line end before each is taken along.
+        more.into_iter().for_each(|more| data.extend_from_slice(&text[more.start - 1..more.end]));
+        if (!is_resumed || data[start..].contains(&b'\n'))
+            && view.is_none_or(|view| view.timeline.keeps(&data[start..]))
+        {
+            Trailer::new(&opening, is_resumed).write(&mut data);
+            spans.push(place.span(start..data.len(), line));
+        } else {
+            data.truncate(start);
         }
     }
+    place.batch(data, spans)
 }

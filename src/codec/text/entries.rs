@@ -5,13 +5,15 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, mpsc};
 use std::time::{Duration, Instant};
 
-use memchr::{memrchr, memrchr_iter};
+use memchr::{memchr, memrchr_iter};
 
 use super::cut::{Block, Memory};
 use super::entry::{Trailer, first_line, without_return};
+use super::gather::seams;
 use super::layout::{Layout, SAMPLE};
-use super::years::{YearKeeper, latest};
-use super::{TextDecoder, advice};
+use super::writers::Writers;
+use super::years::{DateKeeper, latest};
+use super::{TextDecoder, View, advice};
 use crate::codec::Terms;
 use crate::codec::framer::{Frame, Framer, Place};
 use crate::codec::lines::{LineRead, LineReader, each_line};
@@ -24,11 +26,18 @@ const PATIENCE: Duration = Duration::from_millis(100);
 /// A layout is learnt from fewer lines if they are this long.
 const MOST_SAMPLED: usize = 8 << 20;
 
+/// In a woven log, a seam is sought in so many of the last bytes, and so many entries before their end.
+const SEAM_REACH: usize = 32 << 10;
+const SEAM_MARGIN: usize = 64;
+/// Past this, it is parted before its last entry, seam or no seam.
+const MOST_UNPARTED: usize = 1 << 20;
+
 pub(super) struct Entries {
     lines: LineReader,
     place: Place,
     decoder: Arc<TextDecoder>,
-    layout: Arc<Layout>,
+    writers: Arc<Writers>,
+    view: Option<View>,
     /// The lines so far, until the layout has been learnt from them.
     sample: Option<Vec<u8>>,
     sampled_since: Option<Instant>,
@@ -41,7 +50,7 @@ pub(super) struct Entries {
     /// Lines are dropped until an entry starts, after one that was too large.
     is_skipping: bool,
     /// What the last block will hand to the next, once it has been cut.
-    memory: mpsc::Receiver<Memory>,
+    memory: mpsc::Receiver<Box<Memory>>,
     /// The last read, if it was made for the sample and has not been dealt with.
     waiting: Option<LineRead>,
     untimed: RateLimit,
@@ -54,13 +63,15 @@ impl Entries {
         is_prompt: bool,
         place: Place,
         layout: Layout,
+        view: Option<View>,
         decoder: Arc<TextDecoder>,
     ) -> Result<Entries> {
         let mut entries = Entries {
             lines,
             place,
             decoder,
-            layout: Arc::new(layout),
+            writers: Arc::new(Writers::new(layout)),
+            view,
             sample: Some(Vec::new()),
             sampled_since: None,
             is_prompt,
@@ -82,7 +93,10 @@ impl Entries {
 
     /// Adds the lines from `new` on to the sample, and learns from that once it is complete.
     fn take_in(&mut self, read: &LineRead, new: usize) -> Result<()> {
-        let Some(sample) = &mut self.sample else { return Ok(()) };
+        let Some(sample) = &mut self.sample else {
+            self.meet_writers(new);
+            return Ok(());
+        };
         sample.extend_from_slice(&self.held[new..]);
         match read {
             LineRead::Lines(_) if self.lines.next_line <= SAMPLE as u64 && sample.len() < MOST_SAMPLED => {
@@ -98,31 +112,41 @@ impl Entries {
     fn learn(&mut self) -> Result<()> {
         let Some(sample) = self.sample.as_ref().filter(|sample| !sample.trim_ascii().is_empty()) else { return Ok(()) };
         let lines: Vec<&[u8]> = each_line(sample).take(SAMPLE).map(|(_, line)| without_return(line)).collect();
-        let (place, mut layout) = (&self.place, (*self.layout).clone());
+        let (place, mut writers) = (&self.place, (*self.writers).clone());
         let last_lines =
             || place.inputs.excerpts.as_ref().and_then(|all| all.tail(place.file.number)).unwrap_or_default();
-        if let Err(lack) = layout.learn(&lines, last_lines, latest(place)) {
-            return Err(Error::Failed(format!(
-                "{}: {}",
-                place.file.name,
-                advice::refusal(&lack, &lines, layout.pattern.is_some())
-            )));
+        if let Err(lack) = writers.learn(&lines, last_lines, latest(place)) {
+            let refusal = advice::refusal(&lack, &lines, writers.whole.pattern.is_some());
+            return Err(Error::Failed(format!("{}: {refusal}", place.file.name)));
         }
-        let stamps = lines.iter().filter_map(|line| layout.opening(line)?.stamp);
-        let years = YearKeeper::new(stamps, place, &self.decoder.neighbours, &self.layout);
+        if let Some(rival) = &writers.whole.rival {
+            let fix = r#"to take another, name it as in --pattern '"NAME": *"?(?<timestamp>[^",}]+)'"#;
+            tracing::warn!("{}: the lines have several times; {rival}; {fix}", place.file.name);
+        }
+        self.view.iter().for_each(|view| view.timeline.check_levels(&lines, &place.file.name));
+        let dates = DateKeeper::new(&lines, last_lines, &writers, place, &self.decoder.neighbours);
         let (first, memory) = mpsc::channel();
-        first.send(Memory::new(years)).ok();
+        first.send(Box::new(Memory::new(dates))).ok();
         self.decoder.timed_inputs.fetch_add(1, Relaxed);
-        (self.layout, self.sample, self.memory) = (Arc::new(layout), None, memory);
+        (self.writers, self.sample, self.memory) = (Arc::new(writers), None, memory);
+        self.meet_writers(0);
         Ok(())
+    }
+
+    /// Learns the layouts of writers that first show one in the lines from `new` on.
+    fn meet_writers(&mut self, new: usize) {
+        if self.writers.are_woven {
+            let lines = each_line(self.held.get(new..).unwrap_or_default()).map(|(_, line)| without_return(line));
+            let newcomers = self.writers.newcomers(lines, latest(&self.place));
+            if !newcomers.is_empty() {
+                Arc::make_mut(&mut self.writers).welcome(newcomers);
+            }
+        }
     }
 
     /// Whether the line at `start` of what is held starts an entry.
     fn starts_entry(&self, start: usize) -> bool {
-        let opening = |start: usize| self.layout.opening(first_line(&self.held[start..]));
-        let above = |end: usize| memrchr(b'\n', &self.held[..end]).map_or(0, |at| at + 1);
-        opening(start).is_some()
-            && !start.checked_sub(1).and_then(|end| opening(above(end))).is_some_and(|above| above.is_partial)
+        self.writers.opening(first_line(&self.held[start..])).is_some()
     }
 
     /// Sends what is held, and holds `rest` instead, which ends with the last line that was read.
@@ -134,8 +158,8 @@ impl Entries {
             first_line: replace(&mut self.first_line, rest_line),
             is_resumed: take(&mut self.resumed) > 0,
             place: self.place.clone(),
-            layout: self.layout.clone(),
-            timeline: self.decoder.timeline.clone(),
+            writers: self.writers.clone(),
+            view: self.view.clone(),
             before: replace(&mut self.memory, next),
             after,
         };
@@ -150,15 +174,30 @@ impl Entries {
 
     /// Lines that come after all will be an event of their own, with the time and fields of this entry.
     fn release_early(&mut self) -> Frame {
-        let has_head = self.starts_entry(0);
+        let has_head = self.starts_entry(0) && !self.needs_seams();
         let head_len = each_line(&self.held).next().filter(|_| has_head).map_or(0, |(_, line)| line.len() + 1);
         let frame = self.release(self.held[..head_len].to_vec());
         self.resumed = head_len;
         frame
     }
 
-    /// Where the last entry starts, among the lines from `new` on.
+    fn needs_seams(&self) -> bool {
+        self.writers.are_woven || (self.writers.is_newest_first && self.view.is_some() && !self.is_prompt)
+    }
+
+    /// Where the entries start that may not be whole yet. In most logs that is the last, among the lines from `new` on.
     fn last_start(&self, new: usize) -> Option<usize> {
+        if self.needs_seams() {
+            let near = self.held.len().checked_sub(SEAM_REACH);
+            let from = near.map_or(Some(0), |near| Some(near + memchr(b'\n', &self.held[near..])? + 1))?;
+            let (margin, most) = if self.is_prompt { (0, SEAM_REACH) } else { (SEAM_MARGIN, MOST_UNPARTED) };
+            let (seam, last) = seams(&self.held[from..], &self.writers, margin);
+            if let Some(start) = seam.or(last.filter(|_| self.held.len() > most)) {
+                return Some(from + start);
+            } else if self.held.len() <= most {
+                return None;
+            }
+        }
         let ends = memrchr_iter(b'\n', &self.held[new..]).skip(1);
         let mut starts = ends.map(|end| new + end + 1).chain([new]);
         starts.find(|start| self.starts_entry(*start))
@@ -185,7 +224,7 @@ impl Framer for Entries {
             } else if has_news && self.is_prompt && self.lines.stays_quiet(PATIENCE) {
                 // Lines with no time so far are passed on, but a timeline has no place for them.
                 match self.learn() {
-                    Err(error) if self.decoder.timeline.is_some() => {
+                    Err(error) if self.view.is_some() => {
                         self.untimed.warn(|| format!("{error}; it is left out until it has one"))
                     }
                     _ if was_learning && let Some(start @ 1..) = self.last_start(0) => {

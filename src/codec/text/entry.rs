@@ -147,14 +147,22 @@ impl<'a> Entry<'a> {
 pub(super) struct TextEncoding {
     /// Its named groups are fields.
     pub pattern: Option<Regex>,
-    /// The zone in which its time is written before each entry, if it is. A timeline has no journal, so this is not saved.
-    pub shown_zone: Option<TimeZone>,
+    /// A timeline has no journal, so this is not saved.
+    pub shown: Shown,
+}
+
+/// How a timeline writes its entries.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Shown {
+    /// The zone in which each entry's time is written, if it is.
+    pub zone: Option<TimeZone>,
+    pub as_json: bool,
 }
 
 impl TextEncoding {
     pub fn load(mut saved: &[u8]) -> io::Result<Box<dyn Encoding>> {
         let pattern = saved.get_flag()?.then(|| Regex::new(&saved.get_text()?).map_err(io::Error::other));
-        Ok(Box::new(TextEncoding { pattern: pattern.transpose()?, shown_zone: None }))
+        Ok(Box::new(TextEncoding { pattern: pattern.transpose()?, shown: Shown::default() }))
     }
 }
 
@@ -173,10 +181,10 @@ impl Encoding for TextEncoding {
 
     fn text<'a>(&self, event: Event<'a>) -> Cow<'a, [u8]> {
         let (_, own, trailer) = split(event.bytes);
-        if trailer.is_resumed || (event.label().is_none() && self.shown_zone.is_none()) {
+        if !self.shown.as_json && (trailer.is_resumed || (event.label().is_none() && self.shown.zone.is_none())) {
             return own.into();
         }
-        let time = self.shown_zone.as_ref().and_then(|zone| {
+        let time = self.shown.zone.as_ref().and_then(|zone| {
             let time = jiff::Timestamp::from_nanosecond(trailer.time.stamp()?.rough()).ok()?;
             let offset = zone.to_offset(time);
             Some(if offset.is_zero() {
@@ -185,6 +193,18 @@ impl Encoding for TextEncoding {
                 format!("{:.6} ", time.display_with_offset(offset))
             })
         });
+        if self.shown.as_json {
+            let fields = [
+                ("timestamp", time.as_ref().map_or(Field::Null, |time| Field::Text(time.trim_end().as_bytes().into()))),
+                ("file", event.file().map_or(Field::Null, |file| Field::Text(file.name.as_bytes().into()))),
+                ("line", Field::Int(event.origin.line() as i64 + i64::from(trailer.is_resumed))),
+                ("message", Field::Text(without_return(own).into())),
+            ];
+            let mut out = vec![b'{'];
+            fields.iter().for_each(|(name, field)| json::write_member(name.as_bytes(), field, &mut out));
+            json::close(b'}', &mut out);
+            return out.into();
+        }
         let label = event.label().map_or([&b""[..]; 2], |name| [name.as_bytes(), b": "]);
         [time.unwrap_or_default().as_bytes(), label[0], label[1], own].concat().into()
     }

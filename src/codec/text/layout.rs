@@ -1,16 +1,18 @@
-//! A log's layout: where in a line its time stands, and how that is spelled. It is learnt from the first lines.
+//! One writer's layout: where in a line its time stands, and how that is spelled. It is learnt from the first lines.
 //!
 //! An entry starts at a line with a time in that place, at the line's very start, or in the time field of JSON or logfmt. A
 //! time anywhere else is part of a message.
 
 use std::borrow::Cow;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
+use std::sync::LazyLock;
 
 use regex::bytes::Regex;
 
 use super::line::{self, Hit, Slot};
 use crate::codec::lines::each_line;
+use crate::event::excerpt;
 use crate::time::{DAY, DateOrder, Nanos, SECOND, Spelling, Stamp, TimeReader, calendar};
 
 /// How many lines a layout is learnt from.
@@ -27,6 +29,8 @@ pub(super) struct Layout {
     /// The places inside a line.
     slots: Vec<Slot>,
     field: Option<Vec<u8>>,
+    /// Words that name the time field and another that might as well be it.
+    pub rival: Option<String>,
 }
 
 /// The first line of an entry.
@@ -37,7 +41,10 @@ pub(super) struct Opening {
     pub stamp: Option<Stamp>,
     /// Whether the grammar alone would read it so.
     pub is_known: bool,
-    /// Whether the next line is more of this one.
+    /// Whether it has only a time of day.
+    pub lacks_date: bool,
+    /// As [`line::container_stream`] gives them.
+    pub stream: u8,
     pub is_partial: bool,
 }
 
@@ -60,7 +67,16 @@ impl Layout {
             return self.opening_under(pattern, line);
         }
         let visible = line::visible(line);
-        let (at, found) = self.find(&visible)?;
+        self.opening_from(&visible, 0, visible.len() == line.len())
+    }
+
+    /// The same for a line without colours, whose own text starts at `start`. `is_as_written` says that it had none.
+    #[inline]
+    pub fn opening_from(&self, visible: &[u8], start: usize, is_as_written: bool) -> Option<Opening> {
+        let (at, found) = self.find(&visible[start..])?;
+        let (stream, is_partial) =
+            if at == 0 { line::container_stream(&visible[start + found.len..]) } else { (0, false) };
+        let at = start + at;
         let (text, is_figures) = (&visible[at..at + found.len], found.spelling == Spelling::Figures);
         let by_format = self.times.format.as_ref().and_then(|format| format.read(text));
         let by_unit = || {
@@ -68,10 +84,12 @@ impl Layout {
                 .then(|| self.times.stamp(text, DateOrder::Any))
         };
         Some(Opening {
-            written: if visible.len() == line.len() { at..at + found.len } else { 0..0 },
+            written: if is_as_written { at..at + found.len } else { 0..0 },
             stamp: by_format.or_else(|| by_unit()?).or((!is_figures || self.orders.len() == 1).then_some(found.stamp)),
-            is_known: by_format.is_none() || visible.len() < line.len(),
-            is_partial: at == 0 && line::is_partial(&visible[found.len..]),
+            is_known: by_format.is_none() || !is_as_written,
+            lacks_date: found.spelling == Spelling::Clock,
+            stream,
+            is_partial,
         })
     }
 
@@ -83,7 +101,7 @@ impl Layout {
             written: at..at + found.len,
             stamp: Some(found.stamp),
             is_known: true,
-            is_partial: false,
+            ..Opening::default()
         };
         let Some(group) = pattern.captures(line)?.name("timestamp") else {
             return Some(line::first_time(line, &[]).map(known).unwrap_or_default());
@@ -95,7 +113,7 @@ impl Layout {
             .or_else(|| plain.stamp(text, DateOrder::Any))
             .or_else(|| Some(line::first_time(text, &[])?.1.stamp));
         let is_known = (by_options.is_none() || self.times.format.is_none()) && line::first_time(text, &[]).is_some();
-        Some(Opening { written: group.range(), stamp, is_known, is_partial: false })
+        Some(Opening { written: group.range(), stamp, is_known, ..Opening::default() })
     }
 
     #[inline]
@@ -106,12 +124,18 @@ impl Layout {
         } else if line::is_directive(line) || matches!(line, [b'\t', ..] | [b' ', b' ', b' ', b' ', ..]) {
             return None;
         }
-        let own_field =
-            self.field.as_ref().and_then(|own| line::time_fields(line, &self.orders, |name| name == own).next());
+        let own_field = self.field.as_ref().and_then(|own| {
+            [1, i32::MAX]
+                .into_iter()
+                .find_map(|depth| line::time_fields(line, depth, &self.orders, |name| name == own).next())
+        });
         let field = own_field.or_else(|| line::has_fields(line).then(|| line::usual_field(line, &self.orders))?);
         field.map(|(_, hit)| hit).or_else(|| {
-            let is_epoch = self.slots.first()?.spelling == Spelling::Epoch;
-            let hit = if is_epoch { line::first_epoch(line) } else { line::first_time(line, &self.orders) };
+            let hit = match self.slots.first()?.spelling {
+                Spelling::Epoch => line::first_epoch(line),
+                Spelling::Clock => line::first_clock(line),
+                _ => line::first_time(line, &self.orders),
+            };
             hit.filter(|(at, found)| self.slots.contains(&Slot::of(&line[..*at], found.spelling)))
         })
     }
@@ -132,14 +156,58 @@ impl Layout {
                 .filter(|line| !line.trim_ascii().is_empty() && !line::is_directive(line));
             (self.orders, self.slots, self.field) = (DateOrder::READINGS.to_vec(), Vec::new(), None);
             let worded: Vec<&[u8]> = worded.collect();
-            self.learn_place(&worded, true);
-            // A number before the time may have been an id after all.
-            if self.slots.is_empty() && self.field.is_none() {
-                self.learn_place(&worded, false);
+            let trusts_epochs = !self.has_ids(&worded);
+            for trusts_epochs in [trusts_epochs, !trusts_epochs] {
+                if self.slots.is_empty() && self.field.is_none() {
+                    self.learn_place(&worded, trusts_epochs);
+                }
             }
+            self.learn_brackets(&worded);
+            self.learn_clock(&worded);
             self.learn_order(lines, last_lines, latest)?;
         }
         lines.iter().find_map(|line| self.opening(line)).map(drop).ok_or(Lack::Times)
+    }
+
+    /// Whether the numbers that might be epochs are ids: nearly each has a date beside it, and those go on as a log's times do.
+    fn has_ids(&self, lines: &[&[u8]]) -> bool {
+        let epochs: Vec<(&[u8], Hit)> =
+            lines.iter().filter_map(|line| Some((*line, line::first_epoch(line)?))).collect();
+        let with_date = |(line, (at, found)): &(&[u8], Hit)| {
+            let is_plain = !line[*at..at + found.len].contains(&b'.') && !line[..*at].ends_with(b"[");
+            let (_, date) = line::first_time(line, &self.orders).filter(|_| is_plain)?;
+            Some([found.stamp.rough(), date.stamp.rough()])
+        };
+        let both: Vec<[Nanos; 2]> = epochs.iter().filter_map(with_date).collect();
+        let steps = |of: usize| both.windows(2).map(move |pair| (pair[1][of] - pair[0][of]).abs());
+        let leaps = |of| steps(of).filter(|step| *step > 300 * DAY).count();
+        let stands_still = steps(1).all(|step| step == 0) && steps(0).any(|step| step > 0) && leaps(0) == 0;
+        10 * both.len() >= 9 * epochs.len() && leaps(1) <= leaps(0) + both.len() / 10 && !stands_still
+    }
+
+    /// Takes a time in brackets as a second place, if all such lie among the entries' times. A server may write its access log so,
+    /// between its other lines.
+    fn learn_brackets(&mut self, lines: &[&[u8]]) {
+        let times = lines.iter().filter_map(|line| self.find(line)).filter(|(_, found)| found.stamp.has_year);
+        let Some(span) = times
+            .map(|(_, found)| found.stamp.rough())
+            .map(|time| time - DAY..time + DAY)
+            .reduce(|all, own| all.start.min(own.start)..all.end.max(own.end))
+        else {
+            return;
+        };
+        let others =
+            lines.iter().filter(|line| line.first().is_some_and(u8::is_ascii_graphic) && self.find(line).is_none());
+        let bracketed = others.filter_map(|line| {
+            let (at, found) = line::first_time(line, &[])?;
+            let (slot, words) = (Slot::of(&line[..at], found.spelling), line[..at].split(|byte| *byte == b' ').count());
+            (slot.is_bracketed() && words <= 5 && line[at + found.len..].starts_with(b"] "))
+                .then_some((slot, found.stamp.rough()))
+        });
+        let (slots, times): (BTreeSet<Slot>, Vec<Nanos>) = bracketed.unzip();
+        if self.slots.is_empty() && times.iter().all(|time| span.contains(time)) {
+            self.slots.extend(slots);
+        }
     }
 
     fn learn_place(&mut self, lines: &[&[u8]], trusts_epochs: bool) {
@@ -160,25 +228,31 @@ impl Layout {
         {
             return;
         }
-        let mut first_slot = None;
+        let (mut first_slot, mut rival) = (None, None);
         let (mut fields, mut slots) = (BTreeMap::<&[u8], usize>::new(), BTreeMap::<Slot, Vec<Nanos>>::new());
         for line in &outer {
             let time = line::first_time(line, &self.orders).filter(|(at, _)| line::clock(&line[..*at]).is_none());
             let is_in_field = |at: usize| matches!(line[..at].trim_ascii_end(), [.., b'=' | b'"'] | [.., b'"', b':']);
             let is_structured = line::has_fields(line) || time.is_none_or(|(at, _)| is_in_field(at));
-            let named = || {
-                let mut named = line::time_fields(line, &self.orders, |name| {
-                    name.to_ascii_lowercase().windows(4).any(|part| part == b"time")
-                });
-                named.next().filter(|_| named.next().is_none() && line::has_fields(line))
+            let mut named = || {
+                let likely = if line::has_fields(line) { line::likely_fields(line, &self.orders) } else { Vec::new() };
+                // Of several, the first counts, unless another says that the event starts then.
+                let own = likely
+                    .iter()
+                    .find(|name| name.to_ascii_lowercase().windows(5).any(|part| part == b"start"))
+                    .or(likely.first());
+                rival = rival.or(likely.iter().copied().find(|name| Some(name) != own));
+                own.copied()
             };
             let epoch = line::first_epoch(line)
                 .filter(|(at, _)| time.is_none_or(|(later, _)| trusts_epochs && *at < later && !is_in_field(*at)));
             match (
-                is_structured.then(|| line::usual_field(line, &self.orders).or_else(named)).flatten(),
+                is_structured
+                    .then(|| line::usual_field(line, &self.orders).map(|(name, _)| name).or_else(&mut named))
+                    .flatten(),
                 epoch.or(time),
             ) {
-                (Some((name, _)), _) => *fields.entry(name).or_default() += 1,
+                (Some(name), _) => *fields.entry(name).or_default() += 1,
                 // The other fields of JSON hold dates of all kinds.
                 (None, Some((at, found))) if !line.starts_with(b"{") => {
                     let slot = Slot::of(&line[..at], found.spelling);
@@ -194,6 +268,10 @@ impl Layout {
         let main =
             slots.iter().rev().max_by_key(votes).filter(|main| field.is_none_or(|(_, count)| count < votes(main)));
         let Some((&main, times)) = main else {
+            let rival = field.zip(rival).filter(|((name, _), _)| !line::is_usual_field(name));
+            self.rival = rival.map(|((own, _), other)| {
+                format!("`{}` is taken as the time, and `{}` might be", excerpt(own), excerpt(other))
+            });
             return self.field = field.filter(|(_, count)| *count > started).map(|(name, _)| name.to_vec());
         };
         // A place with more or fewer words before it counts too, if its times lie among those of the main one.
@@ -209,7 +287,13 @@ impl Layout {
         let is_credible = match main.spelling {
             // Ids look like epoch numbers too, but do not follow each other closely.
             Spelling::Epoch => {
-                2 * count >= outer.len()
+                // One that never changes must be on every line.
+                let least_share = match () {
+                    () if count > 2 && times.iter().all(|time| *time == times[0]) => 100,
+                    () if count > 2 && main.words <= 1 && main.follows_sign() => 25,
+                    () => 50,
+                };
+                100 * count >= least_share * outer.len()
                     && 2 * times.windows(2).filter(|pair| (pair[1] - pair[0]).abs() > 30 * DAY).count() < times.len()
             }
             _ => {
@@ -220,6 +304,31 @@ impl Layout {
         };
         if is_credible && count > started {
             self.slots = alike.into_iter().map(|(slot, _)| *slot).collect();
+        }
+    }
+
+    /// Takes the place of a time of day, if the entries have nothing else. Lines with a date may stand above them.
+    fn learn_clock(&mut self, lines: &[&[u8]]) {
+        static DATE: LazyLock<Option<Regex>> = LazyLock::new(|| {
+            // A day, a month or a year before the clock, or a date anywhere.
+            let before = r"^\D*(\d{1,2}|\d{4}|\d{8}|\d+\D+\d+)[^\d:][^:]*\d:\d\d:\d\d";
+            let month = r"\b(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\W{1,2}\d";
+            Regex::new(&format!(r"(?i-u){before}|\b\d{{1,4}}[-/]\d\d?[-/]\d\d|\b\d\d\.\d\d\.\d\d(\d\d)?\b[^.]|{month}"))
+                .ok()
+        });
+        let last_dated = lines.iter().rposition(|line| self.find(line).is_some());
+        let below = &lines[last_dated.map_or(0, |at| at + 1)..];
+        let (mut slots, mut dated) = (BTreeMap::<Slot, usize>::new(), 0);
+        for (line, (at, _)) in below.iter().filter_map(|line| Some((line, line::first_clock(line)?))) {
+            *slots.entry(Slot::of(&line[..at], Spelling::Clock)).or_default() += 1;
+            dated += usize::from(DATE.as_ref().is_some_and(|date| date.is_match(line)));
+        }
+        let above = lines.len() - below.len();
+        let is_credible = |(slot, count): &(Slot, usize)| {
+            slot.words <= 3 && 4 * count >= below.len() && *count > above && 2 * dated < *count
+        };
+        if let Some((slot, _)) = slots.into_iter().max_by_key(|(_, count)| *count).filter(is_credible) {
+            (self.slots, self.field) = (vec![slot], None);
         }
     }
 
@@ -280,6 +389,12 @@ impl Layout {
         let line = line::visible(line);
         match line::first_time(&line, &[]).or_else(|| line::first_epoch(&line).filter(|(at, _)| *at <= 1)) {
             Some((at, _)) if line::clock(&line[..at.min(40)]).is_some() => true,
+            Some((at, found))
+                if !line[..at].contains(&b':')
+                    && self.slots.iter().any(|slot| slot.is_next_to(Slot::of(&line[..at], found.spelling))) =>
+            {
+                true
+            }
             Some((_, found)) => above.is_none_or(|above| {
                 let year = calendar::date(above.rough()).0 as i16;
                 let stamp =

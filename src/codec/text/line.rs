@@ -32,7 +32,8 @@ pub(super) struct Slot {
     pub spelling: Spelling,
     /// The last sign before it, and whether spaces follow that.
     lead: (u8, bool),
-    /// How many words come first. A bracket marks the place well enough, so after one they are not counted.
+    /// How many words come first, or how many cells if it follows a delimiter. A bracket marks the place well enough, so after one they
+    /// are not counted.
     pub words: usize,
 }
 
@@ -40,12 +41,29 @@ impl Slot {
     pub fn of(before: &[u8], spelling: Spelling) -> Slot {
         let trimmed = before.trim_ascii_end();
         let sign = trimmed.last().copied().filter(u8::is_ascii_punctuation).unwrap_or(0);
-        let words = if sign == b'[' {
-            0
-        } else {
-            before.split(u8::is_ascii_whitespace).filter(|word| !word.is_empty()).count()
+        let words = match before.last() {
+            _ if sign == b'[' => 0,
+            Some(&delimiter @ (b'|' | b';' | b',' | b'\t' | b'>')) => memchr::memchr_iter(delimiter, before).count(),
+            _ => before.split(u8::is_ascii_whitespace).filter(|word| !word.is_empty()).count(),
         };
         Slot { spelling, lead: (sign, trimmed.len() < before.len()), words }
+    }
+
+    pub fn is_bracketed(self) -> bool {
+        self.lead.0 == b'['
+    }
+
+    /// Whether a sign stands straight before it, as in `#1714564803`.
+    pub fn follows_sign(self) -> bool {
+        matches!(self.lead, (1.., false))
+    }
+
+    /// Whether both are among the first words, with no sign before them, and one word apart.
+    pub fn is_next_to(self, other: Slot) -> bool {
+        self.is_like(other)
+            && self.lead.0 == 0
+            && self.words.abs_diff(other.words) == 1
+            && self.words.max(other.words) <= 2
     }
 
     /// Whether it differs from `other` only in the number of words before it.
@@ -114,9 +132,17 @@ pub(super) fn read_at(text: &[u8], orders: &[DateOrder]) -> Option<Found> {
     }
 }
 
-/// The first epoch number among the first words.
+/// The first epoch number among the first words, or in a cell of its own.
 pub(super) fn first_epoch(line: &[u8]) -> Option<Hit> {
-    beginnings(line).take_while(|at| *at < 96).find_map(|at| Some((at, epoch_in_line(&line[at..])?)))
+    let is_near = |at: &usize| *at < 96 || matches!(line[at - 1], b'|' | b';' | b',' | b'\t' | b'>');
+    beginnings(line).filter(is_near).find_map(|at| Some((at, epoch_in_line(&line[at..])?)))
+}
+
+/// A time of day among the first words.
+pub(super) fn first_clock(line: &[u8]) -> Option<Hit> {
+    let hour_end = clock(&line[..line.len().min(64)])?;
+    let at = hour_end - line[..hour_end].iter().rev().take_while(|byte| byte.is_ascii_digit()).count();
+    Some((at, grammar::clock_in_line(&line[at..])?))
 }
 
 /// Whether the line is JSON or logfmt.
@@ -130,9 +156,10 @@ fn is_name(byte: u8) -> bool {
     byte.is_ascii_alphanumeric() || matches!(byte, b'_' | b'.' | b'@' | b'-')
 }
 
-/// The outer fields of a JSON or logfmt line whose names are `wanted`, and that hold a time.
+/// The fields of a JSON or logfmt line that lie no deeper than `most_depth`, whose names are `wanted`, and that hold a time.
 pub(super) fn time_fields<'a>(
     line: &'a [u8],
+    most_depth: i32,
     orders: &[DateOrder],
     wanted: impl Fn(&[u8]) -> bool,
 ) -> impl Iterator<Item = (&'a [u8], Hit)> {
@@ -165,29 +192,58 @@ pub(super) fn time_fields<'a>(
             }
         }
     });
-    names.filter(move |(depth, name, _)| *depth <= 1 && wanted(name)).filter_map(|(_, name, at)| {
+    names.filter(move |(depth, name, _)| *depth <= most_depth && wanted(name)).filter_map(|(_, name, at)| {
         let value = line[at..].trim_ascii_start();
         // MongoDB wraps its times.
         let value = value.strip_prefix(b"{\"$date\":").unwrap_or(value);
         let value = value.strip_prefix(b"\"").unwrap_or(value);
-        Some((name, (line.len() - value.len(), read_at(value, orders).or_else(|| epoch_in_line(value))?)))
+        Some((name, (line.len() - value.len(), read_at(value, orders).or_else(|| epoch_with_nanos(value))?)))
     })
+}
+
+/// An epoch number. Java and Protobuf put the nanoseconds of its second in the next field.
+fn epoch_with_nanos(value: &[u8]) -> Option<Found> {
+    let mut found = epoch_in_line(value)?;
+    let mut parts = value[found.len..].splitn(2, |byte| *byte == b':');
+    let name = parts.next()?.strip_prefix(b",").unwrap_or_default().trim_ascii();
+    if let Some(nanos) =
+        parts.next().filter(|_| found.len == 10 && name.starts_with(b"\"nano")).map(<[u8]>::trim_ascii_start)
+    {
+        let digits = nanos.iter().take_while(|byte| byte.is_ascii_digit()).take(9);
+        found.stamp.nanos = digits.fold(0, |sum, digit| sum * 10 + u32::from(digit - b'0'));
+    }
+    Some(found)
+}
+
+/// The fields whose names only suggest a time: the outer ones, or else those at any depth.
+pub(super) fn likely_fields<'a>(line: &'a [u8], orders: &[DateOrder]) -> Vec<&'a [u8]> {
+    let suggests = |name: &[u8]| {
+        let name = String::from_utf8_lossy(name).to_lowercase();
+        name.contains("time") || name.starts_with("epoch") || name == "seconds"
+    };
+    let within = |depth| time_fields(line, depth, orders, suggests).map(|(name, _)| name).collect::<Vec<_>>();
+    [1, i32::MAX].into_iter().map(within).find(|names| !names.is_empty()).unwrap_or_default()
+}
+
+pub(super) fn is_usual_field(name: &[u8]) -> bool {
+    TIME_FIELDS.iter().any(|known| known.eq_ignore_ascii_case(name))
 }
 
 /// The time field with the most telling of the usual names.
 pub(super) fn usual_field<'a>(line: &'a [u8], orders: &[DateOrder]) -> Option<(&'a [u8], Hit)> {
     let rank = |name: &[u8]| TIME_FIELDS.iter().position(|known| *known == name);
-    time_fields(line, orders, |name| rank(name).is_some()).min_by_key(|(name, _)| rank(name))
+    time_fields(line, 1, orders, |name| rank(name).is_some()).min_by_key(|(name, _)| rank(name))
 }
 
-/// Whether the line is the first part of a longer one, as a container runtime writes it: `TIME stdout P text`.
+/// For a line as a container runtime writes it, `TIME stdout P text`: the number of its stream, and whether the stream's next line is
+/// more of it. The number is 0 for any other line.
 #[inline]
-pub(super) fn is_partial(after_time: &[u8]) -> bool {
-    matches!(
-        after_time,
-        [b' ', b's', b't', b'd', b'o', b'u', b't', b' ', b'P', b' ', ..]
-            | [b' ', b's', b't', b'd', b'e', b'r', b'r', b' ', b'P', b' ', ..]
-    )
+pub(super) fn container_stream(after_time: &[u8]) -> (u8, bool) {
+    match after_time.split_first_chunk() {
+        Some((b" stdout ", [tag @ (b'P' | b'F')] | [tag @ (b'P' | b'F'), b' ', ..])) => (1, *tag == b'P'),
+        Some((b" stderr ", [tag @ (b'P' | b'F')] | [tag @ (b'P' | b'F'), b' ', ..])) => (2, *tag == b'P'),
+        _ => (0, false),
+    }
 }
 
 /// Whether the line is a W3C directive such as `#Date: ...`, which describes the rows below it.
@@ -233,6 +289,12 @@ mod tests {
             ("2024-05-01T12:00:03.25+02:00 up since 2020-01-01T00:00Z", "2024-05-01T10:00:03.250Z"),
             ("2024-05-01T12:00 short", "2024-05-01T12:00:00"),
             ("2024-05-01 12:00:03,978 - INFO", "2024-05-01T12:00:03.978"),
+            ("20240501-9:5:3:95|sync", "2024-05-01T09:05:03.095"),
+            ("311:X 01 May 12:00:03.120 # +sdown", "1999-05-01T12:00:03.120"),
+            ("05/01-12:00:03.250 [**]", "1999-05-01T12:00:03.250"),
+            ("2024-05-01 08:00:03 US/Eastern x", "2024-05-01T12:00:03Z"),
+            ("2024-05-01 07:00:03 Etc/GMT+5 x", "2024-05-01T12:00:03Z"),
+            ("2024-05-01 12:00:03 Japan won", "2024-05-01T12:00:03"),
             ("2024-05-01 12:00:03, Info", "2024-05-01T12:00:03"),
             ("2024-05-01 12:00:03,42,column", "2024-05-01T12:00:03"),
             ("2024-05-01 12:00:03,100-1234-INFO", "2024-05-01T12:00:03.100"),

@@ -4,27 +4,32 @@ mod advice;
 mod cut;
 mod entries;
 mod entry;
+mod gather;
 mod layout;
+mod level;
 mod line;
+mod timeline;
+mod writers;
 mod years;
 
-pub(crate) use entry::time_of;
-
-use std::ops::Range;
 use std::sync::Arc;
-use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::{AtomicUsize, Ordering};
 
-use jiff::tz::TimeZone;
 use regex::bytes::Regex;
 
 use self::entries::Entries;
 use self::entry::TextEncoding;
 use self::layout::Layout;
+use self::timeline::{Collected, View, is_collected};
 use self::years::Neighbours;
+use super::otlp::OtlpDecoder;
 use super::{Decoder, FileFormat, Format, Framer, Opened, Pace};
 use crate::error::Result;
 use crate::options::{Node, Parsed, Setting, Shape, option, read};
-use crate::time::{Nanos, TimeReader};
+
+pub(crate) use self::entry::{Shown, time_of};
+pub(crate) use self::level::Level;
+pub(crate) use self::timeline::{FileOptions, Timeline};
 
 const NUMBER: u8 = 3;
 
@@ -54,18 +59,6 @@ pub(crate) fn pattern(node: &Node) -> Parsed<Regex> {
     })
 }
 
-/// What `streamsort timeline` adds to the reading of logs.
-pub(crate) struct Timeline {
-    /// The pattern of the file of this name, and how its times are written.
-    pub options: Box<OptionsOfFile>,
-    /// Entries outside it are left out.
-    pub span: Range<Nanos>,
-    /// The zone in which its time is written before each entry, if it is.
-    pub shown_zone: Option<TimeZone>,
-}
-
-type OptionsOfFile = dyn Fn(&str) -> (Option<Regex>, TimeReader) + Send + Sync;
-
 pub(crate) struct TextDecoder {
     pattern: Option<Regex>,
     timeline: Option<Arc<Timeline>>,
@@ -83,12 +76,19 @@ impl TextDecoder {
 
 impl Decoder for TextDecoder {
     fn open(self: Arc<Self>, input: Opened) -> Result<Box<dyn Framer>> {
-        let (is_prompt, (lines, place)) = (input.pace == Pace::Prompt, input.into_lines(false));
-        let ((pattern, times), shown_zone) = match &self.timeline {
-            Some(timeline) => ((timeline.options)(&place.file.name), timeline.shown_zone.clone()),
-            None => ((self.pattern.clone(), place.inputs.times.clone()), None),
+        let FileOptions { pattern, times, shift } = match &self.timeline {
+            Some(timeline) => (timeline.options)(&input.place.file.name),
+            None => FileOptions { pattern: self.pattern.clone(), times: input.place.inputs.times.clone(), shift: 0 },
         };
-        let place = place.encoded_by(TextEncoding { pattern: pattern.clone(), shown_zone });
-        Ok(Box::new(Entries::open(lines, is_prompt, place, Layout::new(pattern, times), self)?))
+        let (is_prompt, view) =
+            (input.pace == Pace::Prompt, self.timeline.clone().map(|timeline| View { timeline, shift }));
+        let shown = self.timeline.as_ref().map(|timeline| timeline.shown.clone()).unwrap_or_default();
+        let place = input.place.clone().encoded_by(TextEncoding { pattern: pattern.clone(), shown });
+        if let Some(view) = view.clone().filter(|_| pattern.is_none() && !is_prompt && is_collected(&input.head)) {
+            self.timed_inputs.fetch_add(1, Ordering::Relaxed);
+            return Ok(Box::new(Collected { records: Arc::new(OtlpDecoder::default()).open(input)?, place, view }));
+        }
+        let (lines, _) = input.into_lines(false);
+        Ok(Box::new(Entries::open(lines, is_prompt, place, Layout::new(pattern, times), view, self)?))
     }
 }

@@ -4,7 +4,7 @@ pub(crate) mod amount;
 
 use std::borrow::Cow;
 
-use super::{Field, Form, Number, json};
+use super::{Field, Form, Measure, Number, json};
 use crate::time::DateOrder;
 
 /// What the first rows of a column show it to hold.
@@ -137,7 +137,9 @@ pub(crate) fn read(text: &[u8], decimal: Decimal) -> Field<'_> {
 pub(crate) fn read_among(text: &[u8], decimal: Decimal, content: Content) -> Field<'_> {
     match (read(text, decimal), content) {
         (Field::Number(text) | Field::Written(text, _), Content::Words) => Field::Written(text, Form::Word(decimal)),
-        (Field::Text(Cow::Borrowed(text)), Content::Words) if text.len() <= 4 && is_null(text) => {
+        (Field::Text(Cow::Borrowed(text)), Content::Words)
+            if (text.len() <= 4 && is_null(text)) || Measure::read(text).is_some() =>
+        {
             Field::Written(text, Form::Word(decimal))
         }
         (Field::Text(Cow::Borrowed(text)), Content::Figures(order)) if !is_iso_time(text) => {

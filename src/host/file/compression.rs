@@ -1,6 +1,7 @@
-//! Compressed inputs.
+//! Compressed inputs and outputs.
 
-use std::io::{self, BufRead, Read};
+use std::fs::File;
+use std::io::{self, BufRead, Read, Write};
 
 use flate2::bufread::GzDecoder;
 
@@ -29,34 +30,99 @@ pub(super) const LONGEST_MAGIC: u64 = 7;
 pub(super) const EXTENSIONS: [&str; 4] = ["gz", "zst", "xz", "bz2"];
 
 impl Compression {
+    pub fn named(extension: &str) -> Option<Compression> {
+        let all = [Compression::Gzip, Compression::Zstd, Compression::Xz, Compression::Bzip2];
+        EXTENSIONS.into_iter().zip(all).find(|(own, _)| *own == extension).map(|(_, compression)| compression)
+    }
+
     /// Reads only as far as it must to tell, since a live input may have no more yet.
     pub fn of(input: &mut OpenFile) -> io::Result<Option<Compression>> {
         for len in 1.. {
             let start = input.peek(len)?;
-            let fits = |(magic, _): &&(&[u8], Compression)| {
-                start.len() == len
-                    && start[0] != b'\n'
-                    && magic.iter().zip(start).all(|(own, byte)| own == byte || *own == b'?')
-            };
-            match MAGIC.iter().find(fits) {
-                Some((magic, compression)) if magic.len() == len => return Ok(Some(*compression)),
+            match Compression::fitting(start).filter(|_| start.len() == len) {
+                Some((magic, compression)) if magic.len() == len => return Ok(Some(compression)),
                 Some(_) => {}
                 None => break,
             }
         }
         Ok(None)
     }
+
+    /// That of a file that starts with these bytes.
+    pub fn of_start(start: &[u8]) -> Option<Compression> {
+        Compression::fitting(start).filter(|(magic, _)| magic.len() <= start.len()).map(|(_, compression)| compression)
+    }
+
+    fn fitting(start: &[u8]) -> Option<(&'static [u8], Compression)> {
+        let fits = |(magic, _): &(&[u8], _)| magic.iter().zip(start).all(|(own, byte)| own == byte || *own == b'?');
+        MAGIC.into_iter().find(fits).filter(|_| start.first() != Some(&b'\n'))
+    }
+
+    pub fn decoder(self, input: impl Read + Send + 'static) -> io::Result<Box<dyn Read + Send>> {
+        let input = io::BufReader::with_capacity(BLOCK_SIZE / 4, input);
+        Ok(match self {
+            Compression::Gzip => Box::new(Members(Some(GzDecoder::new(input)))),
+            Compression::Zstd => Box::new(zstd::Decoder::with_buffer(input)?),
+            Compression::Xz => Box::new(liblzma::bufread::XzDecoder::new_multi_decoder(input)),
+            Compression::Bzip2 => Box::new(bzip2::bufread::MultiBzDecoder::new(input)),
+        })
+    }
 }
 
 pub(super) fn unpacked(mut input: OpenFile) -> io::Result<Bytes> {
-    let Some(compression) = Compression::of(&mut input)? else { return Ok(Bytes::Plain(Box::new(input))) };
-    let input = io::BufReader::with_capacity(BLOCK_SIZE / 4, input);
-    Ok(Bytes::Decoded(match compression {
-        Compression::Gzip => Box::new(Members(Some(GzDecoder::new(input)))),
-        Compression::Zstd => Box::new(zstd::Decoder::with_buffer(input)?),
-        Compression::Xz => Box::new(liblzma::bufread::XzDecoder::new_multi_decoder(input)),
-        Compression::Bzip2 => Box::new(bzip2::bufread::MultiBzDecoder::new(input)),
-    }))
+    match Compression::of(&mut input)? {
+        Some(compression) => compression.decoder(input).map(Bytes::Decoded),
+        None => Ok(Bytes::Plain(Box::new(input))),
+    }
+}
+
+/// A file that is written, compressed or not.
+pub(super) enum Encoder {
+    Plain(File),
+    Gzip(flate2::write::GzEncoder<File>),
+    Zstd(zstd::Encoder<'static, File>),
+    Xz(liblzma::write::XzEncoder<File>),
+    Bzip2(bzip2::write::BzEncoder<File>),
+}
+
+impl Encoder {
+    pub fn new(file: File, compression: Option<Compression>) -> io::Result<Encoder> {
+        Ok(match compression {
+            None => Encoder::Plain(file),
+            Some(Compression::Gzip) => Encoder::Gzip(flate2::write::GzEncoder::new(file, Default::default())),
+            Some(Compression::Zstd) => Encoder::Zstd(zstd::Encoder::new(file, 0)?),
+            // Higher levels take a hundred megabytes.
+            Some(Compression::Xz) => Encoder::Xz(liblzma::write::XzEncoder::new(file, 1)),
+            Some(Compression::Bzip2) => Encoder::Bzip2(bzip2::write::BzEncoder::new(file, Default::default())),
+        })
+    }
+
+    pub fn finish(self) -> io::Result<()> {
+        match self {
+            Encoder::Plain(_) => Ok(()),
+            Encoder::Gzip(own) => own.finish().map(drop),
+            Encoder::Zstd(own) => own.finish().map(drop),
+            Encoder::Xz(own) => own.finish().map(drop),
+            Encoder::Bzip2(own) => own.finish().map(drop),
+        }
+    }
+}
+
+impl Write for Encoder {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        match self {
+            Encoder::Plain(own) => own.write(bytes),
+            Encoder::Gzip(own) => own.write(bytes),
+            Encoder::Zstd(own) => own.write(bytes),
+            Encoder::Xz(own) => own.write(bytes),
+            Encoder::Bzip2(own) => own.write(bytes),
+        }
+    }
+
+    /// All is written by [`Encoder::finish`].
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
 }
 
 /// The members of a gzip file, one after another. Zeros after one are padding, as tapes and `dd` leave, and `gzip` skips.

@@ -12,6 +12,7 @@ use rustix::event::{PollFd, PollFlags, poll};
 use rustix::fs::{Mode, OFlags};
 use rustix::io::{Errno, retry_on_intr};
 
+use super::bundle::Member;
 use super::compression::{Compression, EXTENSIONS, unpacked};
 use super::mapping::Mapping;
 use crate::codec::{Excerpts, Input};
@@ -40,7 +41,9 @@ pub(crate) struct InputPath {
     /// `None` is standard input.
     path: Option<PathBuf>,
     pub name: String,
+    /// That of its archive, if it is a member of one.
     pub metadata: Metadata,
+    pub(super) member: Option<Member>,
 }
 
 fn stdin() -> io::Result<File> {
@@ -72,12 +75,21 @@ impl InputPath {
                 Some(path) if metadata.is_file() => File::open(path).map(|_| metadata),
                 _ => Ok(metadata),
             });
-        Ok(InputPath { metadata: metadata.map_err(Error::io(format!("read {name}")))?, path, name })
+        Ok(InputPath { metadata: metadata.map_err(Error::io(format!("read {name}")))?, path, name, member: None })
     }
 
     /// For a regular file that is open already.
     pub(super) fn found(path: &Path, metadata: Metadata) -> InputPath {
-        InputPath { path: Some(path.to_owned()), name: path.display().to_string(), metadata }
+        InputPath { path: Some(path.to_owned()), name: path.display().to_string(), metadata, member: None }
+    }
+
+    /// A file of this archive.
+    pub(super) fn holding(&self, name: String, member: Member) -> InputPath {
+        InputPath { path: None, name, metadata: self.metadata.clone(), member: Some(member) }
+    }
+
+    pub(super) fn len(&self) -> u64 {
+        self.member.as_ref().map_or(self.metadata.len(), |member| member.bytes.len())
     }
 
     pub fn is_live(&self) -> bool {
@@ -92,6 +104,7 @@ impl InputPath {
     /// Whether its name is that of an archive, and it is too short to show what kind.
     pub(super) fn is_stump(&self) -> bool {
         !self.is_live()
+            && self.member.is_none()
             && self.metadata.len() < 8
             && self.extensions().next().is_some_and(|last| EXTENSIONS.contains(&&*last))
     }
@@ -101,20 +114,67 @@ impl InputPath {
         self.extensions().find(|extension| !EXTENSIONS.contains(&&**extension))
     }
 
-    pub(super) fn describe(&self, number: usize, with_file: bool) -> InputFile {
+    pub fn describe(&self, number: usize, with_file: bool) -> InputFile {
         // A spreadsheet takes a cell that starts with one of these for a formula.
         let folder = if self.name.starts_with(['=', '+', '-', '@']) { "./" } else { "" };
+        let own_change = self.metadata.modified().ok().filter(|_| !self.is_live()).map(since_epoch);
         InputFile {
             number,
             label: with_file.then(|| format!("{folder}{}", printable(&self.name))),
             name: self.name.clone(),
-            modified: self.metadata.modified().ok().filter(|_| !self.is_live()).map(since_epoch),
+            modified: self.member.as_ref().and_then(|member| member.modified).or(own_change),
         }
     }
 
     /// Opens a regular file a second time.
-    fn open_apart(&self) -> Option<OpenFile> {
-        self.path.as_ref().filter(|_| !self.is_live()).and_then(|_| self.open(None, Arc::default()).ok())
+    pub(super) fn regular_file(&self) -> Option<File> {
+        self.path
+            .as_ref()
+            .filter(|_| !self.is_live())
+            .and_then(|_| self.open(None, Arc::default()).ok())
+            .map(|open| open.file)
+    }
+
+    /// Its bytes a second time, unless it is live. As far as it is cheap, all but the `last` are skipped.
+    fn bytes_apart(&self, last: u64) -> Option<Box<dyn Read + Send>> {
+        let start = SeekFrom::Start(self.len().saturating_sub(last));
+        if let Some(mut bytes) = self.member.as_ref().map(|member| member.bytes.clone()) {
+            return bytes.seek(start).ok().map(|_| Box::new(bytes) as _);
+        }
+        let mut file = OpenFile::regular(self.regular_file()?);
+        if Compression::of(&mut file).ok()?.is_none() {
+            return file.file.seek(start).ok().map(|_| Box::new(file.file) as _);
+        }
+        Some(unpacked(file).ok()?.into_reader())
+    }
+
+    /// Its first bytes.
+    fn head(&self) -> Option<Vec<u8>> {
+        let mut head = Vec::new();
+        self.bytes_apart(u64::MAX)?.take(EXCERPT).read_to_end(&mut head).ok();
+        Some(head)
+    }
+
+    /// Its last lines.
+    fn tail(&self) -> Option<Vec<u8>> {
+        let (mut reader, mut tail) = (self.bytes_apart(EXCERPT)?, Vec::new());
+        while reader.by_ref().take(EXCERPT).read_to_end(&mut tail).is_ok_and(|read| read > 0) {
+            tail.drain(..tail.len().saturating_sub(EXCERPT as usize));
+        }
+        // The first line may be cut.
+        Some(tail.split_off(
+            memchr::memchr(b'\n', &tail).filter(|_| tail.len() >= EXCERPT as usize).map_or(0, |end| end + 1),
+        ))
+    }
+
+    /// Its first lines and its last.
+    pub fn ends(&self) -> Option<Vec<u8>> {
+        let mut ends = self.head()?;
+        if ends.len() == EXCERPT as usize {
+            ends.truncate(memchr::memrchr(b'\n', &ends).map_or(0, |end| end + 1));
+            ends.extend(self.tail()?);
+        }
+        Some(ends)
     }
 
     /// The input ends early once `stop` can be read.
@@ -142,24 +202,11 @@ impl Excerpts for Arc<[InputPath]> {
     }
 
     fn head(&self, input: usize) -> Option<Vec<u8>> {
-        let (file, mut head) = (self.get(input)?.open_apart()?, Vec::new());
-        unpacked(file).ok()?.into_reader().take(EXCERPT).read_to_end(&mut head).ok().map(|_| head)
+        self.get(input)?.head()
     }
 
     fn tail(&self, input: usize) -> Option<Vec<u8>> {
-        let (mut file, mut tail) = (self.get(input)?.open_apart()?, Vec::new());
-        if Compression::of(&mut file).ok()?.is_none() {
-            file.peeked.clear();
-            file.file.seek(SeekFrom::Start(self[input].metadata.len().saturating_sub(EXCERPT))).ok()?;
-        }
-        let mut reader = unpacked(file).ok()?.into_reader();
-        while reader.by_ref().take(EXCERPT).read_to_end(&mut tail).ok()? > 0 {
-            tail.drain(..tail.len().saturating_sub(EXCERPT as usize));
-        }
-        // The first line may be cut.
-        Some(tail.split_off(
-            memchr::memchr(b'\n', &tail).filter(|_| tail.len() == EXCERPT as usize).map_or(0, |end| end + 1),
-        ))
+        self.get(input)?.tail()
     }
 }
 

@@ -16,6 +16,9 @@ static ROTATION: LazyLock<Option<regex::Regex>> = LazyLock::new(|| {
     regex::Regex::new(r"\.(?<number>\d{1,4})(?<end>\.\D|$)|[-_.]?\d{4}[-_.]?\d\d[-\d_.T]*\d|\.old$").ok()
 });
 
+/// Says whether a file is to be left out.
+pub(crate) type Exclusion = dyn Fn(&Path) -> bool + Send + Sync;
+
 /// Where a file stands among the rotations of its log. An earlier one is less.
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
 enum Age {
@@ -76,13 +79,19 @@ pub(crate) fn find_logs(paths: &[PathBuf], mut unlisted: impl FnMut(walkdir::Err
             found.push(path);
         }
     }
-    let (mut seen, mut logs) = (HashSet::new(), HashMap::new());
+    let mut seen = HashSet::new();
     found.retain(|path| Identity::at(path).is_none_or(|identity| seen.insert(identity)));
-    found.sort_by_cached_key(|path| {
-        let ((log, age), next) = (rotation(path), logs.len());
+    order_rotations(&mut found, PathBuf::clone);
+    found
+}
+
+/// Puts each rotated file before its successor. Other files keep their order.
+pub(super) fn order_rotations<T>(files: &mut [T], path: impl Fn(&T) -> PathBuf) {
+    let mut logs = HashMap::new();
+    files.sort_by_cached_key(|file| {
+        let ((log, age), next) = (rotation(&path(file)), logs.len());
         (*logs.entry(log).or_insert(next), age)
     });
-    found
 }
 
 #[cfg(test)]

@@ -9,7 +9,7 @@ use async_trait::async_trait;
 
 use super::source::Files;
 use super::synced::SyncedFile;
-use super::{FileSink, InputPath, Replacement};
+use super::{FileSink, InputPath, Replacement, Spelling};
 use crate::codec::{Decoder, FileFormat, Format, WriteLine};
 use crate::error::Result;
 use crate::options::{Kind, Setting, Shape, Table, option, read};
@@ -64,7 +64,7 @@ fn lines_type(
     let names = writers.iter().map(|(name, _)| *name).collect::<Vec<_>>().leak();
     let codec = option("codec", Shape::Choice(names), "How each event is written").unless_set("as it came");
     SinkType::new(name, help, &[own, &[codec]].concat(), move |table| {
-        Arc::new(Lines { target: target(table), write: table.choice("codec", &writers) })
+        Arc::new(Lines { target: target(table), write: table.choice("codec", &writers), spelling: Spelling::default() })
     })
 }
 
@@ -82,6 +82,10 @@ pub(crate) struct FileSettings {
     pub paths: Vec<PathBuf>,
     /// Whether the main output is saved as the inputs were.
     pub keeps_style: bool,
+    /// Whether rows become JSON only on their way back into a table.
+    pub keeps_cells: bool,
+    /// The inputs, if they have been found already.
+    pub found: Option<Arc<[InputPath]>>,
     pub(super) max_event_size: usize,
     pub(super) with_file: bool,
     /// Whether an input that cannot be begun is left out with a warning.
@@ -107,6 +111,8 @@ impl FileSettings {
         FileSettings {
             paths: table.get("paths", |node| node.items().iter().map(read::file).collect()).unwrap_or_default(),
             keeps_style: false,
+            keeps_cells: false,
+            found: None,
             skips_unreadable: false,
             max_event_size: table.value("max_event_size", read::modest_size),
             with_file: table.value("with_file", read::switch),
@@ -117,6 +123,10 @@ impl FileSettings {
     /// The same, for a timeline: `decoder` reads every input that it can.
     pub fn for_logs(self, decoder: Arc<dyn Decoder>) -> FileSettings {
         FileSettings { skips_unreadable: true, codecs: vec![Codec { name: "text", extensions: &[], decoder }], ..self }
+    }
+
+    pub fn codec_name(&self, input: &InputPath) -> &'static str {
+        self.codec(input).name
     }
 
     pub(super) fn codec(&self, input: &InputPath) -> &Codec {
@@ -136,6 +146,7 @@ impl SourceSettings for FileSettings {
 pub(crate) struct Lines {
     pub target: Target,
     pub write: Option<WriteLine>,
+    pub spelling: Spelling,
 }
 
 impl Debug for Lines {
@@ -176,9 +187,12 @@ impl SinkSettings for Lines {
     }
 
     async fn open(&self, feed: &Feed) -> Result<Box<dyn Sink>> {
+        let ordered_by = feed.ordered_by.clone();
         let sink = match &self.target {
-            Target::Stdout if feed.is_journaled => return Ok(Box::new(SyncedFile::stdout(self.write)?)),
-            Target::File(path) if feed.is_journaled => return Ok(Box::new(SyncedFile::open(path, self.write)?)),
+            Target::Stdout if feed.is_journaled => return Ok(Box::new(SyncedFile::stdout(self.write, ordered_by)?)),
+            Target::File(path) if feed.is_journaled => {
+                return Ok(Box::new(SyncedFile::open(path, self.write, ordered_by)?));
+            }
             Target::Stdout => FileSink::stdout()?,
             Target::File(path) => FileSink::open(path, feed.inputs.size.is_none())?,
             Target::Replaced(path, replacement) => {
@@ -187,7 +201,7 @@ impl SinkSettings for Lines {
                 sink.keeping_style(feed.inputs.keeps_style)
             }
         };
-        Ok(Box::new(sink.fed_by(feed).writing(self.write)))
+        Ok(Box::new(sink.fed_by(feed).writing(self.write, ordered_by).spelling(self.spelling)?))
     }
 
     fn can_refuse(&self) -> bool {

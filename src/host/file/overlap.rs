@@ -18,9 +18,9 @@ pub(crate) fn check_overlap(sinks: &[SinkEntry], report: Option<&PathBuf>, input
     let files = targets.clone().filter_map(|target| if let Target::File(path) = target { Some(path) } else { None });
     let is_archive =
         |path: &&PathBuf| path.extension().is_some_and(|extension| EXTENSIONS.iter().any(|known| extension == *known));
-    if let Some(path) = output.into_iter().chain(files.clone()).find(is_archive) {
+    if let Some(path) = files.clone().find(is_archive) {
         return Err(Error::usage(format!(
-            "{} would not be compressed, as its name says; choose another name, or pipe the output through gzip or zstd",
+            "{} would not be compressed, as its name says; only -o is, so choose another name",
             path.display()
         )));
     }

@@ -10,10 +10,11 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use rustix::event::{PollFd, PollFlags, poll};
 
-use super::Identity;
+use super::named::Converter;
+use super::{Identity, Shape, Spelling};
 use crate::codec::{BYTE_ORDER_MARK, Inputs, Style, WriteLine};
 use crate::error::{Error, Result};
-use crate::event::Encoding;
+use crate::event::{Encoding, OrderedBy, json};
 use crate::runtime::{Delivery, Feed, Request, Sink};
 use crate::transform::Port;
 
@@ -42,6 +43,10 @@ fn last_byte(path: &Path) -> Option<u8> {
     file.read_exact_at(&mut last, file.metadata().ok()?.len().checked_sub(1)?).ok().map(|()| last[0])
 }
 
+fn is_object(line: &[u8]) -> bool {
+    line.starts_with(b"{") && !line.contains(&b'\n') && json::is_valid(line)
+}
+
 fn is_begun(file: &File) -> bool {
     file.metadata().is_ok_and(|file| file.is_file() && file.len() > 0)
 }
@@ -64,8 +69,12 @@ pub(crate) struct FileSink {
     lines: Vec<u8>,
     /// Text and CSV are written as JSON, as those of their events are that a transform has changed.
     as_json: bool,
+    /// Whether an entry that is JSON already stays as it is, in spite of that.
+    keeps_json: bool,
     /// How every event is written, if not as it came.
     write: Option<WriteLine>,
+    ordered_by: OrderedBy,
+    converter: Option<Converter>,
     /// Whether a CSV header is still to be written.
     lacks_header: bool,
     /// Whether it is written even if no row comes.
@@ -86,7 +95,10 @@ impl FileSink {
             is_mid_line: false,
             lines: Vec::new(),
             as_json: false,
+            keeps_json: false,
             write: None,
+            ordered_by: OrderedBy::default(),
+            converter: None,
             lacks_header: true,
             always_has_header: false,
             inputs: Arc::default(),
@@ -135,8 +147,19 @@ impl FileSink {
         }
     }
 
-    pub fn writing(self, write: Option<WriteLine>) -> FileSink {
-        FileSink { write, as_json: self.as_json || write.is_some(), ..self }
+    pub fn writing(self, write: Option<WriteLine>, ordered_by: OrderedBy) -> FileSink {
+        FileSink { write, ordered_by, as_json: self.as_json || write.is_some(), ..self }
+    }
+
+    /// Makes it write as the name of its file says.
+    pub fn spelling(self, spelling: Spelling) -> Result<FileSink> {
+        let converter = Converter::new(&self.file, spelling).map_err(Error::io(format!("write {}", self.name)))?;
+        Ok(FileSink {
+            converter,
+            keeps_json: spelling.shape == Shape::Json && !self.as_json,
+            as_json: self.as_json || spelling.shape != Shape::AsItCame,
+            ..self
+        })
     }
 
     /// Makes it write the events as their file was saved.
@@ -179,7 +202,12 @@ impl FileSink {
                 self.add_header();
             }
             self.lines.extend_from_slice(&match self.write {
-                Some(write) => write(event),
+                Some(write) => write(event, &self.ordered_by),
+                None if self.keeps_json
+                    && let Some(text) = Some(event.text()).filter(|text| is_object(text)) =>
+                {
+                    text
+                }
                 None if self.as_json && event.has_cells() => event.json(),
                 None => event.text(),
             });
@@ -200,6 +228,9 @@ impl FileSink {
     }
 
     fn write_all(&mut self, mut left: &[u8]) -> io::Result<()> {
+        if let Some(converter) = &mut self.converter {
+            return converter.write(left);
+        }
         // Two sinks may share standard output, and their lines must not mix.
         let _turn = (self.name == STDOUT).then(|| io::stdout().lock());
         while !left.is_empty() {
@@ -251,6 +282,9 @@ impl Sink for FileSink {
         if is_complete && self.always_has_header {
             self.add_header();
         }
-        self.write_own_lines().map_err(Error::io(format!("write {}", self.name)))
+        let written = self.write_own_lines();
+        written
+            .and_then(|()| self.converter.take().map_or(Ok(()), |own| own.finish(&self.inputs)))
+            .map_err(Error::io(format!("write {}", self.name)))
     }
 }

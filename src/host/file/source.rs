@@ -1,6 +1,6 @@
 //! The `file` source: inputs read one after another, or side by side.
 
-use std::io::PipeReader;
+use std::io::{PipeReader, Read};
 use std::ops::Range;
 use std::pin::pin;
 use std::sync::Arc;
@@ -9,10 +9,12 @@ use std::time::Duration;
 use async_trait::async_trait;
 use tokio::task::JoinSet;
 
+use super::bundle::warn_of_damage;
 use super::compression::unpacked;
+use super::input::OpenFile;
 use super::{FileSettings, InputPath};
 use crate::codec::json::labelled;
-use crate::codec::{Frame, Framer, Inputs, Opened, Pace, Piece, Place, Terms};
+use crate::codec::{Bytes, Frame, Framer, Inputs, Opened, Pace, Piece, Place, Terms};
 use crate::error::{Error, Result};
 use crate::event::Span;
 use crate::host::descriptors;
@@ -36,7 +38,7 @@ pub(super) struct Files {
 
 impl Files {
     pub fn new(settings: &FileSettings, needs: Needs) -> Result<Files> {
-        let paths: Arc<[InputPath]> = InputPath::find_all(&settings.paths)?.into();
+        let paths = settings.found.clone().map_or_else(|| InputPath::find_all(&settings.paths).map(Arc::from), Ok)?;
         if let Some(alone) = paths.iter().find(|path| settings.codec(path).decoder.stands_alone())
             && let codec = settings.codec(alone).name
             && let Some(other) = paths.iter().find(|path| settings.codec(path).name != codec)
@@ -48,17 +50,18 @@ impl Files {
         }
         let inputs = Inputs {
             count: paths.len(),
-            size: paths.iter().map(|path| (!path.is_live()).then_some(path.metadata.len())).sum(),
+            size: paths.iter().map(|path| (!path.is_live()).then_some(path.len())).sum(),
             max_event_size: settings.max_event_size,
             times: needs.times,
             excerpts: Some(Box::new(paths.clone())),
             keeps_style: settings.keeps_style,
+            keeps_cells: settings.keeps_cells,
             ..Inputs::default()
         };
         let is_live = inputs.size.is_none();
-        let are_few = paths.len() <= needs.side_by_side.min(descriptors::for_inputs());
+        let are_few = |most: usize| paths.len() <= most.min(descriptors::for_inputs());
         Ok(Files {
-            is_side_by_side: needs.side_by_side > 0 && (is_live || are_few),
+            is_side_by_side: needs.side_by_side.is_some_and(|most| is_live || are_few(most)),
             are_read_again: !settings.with_file && inputs.size.is_some_and(|size| size <= needs.positions_up_to),
             is_prompt: is_live && !needs.is_blocking,
             paths,
@@ -107,6 +110,19 @@ impl Source for Files {
     }
 }
 
+/// A compressed file of this name, which ends with a warning where it is damaged.
+struct Salvage(Option<Box<dyn Read + Send>>, String);
+
+impl Read for Salvage {
+    fn read(&mut self, buffer: &mut [u8]) -> std::io::Result<usize> {
+        let Some(reader) = &mut self.0 else { return Ok(0) };
+        Ok(reader.read(buffer).unwrap_or_else(|error| {
+            self.0 = None;
+            warn_of_damage(&self.1, &error.to_string())
+        }))
+    }
+}
+
 /// Some of the inputs, as pieces.
 struct Pieces {
     files: Arc<Files>,
@@ -125,9 +141,21 @@ impl Pieces {
         if path.is_stump() {
             return Err(Error::Failed(format!("cannot unpack {}: the archive is cut short; copy it again", path.name)));
         }
-        let (file, len) = (path.open(self.stopped.clone(), self.flow.clone()), path.metadata.len());
-        let bytes = file
-            .and_then(|file| unpacked(if *are_read_again && len >= LEAST_MAPPED { file.mapped(len) } else { file }));
+        let map =
+            |file: OpenFile| if *are_read_again && path.len() >= LEAST_MAPPED { file.mapped(path.len()) } else { file };
+        let bytes = match &path.member {
+            Some(member) => {
+                self.flow.bytes.add(path.len());
+                Ok(Bytes::Decoded(Box::new(member.bytes.clone())))
+            }
+            None => path.open(self.stopped.clone(), self.flow.clone()).map(map).and_then(unpacked),
+        };
+        let bytes = bytes.map(|bytes| match bytes {
+            Bytes::Decoded(reader) if settings.skips_unreadable => {
+                Bytes::Decoded(Box::new(Salvage(Some(reader), path.name.clone())))
+            }
+            bytes => bytes,
+        });
         let pace = match (path.is_live(), is_prompt) {
             (false, _) => Pace::Regular,
             (true, false) => Pace::Piped,

@@ -10,6 +10,7 @@ use async_trait::async_trait;
 use super::{FileSink, Identity, is_closed_stdout};
 use crate::codec::WriteLine;
 use crate::error::{Error, Result};
+use crate::event::OrderedBy;
 use crate::runtime::{Delivery, Request, Sink};
 
 const CAPACITY: usize = 4 << 20;
@@ -23,12 +24,12 @@ pub(crate) struct SyncedFile {
 }
 
 impl SyncedFile {
-    pub fn stdout(write: Option<WriteLine>) -> Result<SyncedFile> {
-        Ok(SyncedFile { sink: FileSink::stdout()?.writing(write), path: None, is_prepared: true })
+    pub fn stdout(write: Option<WriteLine>, ordered_by: OrderedBy) -> Result<SyncedFile> {
+        Ok(SyncedFile { sink: FileSink::stdout()?.writing(write, ordered_by), path: None, is_prepared: true })
     }
 
-    pub fn open(path: &Path, write: Option<WriteLine>) -> Result<SyncedFile> {
-        let sink = FileSink::open(path, true)?.writing(write);
+    pub fn open(path: &Path, write: Option<WriteLine>, ordered_by: OrderedBy) -> Result<SyncedFile> {
+        let sink = FileSink::open(path, true)?.writing(write, ordered_by);
         let mut opened = SyncedFile { sink, path: path.is_file().then(|| path.to_owned()), is_prepared: false };
         opened.prepare().map_err(Error::io(format!("append to {}", path.display())))?;
         Ok(opened)
@@ -142,7 +143,10 @@ mod tests {
             std::fs::write(file.path(), before).unwrap();
             let mut batch = Batch::new();
             batch.push_json("{\"n\":1}");
-            SyncedFile::open(file.path(), None).unwrap().append(&Request::of([&batch], 0)).unwrap();
+            SyncedFile::open(file.path(), None, OrderedBy::default())
+                .unwrap()
+                .append(&Request::of([&batch], 0))
+                .unwrap();
             assert_eq!(std::fs::read_to_string(file.path()).unwrap(), format!("{after}{{\"n\":1}}\n"));
         }
     }

@@ -163,9 +163,9 @@ impl SinkSettings for Export {
         Some(format!("{}{}", self.client.address, self.client.path))
     }
 
-    async fn open(&self, _: &Feed) -> Result<Box<dyn Sink>> {
+    async fn open(&self, feed: &Feed) -> Result<Box<dyn Sink>> {
         self.client.check()?;
-        Ok(Box::new(OtlpSink::new(self.clone())))
+        Ok(Box::new(OtlpSink::new(self.clone(), feed.ordered_by.clone())))
     }
 
     fn has_certificates(&self) -> bool {

@@ -17,7 +17,7 @@ use tonic::metadata::MetadataMap;
 use super::options::{Export, Protocol};
 use super::{PROTOBUF, answer, grpc_path, http_path};
 use crate::codec::otlp::{Scales, Signal, write_request};
-use crate::event::Event;
+use crate::event::{Event, OrderedBy};
 use crate::host::net::client::{GrpcClient, NotGrpc};
 use crate::host::net::raw::Raw;
 use crate::runtime::{Delivery, Request, Sink};
@@ -29,13 +29,14 @@ const MAX_ANSWER: usize = 4 << 20;
 pub(super) struct OtlpSink {
     settings: Export,
     scales: Scales,
+    ordered_by: OrderedBy,
     grpc: Option<GrpcClient>,
     http: Option<http1::SendRequest<Full<Bytes>>>,
 }
 
 impl OtlpSink {
-    pub fn new(settings: Export) -> OtlpSink {
-        OtlpSink { settings, scales: Scales::default(), grpc: None, http: None }
+    pub fn new(settings: Export, ordered_by: OrderedBy) -> OtlpSink {
+        OtlpSink { settings, ordered_by, scales: Scales::default(), grpc: None, http: None }
     }
 
     /// An error says that no answer in this protocol came.
@@ -70,7 +71,7 @@ impl OtlpSink {
             }
         };
         grpc.ready().await.map_err(|error| Delivery::retry(answer::broken(&error)))?;
-        let (signal, body) = write_request(request.events());
+        let (signal, body) = write_request(request.events(), &self.ordered_by);
         let mut request = tonic::Request::new(body);
         *request.metadata_mut() = MetadataMap::from_headers(self.settings.headers.clone());
         let delivery = match grpc.unary(request, PathAndQuery::from_static(grpc_path(signal)), Raw).await {
@@ -102,7 +103,7 @@ impl OtlpSink {
                 http
             }
         };
-        let (signal, body) = write_request(request.events());
+        let (signal, body) = write_request(request.events(), &self.ordered_by);
         let request = self.post(signal, body).map_err(|error| error.to_string())?;
         http.ready().await.map_err(|error| answer::broken(&error))?;
         let (head, body) = http.send_request(request).await.map_err(|error| answer::broken(&error))?.into_parts();
@@ -139,7 +140,7 @@ impl Sink for OtlpSink {
     }
 
     fn weigh(&mut self, event: Event<'_>) -> Result<usize, String> {
-        let added = self.scales.weigh(event, self.capacity())?;
+        let added = self.scales.weigh(event, &self.ordered_by, self.capacity())?;
         // A request is of one signal, so an event of another is too heavy to join it.
         Ok(added.unwrap_or(usize::MAX / 2))
     }

@@ -64,7 +64,7 @@ impl Inspection {
         fields.senders = watermark_by.map_or(Naming::None, Naming::Paths);
         match &fields.keys[..] {
             [_, _, ..] => table.refuse("sort_paths", "a range is measured along one key; give only the first"),
-            [key] if key.kind == KeyType::String => {
+            [key] if matches!(key.kind, KeyType::String | KeyType::Natural) => {
                 table.refuse("sort_paths", "strings have no distance, so no range; give a time or a number");
             }
             _ => {}

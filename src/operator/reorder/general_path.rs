@@ -31,6 +31,12 @@ impl Reorder {
     #[inline(never)]
     pub(super) fn place_generally(&mut self, index: usize, out: &mut Outbox) -> Result<()> {
         let (handle, id) = (self.feeding.0.plus(index), self.group_of(index));
+        if let Some(sequence) = self.settings.sequence.filter(|sequence| sequence.wrap.is_some()) {
+            let furthest = self.groups[id].optional.as_ref().map_or(0, |optional| optional.jump.furthest);
+            if let Some(position) = sequence.unwrapped(self.store.prefix(handle).0, furthest) {
+                self.store.set_first_number(handle, position);
+            }
+        }
         if let Some(jump) = self.settings.max_jump {
             let position = jump.axis.position(self.store.prefix(handle).0);
             let (furthest, aside) = self.edit_optional(id, |optional| (optional.jump.furthest, optional.jump.aside));
@@ -75,9 +81,10 @@ impl Reorder {
     pub(super) fn take_in(&mut self, id: u32, handle: Handle, sender: &[u8], out: &mut Outbox) {
         let entry = Entry::new(handle, &self.store);
         let is_late = self.groups[id].is_late(&entry, &self.store);
-        if let Some(jump) = self.settings.max_jump {
+        let wrapping = self.settings.sequence.filter(|sequence| sequence.wrap.is_some());
+        if let Some(axis) = self.settings.max_jump.map(|jump| jump.axis).or(wrapping.map(|sequence| sequence.axis)) {
             self.edit_optional(id, |optional| {
-                optional.jump.furthest = optional.jump.furthest.max(jump.axis.position(entry.prefix()))
+                optional.jump.furthest = optional.jump.furthest.max(axis.position(entry.prefix()))
             });
         }
         if let Some(Range { axis, .. }) = self.settings.range {
@@ -161,7 +168,9 @@ impl Reorder {
             return format!("it sorts before an event that has left; {advice}");
         };
         let (key, last_key) = (axis.position(key), axis.position(last_key));
-        let (own, distance) = (axis.describe(key), axis.describe_distance(axis.distance(key, last_key)));
+        let counter = sequence.and_then(|sequence| Some(sequence.wrapped(sequence.value(key)?).to_string()));
+        let (own, distance) =
+            (counter.unwrap_or_else(|| axis.describe(key)), axis.describe_distance(axis.distance(key, last_key)));
         format!("its key, {own}, is {distance} behind the last one released; {advice}")
     }
 
@@ -228,9 +237,11 @@ impl Reorder {
         }
         out.counts.gaps = out.counts.gaps.saturating_add(gap.len());
         out.warn("gap", || {
+            let [first, last] =
+                [gap.first, gap.last].map(|value| self.settings.sequence.map_or(value, |own| own.wrapped(value)));
             let missing = match gap.len() {
-                1 => format!("{} is", gap.first),
-                _ => format!("{} to {} are", gap.first, gap.last),
+                1 => format!("{first} is"),
+                _ => format!("{first} to {last} are"),
             };
             let (place, key) = (self.store.event(next).place(), &self.settings.key_label);
             format!("{place}: a gap in {key}{}: {missing} missing before this event", self.of_group(id))

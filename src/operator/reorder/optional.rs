@@ -5,7 +5,7 @@ use super::store::Handle;
 use super::waits::Waits;
 use crate::event::{Event, Field, OwnedEvent, Path, Placement};
 
-/// What `max_jump` keeps for a group.
+/// What `max_jump` and `sequence_wrap` keep for a group.
 #[derive(Debug, Default)]
 pub(super) struct JumpState {
     /// The position of the furthest first key, even if it is ahead of the machine's clock.

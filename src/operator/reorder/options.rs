@@ -51,6 +51,11 @@ const HARD_TIME: &[Setting] = &[
         .default("false"),
     option("sequence_start", Shape::Integer, "The counter's first value"),
     option(
+        "sequence_wrap",
+        Shape::Integer,
+        "The number of values that the counter has; with 256 it goes on from 255 to 0",
+    ),
+    option(
         "max_jump",
         Shape::Distance,
         "An event this far from the rest is an outlier, unless the next one follows it",
@@ -63,8 +68,9 @@ pub(crate) fn transform_type() -> TransformType {
         let ((fields, settings, senders), budget) = (read(table, environment), Budget::read(table));
         let (keys, rules) = (Arc::new(FieldReader::new(&fields)), Some(merging_rules(&settings, &senders)));
         Some(Blueprint {
-            lineage: Some(fields.lineage()),
+            lineage: Some(format!("{} {:?}", fields.lineage(), settings.sequence.and_then(|sequence| sequence.wrap))),
             times: fields.times(),
+            ordered_by: Some(fields.ordered_by()),
             merging: Some(Merging { keys, rules, most_files: MOST_INPUTS }),
             frees_much: (!fields.group_by.is_empty() || settings.is_merged) && budget.bytes() <= 128 << 20,
             ..Blueprint::new(Policy::read(table, environment), move |stage, environment| {
@@ -228,9 +234,12 @@ fn max_range(key: &mut Key, table: &Table<'_>) -> Option<Range> {
     measure(key, "range", table.default("max_range", positive)?, table)
 }
 
+/// A counter of 48 bits. It leaves the keys room to count the rounds.
+const MOST_WRAP: i128 = 1 << 48;
+
 fn sequence(key: &mut Key, table: &Table<'_>) -> Option<Sequence> {
     if !table.value("sequence", read::switch) {
-        table.forbid(&["sequence_start"], "it is for sequence = true; set that, or remove this");
+        table.forbid(&["sequence_start", "sequence_wrap"], "it is for sequence = true; set that, or remove this");
         return None;
     }
     if !matches!(key.kind, KeyType::Auto | KeyType::Number) {
@@ -242,7 +251,11 @@ fn sequence(key: &mut Key, table: &Table<'_>) -> Option<Sequence> {
         Ok(Number::Int(start)) => Ok(start),
         _ => Err(format!("{node} is not a whole number")),
     });
-    Some(Sequence { axis: Axis { is_time: false, descending: key.descending }, start })
+    let wrap = table.get("sequence_wrap", |node| match read::number(node) {
+        Ok(Number::Int(wrap @ 3..=MOST_WRAP)) => Ok(wrap),
+        _ => Err(format!("{node} is not a whole number from 3 to {MOST_WRAP}; for a counter of one byte, write 256")),
+    });
+    Some(Sequence { wrap, axis: Axis { is_time: false, descending: key.descending }, start })
 }
 
 /// Where `on_late = "clamp"` writes, if that is asked for.
@@ -280,7 +293,7 @@ fn positive(node: &Node) -> Parsed<Distance> {
 fn measure(key: &mut Key, option: &str, (distance, is_time): Distance, table: &Table<'_>) -> Option<Range> {
     let label = &key.label;
     let fault = match (key.kind, is_time) {
-        (KeyType::String, _) => {
+        (KeyType::String | KeyType::Natural, _) => {
             Some(format!("{label} is a string, and strings have no distance; use max_events or max_hold"))
         }
         (KeyType::Timestamp, false) => Some(format!("{label} is a timestamp, so this needs a unit, like \"5s\"")),

@@ -8,6 +8,8 @@ use crate::key::Axis;
 pub(crate) struct Sequence {
     pub axis: Axis,
     pub start: Option<i128>,
+    /// How many values the counter has, if it starts again. Keys are then made to count on, so that the rest need not know.
+    pub wrap: Option<i128>,
 }
 
 /// Values that were given up on, in the direction of the counter.
@@ -28,11 +30,24 @@ impl Sequence {
     }
 
     /// `None` beyond 64 bits, where numbers are doubles and cannot count.
-    fn value(self, prefix: u128) -> Option<i128> {
+    pub(super) fn value(self, prefix: u128) -> Option<i128> {
         match self.axis.value(self.axis.position(prefix)) {
             Number::Int(value) => Some(value),
             Number::Float(_) => None,
         }
+    }
+
+    /// The position of a counter that wraps, in the round that is nearest to the position `furthest`, or to the start if that is 0.
+    pub(super) fn unwrapped(self, prefix: u128, furthest: u128) -> Option<u128> {
+        let (wrap, value) = (self.wrap?, self.value(prefix)?);
+        let near = if furthest == 0 { self.start? } else { self.value(furthest)? };
+        let ahead = (value - near + wrap / 2).rem_euclid(wrap) - wrap / 2;
+        Some(self.axis.position_of(Number::Int(near + ahead)))
+    }
+
+    /// A value as events write it.
+    pub(super) fn wrapped(self, value: i128) -> i128 {
+        self.wrap.map_or(value, |wrap| value.rem_euclid(wrap))
     }
 
     /// A key's value, with the sign that makes it rise along the sequence.

@@ -13,7 +13,7 @@ use super::waits::Waits;
 use super::{Range, Reorder};
 use crate::event::binary::{Get, Put};
 use crate::event::{Batch, Number, Origin, SnapshotReader, SnapshotWriter};
-use crate::key::Column;
+use crate::key::{Column, PREFIX_LEN, prefix};
 use crate::operator::senders::Tracking;
 use crate::progress::{NOWHERE, Senders};
 use crate::transform::MAX_BATCH_EVENTS;
@@ -76,7 +76,7 @@ impl Reorder {
             let (mut batch, mut keys, mut owners) = (Batch::new(), Column::default(), Vec::new());
             for _ in 0..events {
                 owners.push((input.get_index(self.groups.len())? as u32, input.get_flag()?));
-                input.get_bytes_onto(&mut keys.bytes)?;
+                input.get_key_onto(&mut keys.bytes)?;
                 keys.seal();
                 batch.push(input.get_event()?.as_event());
             }
@@ -143,7 +143,7 @@ fn write_group(group: &Group, out: &mut SnapshotWriter<'_>) -> io::Result<()> {
 }
 
 fn read_group(input: &mut SnapshotReader<'_>, senders: Option<&mut Senders>) -> io::Result<Group> {
-    Ok(Group {
+    let mut group = Group {
         last_key: input.get_u128()?,
         release_bound: input.get_u128()?,
         furthest: input.get_u128()?,
@@ -151,7 +151,16 @@ fn read_group(input: &mut SnapshotReader<'_>, senders: Option<&mut Senders>) -> 
         emptied: (input.get_duration()?, input.get_u64()?),
         optional: input.get_flag()?.then(|| read_optional(input, senders)).transpose()?,
         ..Group::default()
-    })
+    };
+    if input.renew_key.is_some() && group.last_key != 0 {
+        let mut key = [&group.last_key.to_be_bytes()[..], &group.last_key_rest].concat();
+        input.renew(&mut key, 0);
+        // The zeros that padded the old prefix must not lengthen the key.
+        let padded = key.iter().rev().take_while(|byte| **byte == 0 && group.last_key_rest.is_empty()).count();
+        key.resize((key.len() - padded).max(PREFIX_LEN), 0);
+        (group.last_key, group.last_key_rest) = (prefix(&key), key.split_off(PREFIX_LEN));
+    }
+    Ok(group)
 }
 
 fn read_optional(input: &mut SnapshotReader<'_>, senders: Option<&mut Senders>) -> io::Result<Box<OptionalState>> {

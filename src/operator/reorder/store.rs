@@ -206,6 +206,16 @@ impl Store {
         block.owners[position] = owner;
     }
 
+    /// Replaces the number that an event's key starts with by that at `position`.
+    pub fn set_first_number(&mut self, handle: Handle, position: u128) {
+        let block = self.block_mut(handle);
+        let key = block.keys.get_mut(block.position(handle));
+        key.iter_mut()
+            .zip(position.to_be_bytes())
+            .take(crate::key::encode::NUMBER_LEN)
+            .for_each(|(old, new)| *old = new);
+    }
+
     /// Does [`Store::remove`] for each in turn, while the later ones are brought into the cache.
     #[inline(always)]
     pub fn remove_all(&mut self, handles: &[Handle], mut then: impl FnMut(Event<'_>, Duration)) {

@@ -300,7 +300,8 @@ impl Machine for Sort {
     fn load(&mut self, input: &mut SnapshotReader<'_>, budget: usize) -> Result<()> {
         *self = Sort::new(self.settings.clone(), budget);
         loading(|| self.read_snapshot(input))?;
-        self.runs = Runs::load(&self.settings.disk, input)?;
+        let key_start = if self.is_windowed() { crate::key::encode::TIME_LEN } else { 0 };
+        self.runs = Runs::load(&self.settings.disk, input, |_| Some(key_start))?;
         Ok(())
     }
 }

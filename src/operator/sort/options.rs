@@ -36,6 +36,7 @@ pub(crate) fn blueprint(fields: Fields, settings: Settings, policy: Policy, budg
         lineage: Some(format!("{} {:?}", fields.lineage(), settings.windows)),
         is_blocking,
         times: fields.times(),
+        ordered_by: Some(fields.ordered_by()),
         merging: window::merging(&fields, &settings.timing),
         frees_much: true,
         // A sort that spills uses its blocks again, and so gains nothing from positions.

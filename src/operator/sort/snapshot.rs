@@ -45,7 +45,7 @@ impl Sort {
             let window = input.get_time()?;
             refill.arrived = input.get_duration()?;
             while input.get_flag()? {
-                input.get_bytes_onto(&mut refill.keys.bytes)?;
+                input.get_key_onto(&mut refill.keys.bytes)?;
                 refill.keys.seal();
                 refill.batch.push(input.get_event()?.as_event());
                 match refill.windows.last_mut() {

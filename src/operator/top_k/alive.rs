@@ -95,7 +95,7 @@ impl Alive {
 
     pub fn load(input: &mut SnapshotReader<'_>, cut: Cut) -> io::Result<Alive> {
         let mut alive = Alive::new(input.get_time()?);
-        get_entries(input, |end, _, entry| alive.insert(entry, end, cut)).map(|()| alive)
+        get_entries(input, |_| Some(0), |end, _, entry| alive.insert(entry, end, cut)).map(|()| alive)
     }
 
     pub fn len(&self) -> usize {

@@ -96,6 +96,8 @@ impl Best {
 impl Summary for Best {
     type Rules = Cut;
 
+    const HAS_KEYS: bool = true;
+
     #[inline]
     fn add(&mut self, entry: Entry<'_>, cut: &Cut) {
         if self.refuses(entry, *cut) {

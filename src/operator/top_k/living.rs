@@ -153,6 +153,7 @@ impl Living {
 /// A group from the disk, and how many events it had when it went there.
 fn read_back(mut stored: &[u8], contexts: &mut Contexts, cut: Cut) -> Result<(usize, Alive)> {
     let load_encoding = |_, _: &[u8]| Err(damaged("an event lacks its context"));
-    let input = &mut SnapshotReader { input: &mut stored, contexts, load_encoding, format: SNAPSHOT_FORMAT };
+    let input =
+        &mut SnapshotReader { input: &mut stored, contexts, load_encoding, format: SNAPSHOT_FORMAT, renew_key: None };
     loading(|| Ok((input.get_index(usize::MAX)?, Alive::load(input, cut)?)))
 }

@@ -24,7 +24,8 @@ const TOP_K: &[Setting] = &[
     GROUP_BY,
     WINDOW,
     MAX_FUTURE,
-    option("aggregate_by", Shape::Paths, "Rank rows of totals, one for each value of these paths"),
+    option("aggregate_by", Shape::Paths, "Rank rows of totals, one for each value of these paths")
+        .unless_set("one row in all"),
     option("aggregates", Shape::Aggregates, "The totals in each row: count, or the sum, min, max or mean of a path"),
     option("result_field", Shape::Path, "Where the rank and the window are written").default(".top_k"),
     option(
@@ -57,6 +58,7 @@ pub(crate) fn transform_type() -> TransformType {
             adds_fields: true,
             is_blocking: !table.has("window"),
             times: fields.times(),
+            ordered_by: Some(fields.ordered_by()),
             merging: window::merging(&fields, &settings.timing),
             ..Blueprint::new(policy, move |stage, environment| {
                 let (is_live, budget) = (environment.live, budget.usable(environment));
@@ -128,11 +130,8 @@ fn totals(table: &Table<'_>, fields: &mut Fields, result_field: &Path) -> Option
     if !table.has("aggregate_by") && !table.has("aggregates") {
         return None;
     }
-    let labels = table.require("aggregate_by", "[\".path\"]", |node| match read::paths(node)? {
-        paths if paths.is_empty() => Err("it is empty; name what the totals are for, like [\".path\"]".to_owned()),
-        paths => Ok(paths),
-    });
-    let (labels, listed) = labels.zip(table.require("aggregates", "{ hits = \"count\" }", aggregates))?;
+    let labels = table.get("aggregate_by", read::paths).unwrap_or_default();
+    let listed = table.require("aggregates", "{ hits = \"count\" }", aggregates)?;
     let in_row = |path: &Path| Path { metadata: false, ..path.clone() };
     let paths: Vec<Path> = fields.group_by.iter().chain(&labels).map(in_row).collect();
     let columns: Vec<Path> =

@@ -43,6 +43,11 @@ impl<'a> RunRecord<'a> {
         Some(RunRecord { ranking, entry: Entry { key, arrival: u64::from_be_bytes(*arrival), event } })
     }
 
+    /// Where the entry's key starts in a record's.
+    pub fn key_start(key: &[u8]) -> Option<usize> {
+        Some(TIME_LEN + u32::from_be_bytes(*key.last_chunk()?) as usize)
+    }
+
     pub fn window(&self) -> Nanos {
         window_of(self.ranking)
     }
@@ -55,6 +60,9 @@ impl<'a> RunRecord<'a> {
 /// What is kept of one name's events. Summaries of parts combine into that of the whole.
 pub(super) trait Summary: Default {
     type Rules;
+
+    /// Whether the key of an entry is that of an event.
+    const HAS_KEYS: bool;
 
     /// Takes in an entry, also one that [`Summary::combine`] gave.
     fn add(&mut self, entry: Entry<'_>, rules: &Self::Rules);
@@ -260,11 +268,13 @@ impl<S: Summary> Panes<S> {
     pub fn load(&mut self, disk: &SpillSettings, input: &mut SnapshotReader<'_>) -> Result<()> {
         loading(|| {
             self.closed = input.get_time()?;
-            get_entries(input, |start, name, entry| {
-                self.update(start, name, |summary, rules| summary.add(entry, rules))
-            })
+            get_entries(
+                input,
+                |_| S::HAS_KEYS.then_some(0),
+                |start, name, entry| self.update(start, name, |summary, rules| summary.add(entry, rules)),
+            )
         })?;
-        self.runs = Runs::load(disk, input)?;
+        self.runs = Runs::load(disk, input, |key| RunRecord::key_start(key).filter(|_| S::HAS_KEYS))?;
         self.find_due();
         Ok(())
     }
@@ -328,12 +338,16 @@ pub(super) fn put_entry(
     out.put_event(entry.event)
 }
 
+/// `key_start` finds an event's key in an entry's, if it has one.
 pub(super) fn get_entries(
     input: &mut SnapshotReader<'_>,
+    key_start: impl Fn(&[u8]) -> Option<usize>,
     mut each: impl FnMut(Nanos, &[u8], Entry<'_>),
 ) -> std::io::Result<()> {
     while input.get_flag()? {
-        let (time, name, key, arrival) = (input.get_time()?, input.get_bytes()?, input.get_bytes()?, input.get_u64()?);
+        let (time, name, mut key, arrival) =
+            (input.get_time()?, input.get_bytes()?, input.get_bytes()?, input.get_u64()?);
+        key_start(&key).into_iter().for_each(|start| input.renew(&mut key, start));
         each(time, &name, Entry { key: &key, arrival, event: input.get_event()?.as_event() });
     }
     Ok(())

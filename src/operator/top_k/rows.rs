@@ -117,6 +117,10 @@ impl Rows {
         }
         row.pop();
         totals.write_members(&self.settings.aggregates, row);
+        if self.settings.paths.is_empty() {
+            // No member stands before the first comma.
+            row.remove(1);
+        }
         row.push(b'}');
         next.clear();
         record::Record { time: self.is_windowed.then_some(end), value: row, ..Default::default() }.write(None, next);

@@ -243,12 +243,12 @@ impl Machine for SnapshotTopK {
         loading(|| {
             self.watermark.load(input)?;
             self.arrivals = input.get_u64()?;
-            get_entries(input, |_, _, Entry { key, event, .. }| {
+            get_entries(input, RunRecord::key_start, |_, _, Entry { key, event, .. }| {
                 self.queue(Edge { key: key.into(), event: event.to_owned() });
             })
         })?;
         self.living.load(input)?;
-        self.runs = Runs::load(&self.settings.disk, input)?;
+        self.runs = Runs::load(&self.settings.disk, input, RunRecord::key_start)?;
         Ok(())
     }
 }

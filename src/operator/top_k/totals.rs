@@ -126,6 +126,8 @@ impl Totals {
 impl Summary for Totals {
     type Rules = Vec<Function>;
 
+    const HAS_KEYS: bool = false;
+
     fn add(&mut self, entry: Entry<'_>, functions: &Vec<Function>) {
         // The state is one that `combine` wrote, so it is whole.
         let _ = self.add_state(entry.arrival, entry.event.bytes, functions);

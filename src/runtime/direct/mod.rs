@@ -97,9 +97,11 @@ impl Direct {
                 let interleaver = Interleaver::new(keys.clone(), *rules, names.into_iter(), meters.source.clone());
                 side_by_side = Some(SideBySide { interleaver, is_live });
             }
-            Some((_, Merging { most_files, rules: Some(_), .. })) if self.inputs.count > 1 => tracing::warn!(
-                "more than {most_files} files are read one after another; those that overlap in time give late events, so use sort for them"
-            ),
+            Some((_, Merging { most_files: most_files @ 1.., rules: Some(_), .. })) if self.inputs.count > 1 => {
+                tracing::warn!(
+                    "more than {most_files} files are read one after another; those that overlap in time give late events, so use sort for them"
+                )
+            }
             _ => {}
         }
         let preparer =

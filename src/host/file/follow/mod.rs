@@ -45,6 +45,7 @@ pub(crate) struct Follow {
     pub paths: Vec<PathBuf>,
     /// The file that the timeline is written to, which must not be read.
     pub output: Option<Identity>,
+    pub is_excluded: Arc<super::Exclusion>,
 }
 
 #[async_trait]
@@ -90,7 +91,7 @@ impl SourceSettings for Follow {
         };
         let follower = Follower {
             settings: self.settings.clone(),
-            tracker: Tracker::new(self.paths.clone(), self.output),
+            tracker: Tracker::new(self.paths.clone(), self.output).excluding(self.is_excluded.clone()),
             inputs: Arc::new(inputs),
             flow: Arc::default(),
             logs: Vec::new(),

@@ -10,11 +10,12 @@ use std::collections::{HashMap, HashSet};
 use std::fs::Metadata;
 use std::io;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::time::{Duration, Instant, SystemTime};
 
 use super::content::{Content, Trail};
 use super::growing::Growing;
-use crate::host::file::logs::{find_logs, is_rotation_of, rotations_beside};
+use crate::host::file::logs::{Exclusion, find_logs, is_rotation_of, rotations_beside};
 use crate::host::file::{Identity, InputPath};
 
 /// How long a log that no file holds is remembered, in case a copy of it turns up.
@@ -67,6 +68,7 @@ pub(super) struct Tracker {
     paths: Vec<PathBuf>,
     /// The file that must not be read.
     output: Option<Identity>,
+    is_excluded: Arc<Exclusion>,
     logs: HashMap<u64, Log>,
     next_log: u64,
     files: HashMap<Identity, Known>,
@@ -82,7 +84,11 @@ fn version(metadata: &Metadata) -> (u64, Option<SystemTime>) {
 impl Tracker {
     pub fn new(paths: Vec<PathBuf>, output: Option<Identity>) -> Tracker {
         let (logs, files, begun) = Default::default();
-        Tracker { paths, output, logs, next_log: 0, files, unwanted: None, begun }
+        Tracker { paths, output, is_excluded: Arc::new(|_| false), logs, next_log: 0, files, unwanted: None, begun }
+    }
+
+    pub fn excluding(self, is_excluded: Arc<Exclusion>) -> Tracker {
+        Tracker { is_excluded, ..self }
     }
 
     /// Whether a file is undecided, or a log has lost its file, so that another scan is due though nothing changes.
@@ -106,7 +112,7 @@ impl Tracker {
         // A named log may be rotated before it has been read to its end, or at all.
         let beside = rotations_beside(&wanted);
         let found = beside.into_iter().map(|path| (path, false)).chain(wanted.into_iter().map(|path| (path, true)));
-        let mut found: Vec<(PathBuf, bool)> = found.collect();
+        let mut found: Vec<(PathBuf, bool)> = found.filter(|(path, _)| !(self.is_excluded)(path)).collect();
         let is_first = self.unwanted.is_none();
         if is_first {
             let unwanted = found.extract_if(.., |(_, is_wanted)| !*is_wanted);
