@@ -209,6 +209,9 @@ impl Encoding for Header {
             json::write_member(self.label_name().as_bytes(), &Field::Text(label.as_bytes().into()), &mut out);
         }
         let write = |column: &Column, cell: Cell<'_>| match self.is_verbatim {
+            true if self.is_padded && !cell.is_quoted => {
+                write_verbatim(&column.name, cell.text().trim_ascii(), &mut out)
+            }
             true => write_verbatim(&column.name, &cell.text(), &mut out),
             false => json::write_member(column.name.as_bytes(), &self.field(column, cell), &mut out),
         };

@@ -171,8 +171,8 @@ impl Layout {
 
     /// Whether the numbers that might be epochs are ids: nearly each has a date beside it, and those go on as a log's times do.
     fn has_ids(&self, lines: &[&[u8]]) -> bool {
-        let epochs: Vec<(&[u8], Hit)> =
-            lines.iter().filter_map(|line| Some((*line, line::first_epoch(line)?))).collect();
+        let undated = lines.iter().filter(|line| line::read_at(&line[line::start(line)..], &self.orders).is_none());
+        let epochs: Vec<(&[u8], Hit)> = undated.filter_map(|line| Some((*line, line::first_epoch(line)?))).collect();
         let with_date = |(line, (at, found)): &(&[u8], Hit)| {
             let is_plain = !line[*at..at + found.len].contains(&b'.') && !line[..*at].ends_with(b"[");
             let (_, date) = line::first_time(line, &self.orders).filter(|_| is_plain)?;
