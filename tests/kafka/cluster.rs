@@ -94,7 +94,8 @@ impl Cluster {
         let new = NewTopic::new(&name, partitions, TopicReplication::Fixed(1)).set("retention.ms", "-1");
         let new = settings.iter().fold(new, |new, (name, value)| new.set(name, value));
         block_on(self.admin().create_topics([&new], &AdminOptions::new())).unwrap().remove(0).unwrap();
-        while self.producer.client().fetch_watermarks(&name, partitions - 1, WAIT).is_err() {
+        // A client that has once been told that the topic is unknown may not ask again.
+        while client::<BaseConsumer>(&self.servers, &[]).fetch_watermarks(&name, partitions - 1, WAIT).is_err() {
             std::thread::sleep(Duration::from_millis(50));
         }
         self.adopt(topic);

@@ -1,5 +1,6 @@
 //! Backlogs and outages behind a real Vector that tails files, with the configurations of `integration/vector`.
 
+use std::collections::BTreeSet;
 use std::fs::{self, File};
 use std::io::Write;
 use std::ops::Range;
@@ -12,7 +13,7 @@ use rustix::process::Signal;
 use serde_json::{Value as Json, json};
 use tempfile::TempDir;
 
-use crate::peer::free_address;
+use crate::peer::{eventually, free_address};
 use crate::process::{Process, Stage};
 use crate::real::{examples, vector};
 
@@ -23,7 +24,6 @@ const TOTALS: &str = "[[transforms]]\ntype = 'top_k'\nk = 9\nsort_paths = ['.n']
 
 /// The shipped `reorder` with a Vector behind it, and beside that a stage that totals each minute.
 struct Site {
-    dir: TempDir,
     ports: [(String, String); 3],
     reorder: Process,
     receiver: Process,
@@ -32,6 +32,9 @@ struct Site {
     /// The error of each host's clock, in seconds.
     slow_by: [i64; 3],
     written: Vec<Json>,
+    was_killed: bool,
+    /// It is dropped last, since a failure shows the logs in it.
+    dir: TempDir,
 }
 
 fn example(file: &str, ports: &[(String, String)]) -> String {
@@ -56,6 +59,7 @@ impl Site {
             start: Timestamp::now(),
             slow_by: [0; 3],
             written: Vec::new(),
+            was_killed: false,
         }
     }
 
@@ -104,7 +108,14 @@ impl Site {
         let time = |event: &Json| event["timestamp"].as_str().unwrap().parse::<Timestamp>().unwrap();
         let mut wanted: Vec<Timestamp> = self.written.iter().map(time).collect();
         wanted.sort();
-        assert!(self.receiver.wait_for_lines(wanted.len()).iter().map(time).eq(wanted));
+        // After a kill, the request that was on its way to the receiver comes again.
+        let got = eventually("all events", || {
+            let (mut got, mut seen) = (self.receiver.wait_for_lines(wanted.len()), BTreeSet::new());
+            got.retain(|event| !self.was_killed || seen.insert(event.to_string()));
+            Some(got).filter(|got| got.len() >= wanted.len())
+        });
+        let difference = got.iter().zip(&wanted).find(|(got, wanted)| time(got) != **wanted);
+        assert_eq!((difference, got.len()), (None, wanted.len()));
         assert!(!self.reorder.log().contains("late"));
         drop(senders);
 
@@ -116,7 +127,7 @@ impl Site {
         assert!(on_file.wait().success());
         let rows = |process: &Process| {
             let row = |row: Json| json!([row["top_k"]["end"], row["host"], row["n"], row["top_k"]["late"]]).to_string();
-            process.wait_for_lines(1).into_iter().map(row).collect::<std::collections::BTreeSet<_>>()
+            process.wait_for_lines(1).into_iter().map(row).collect::<BTreeSet<_>>()
         };
         assert_eq!(rows(&self.totals.process), rows(&on_file));
     }
@@ -209,6 +220,7 @@ fn a_kill_under_three_real_senders() {
     let mut site = Site::new();
     let senders = steady_fleet(&mut site);
     site.reorder.signal(Signal::KILL);
+    site.was_killed = true;
     site.live(3, 25..37);
     site.reorder = Process::streamsort(site.dir.path(), "streamsort", &example("streamsort.toml", &site.ports));
     site.live(3, 37..70);
