@@ -125,6 +125,8 @@ def stored(prometheus):
 def main(binary):
     prometheus, statuses = free_address(), Counter()
     flags = f"--config.file=empty.yml --web.listen-address={prometheus} --web.enable-remote-write-receiver"
+    # A packaged Prometheus would keep its data in a folder of the system, from one run to the next.
+    flags += " --storage.tsdb.path=data"
     changes = {"127.0.0.1:9090": shim(prometheus, statuses), 'range = "30s"': 'range = "3s"'}
     with tempfile.TemporaryDirectory() as home, stage(binary, "metrics.toml", changes) as (_, http, folder, drain):
         Path(home, "empty.yml").touch()
