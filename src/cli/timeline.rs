@@ -144,11 +144,8 @@ fn shift(node: &Node) -> Parsed<Nanos> {
 
 fn search(written: &str) -> Result<Regex> {
     RegexBuilder::new(written).multi_line(true).crlf(true).build().map_err(|error| {
-        let error = error.to_string();
-        let cause = error.lines().last().unwrap_or_default().trim_start_matches("error: ");
-        Error::usage(format!(
-            "--grep: it is not a regular expression: {cause}; put a backslash before a sign that stands for itself"
-        ))
+        let problem = text::describe_regex_error(&error);
+        Error::usage(format!("--grep: {problem}; put a backslash before a sign that stands for itself"))
     })
 }
 

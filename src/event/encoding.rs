@@ -4,7 +4,6 @@ use std::any::Any;
 use std::borrow::Cow;
 use std::fmt::Debug;
 use std::io;
-
 use std::sync::Arc;
 
 use super::cell::{Content, Decimal};

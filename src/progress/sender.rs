@@ -92,11 +92,11 @@ pub(super) struct Standing {
 #[derive(Debug)]
 pub(super) struct Sender {
     pub furthest: Nanos,
+    /// When `furthest` last rose.
+    advanced_at: Duration,
     /// Its old events that still count.
     pub holds: Holds,
     pub heard: Now,
-    /// When `furthest` last rose.
-    advanced_at: Duration,
     /// How far its position was behind the clock then.
     pub lag: Nanos,
     /// Whether old events counted then.

@@ -188,6 +188,9 @@ impl Layout {
     /// Takes a time in brackets as a second place, if all such lie among the entries' times. A server may write its access log so,
     /// between its other lines.
     fn learn_brackets(&mut self, lines: &[&[u8]]) {
+        if !self.slots.is_empty() {
+            return;
+        }
         let times = lines.iter().filter_map(|line| self.find(line)).filter(|(_, found)| found.stamp.has_year);
         let Some(span) = times
             .map(|(_, found)| found.stamp.rough())
@@ -205,7 +208,7 @@ impl Layout {
                 .then_some((slot, found.stamp.rough()))
         });
         let (slots, times): (BTreeSet<Slot>, Vec<Nanos>) = bracketed.unzip();
-        if self.slots.is_empty() && times.iter().all(|time| span.contains(time)) {
+        if times.iter().all(|time| span.contains(time)) {
             self.slots.extend(slots);
         }
     }

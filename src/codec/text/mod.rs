@@ -52,11 +52,15 @@ const OPTIONS: &[Setting] = &[option(
 
 pub(crate) fn pattern(node: &Node) -> Parsed<Regex> {
     Regex::new(&read::text(node)?).map_err(|error| {
-        // The library draws the pattern over several lines, and ends with the cause.
-        let error = error.to_string();
-        let cause = error.lines().last().unwrap_or_default().trim_start_matches("error: ");
-        format!("it is not a regular expression: {cause}; write it like '^(?<timestamp>\\S+ \\S+) (?<level>\\w+)'")
+        format!("{}; write it like '^(?<timestamp>\\S+ \\S+) (?<level>\\w+)'", describe_regex_error(&error))
     })
+}
+
+/// Why a pattern is refused, in one line. The library draws the pattern over several, and ends with the cause.
+pub(crate) fn describe_regex_error(error: &regex::Error) -> String {
+    let drawn = error.to_string();
+    let cause = drawn.lines().last().unwrap_or_default().trim_start_matches("error: ");
+    format!("it is not a regular expression: {cause}")
 }
 
 pub(crate) struct TextDecoder {

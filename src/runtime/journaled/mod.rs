@@ -142,7 +142,7 @@ struct PartitionRun {
 impl PartitionRun {
     async fn run(
         self,
-        PartitionParts { disk, mut sinks, meters, .. }: PartitionParts,
+        PartitionParts { disk, mut sinks, meters }: PartitionParts,
         opened: oneshot::Sender<Intake>,
     ) -> Result<()> {
         let mut flows: Vec<_> =
