@@ -185,7 +185,8 @@ pub fn crashes<S: Sender, R: Receiver>() {
     let mut process = site.start(&mut sender);
     for request in 0..REQUESTS {
         let events = events(request * 50..request * 50 + 50, 200);
-        if request % 10 != 9 {
+        // The last request is not cut off. Its repeat would push out some of the events that are to stay held.
+        if request % 10 != 4 {
             insist(&mut sender, &events);
             continue;
         }
@@ -205,5 +206,6 @@ pub fn crashes<S: Sender, R: Receiver>() {
         got.retain(|n| seen.insert(*n));
         (got.len() as u64 >= REQUESTS * 50 - HELD).then_some(got)
     });
-    assert!(firsts.into_iter().eq(0..REQUESTS * 50 - HELD));
+    assert_eq!(firsts.iter().zip(0..).find(|(got, expected)| *got != expected), None);
+    assert_eq!(firsts.len() as u64, REQUESTS * 50 - HELD);
 }
