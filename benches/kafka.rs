@@ -1,8 +1,8 @@
 //! A worker of a group beside a plain transactional copy with the same client, and beside Quix Streams; then how long a takeover
-//! and a record take: `KAFKA_BOOTSTRAP=... cargo bench --features kafka --bench kafka -- EVENTS.jsonl [rates|takeover|delay]`.
+//! and a record take: `KAFKA_BOOTSTRAP=... cargo bench --features kafka --bench kafka -- EVENTS.jsonl [rates|avro|takeover|delay]`.
 //!
 //! The events are dealt to four partitions, and reordered by `.timestamp` within 5 s. `PYTHON` names an interpreter that has
-//! `quixstreams`; without it that peer is left out.
+//! `quixstreams`; without it that peer is left out. The copy compresses its output as a worker does.
 
 #![expect(dead_code, reason = "the tests use more of their support than this does")]
 
@@ -15,16 +15,22 @@ mod process;
 #[path = "../tests/vector/proto.rs"]
 mod proto;
 
+use std::io::{BufRead, BufReader, Write};
+use std::net::{SocketAddr, TcpListener};
 use std::process::Command;
 use std::thread::{scope, sleep};
 use std::time::{Duration, Instant};
 
+use apache_avro::Schema;
+use apache_avro::types::Value as Avro;
+use apache_avro::writer::datum::GenericDatumWriter;
 use cluster::{Cluster, client};
 use process::Process;
 use rdkafka::consumer::{BaseConsumer, Consumer};
 use rdkafka::message::BorrowedHeaders;
 use rdkafka::producer::{BaseProducer, BaseRecord, Producer};
 use rdkafka::{Message, Offset, TopicPartitionList};
+use serde_json::{Map, Value as Json, json};
 use tempfile::TempDir;
 
 const PARTITIONS: i32 = 4;
@@ -39,7 +45,8 @@ fn main() {
     let (path, part) = (words.next().expect("name a file of events"), words.next());
     let text = std::fs::read_to_string(path).unwrap();
     let events: Vec<&str> = text.lines().collect();
-    for (name, run) in [("rates", rates as fn(&[&str])), ("takeover", takeover), ("delay", |_| delay())] {
+    for (name, run) in [("rates", rates as fn(&[&str])), ("avro", avro), ("takeover", takeover), ("delay", |_| delay())]
+    {
         if part.as_ref().is_none_or(|part| part == name) {
             run(&events);
         }
@@ -47,10 +54,15 @@ fn main() {
 }
 
 fn worker(cluster: &Cluster, dir: &TempDir, name: &str, run: &str, transform: &str) -> Process {
+    worker_with(cluster, dir, name, run, "", transform)
+}
+
+/// `options` are further ones of the source.
+fn worker_with(cluster: &Cluster, dir: &TempDir, name: &str, run: &str, options: &str, transform: &str) -> Process {
     let (source, sink, state) = (cluster.options("in"), cluster.options(run), cluster.name(&format!("{run}-state")));
     cluster.adopt(&format!("{run}-state"));
     let config = format!(
-        "[source]\n{source}group_id = '{state}'\nstate_topic = '{state}'\n[[sinks]]\n{sink}[[transforms]]\n{transform}"
+        "[source]\n{source}group_id = '{state}'\nstate_topic = '{state}'\n{options}\n[[sinks]]\n{sink}[[transforms]]\n{transform}"
     );
     Process::streamsort(dir.path(), name, &config)
 }
@@ -110,13 +122,77 @@ fn rates(events: &[&str]) {
     }
 }
 
+/// The events as Avro, with their time in a nested record, ordered by that field and by `%timestamp`.
+fn avro(events: &[&str]) {
+    let first: Map<String, Json> = serde_json::from_str(events[0]).unwrap();
+    let names: Vec<&String> = first.keys().filter(|name| *name != "timestamp").collect();
+    let at = json!({"name": "at", "type": {"type": "long", "logicalType": "timestamp-millis"}});
+    let meta = json!({"name": "meta", "type": {"type": "record", "name": "Meta", "fields": [at]}});
+    let fields =
+        names.iter().map(|name| json!({"name": name, "type": if first[*name].is_i64() { "long" } else { "string" }}));
+    let schema = json!({"type": "record", "name": "Log", "fields": Vec::from_iter(fields.chain([meta]))});
+    let (parsed, cluster, dir) =
+        (Schema::parse(schema.clone()).unwrap(), fill(&[], PARTITIONS), TempDir::new().unwrap());
+    let (writer, topic) = (GenericDatumWriter::builder(&parsed).build().unwrap(), cluster.name("in"));
+    for (event, partition) in events.iter().zip((0..PARTITIONS).cycle()) {
+        let event: Json = serde_json::from_str(event).unwrap();
+        let time = event["timestamp"].as_str().unwrap().parse::<jiff::Timestamp>().unwrap().as_millisecond();
+        let field = |name: &&String| match &event[*name] {
+            own if first[*name].is_i64() => ((*name).clone(), Avro::Long(own.as_i64().unwrap_or_default())),
+            own => ((*name).clone(), Avro::String(own.as_str().map_or_else(|| own.to_string(), str::to_owned))),
+        };
+        let meta = ("meta".to_owned(), Avro::Record(vec![("at".to_owned(), Avro::TimestampMillis(time))]));
+        let body = writer.write_value_to_vec(Avro::Record(names.iter().map(field).chain([meta]).collect())).unwrap();
+        let value = [&[0, 0, 0, 0, 1], &body[..]].concat();
+        cluster.send(BaseRecord::to(&topic).partition(partition).timestamp(time).key(&b"key"[..]).payload(&value[..]));
+    }
+    cluster.flush();
+    let registry = format!("schema_registry = 'http://{}'", serve(json!({"schema": schema.to_string()}).to_string()));
+    for round in 1..=ROUNDS {
+        let topics = ["copy", "field", "time"].map(|name| format!("{name}-{round}"));
+        topics.iter().for_each(|topic| cluster.create(topic, PARTITIONS, &[]));
+        let copied = scope(|scope| {
+            scope.spawn(|| copy(&cluster, &topics[0], events.len()));
+            rate(&cluster, &topics[0], events.len())
+        });
+        let [by_field, by_time] =
+            [(&topics[1], &registry[..], ".meta.at"), (&topics[2], "", "%timestamp")].map(|(topic, options, key)| {
+                let _worker =
+                    worker_with(&cluster, &dir, "worker", topic, options, &REORDER.replace(".timestamp", key));
+                100.0 * rate(&cluster, topic, events.len()) / copied
+            });
+        println!("copy {copied:.0} records/s; by an Avro field {by_field:.0}%, by %timestamp {by_time:.0}%");
+        topics.iter().for_each(|topic| cluster.delete(topic));
+    }
+}
+
+/// Answers any request in HTTP with `body`.
+fn serve(body: String) -> SocketAddr {
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let address = listener.local_addr().unwrap();
+    std::thread::spawn(move || {
+        for mut socket in listener.incoming().flatten() {
+            BufReader::new(&socket).lines().map_while(Result::ok).find(String::is_empty);
+            write!(socket, "HTTP/1.0 200 OK\r\n\r\n{body}").unwrap();
+        }
+    });
+    address
+}
+
 /// It commits as often as a worker, and avoids librdkafka's slow defaults as a worker does.
 fn copy(cluster: &Cluster, output: &str, mut left: usize) {
     let (output, id) = (cluster.name(output), cluster.name(output));
     let settings = [("group.id", &id[..]), ("enable.auto.commit", "false"), ("fetch.queue.backoff.ms", "5")];
     let consumer: BaseConsumer = client(&cluster.servers, &settings);
-    let producer: BaseProducer =
-        client(&cluster.servers, &[("transactional.id", &id), ("delivery.report.only.error", "true")]);
+    let producer: BaseProducer = client(
+        &cluster.servers,
+        &[
+            ("transactional.id", &id),
+            ("delivery.report.only.error", "true"),
+            ("compression.codec", "zstd"),
+            ("compression.level", "1"),
+        ],
+    );
     producer.client().fetch_metadata(Some(&output), WAIT).unwrap();
     producer.init_transactions(WAIT).unwrap();
     let mut partitions = TopicPartitionList::new();

@@ -13,8 +13,16 @@ use crate::transform::TransformType;
 use crate::{host, runtime::SinkType, runtime::SourceType};
 
 /// The first is the default for files.
-static FORMATS: &[Format] =
-    &[codec::json::FORMAT, codec::text::FORMAT, codec::csv::FORMAT, codec::vector::FORMAT, codec::otlp::FORMAT];
+static FORMATS: &[Format] = &[
+    codec::json::FORMAT,
+    codec::text::FORMAT,
+    codec::csv::FORMAT,
+    codec::vector::FORMAT,
+    codec::otlp::FORMAT,
+    codec::text::single::FORMAT,
+    #[cfg(feature = "kafka")]
+    codec::schema::FORMAT,
+];
 
 static BUILT_IN: LazyLock<Registry> = LazyLock::new(|| Registry {
     transforms: vec![

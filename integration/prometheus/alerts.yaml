@@ -79,3 +79,12 @@ groups:
         annotations:
           summary: Events that a sink did not take are kept on disk.
           description: Read them with `streamsort resend --print`, mend the cause, and send them with `streamsort resend`.
+
+      - alert: StreamsortPartitionIsHeldUp
+        expr: streamsort_partition_held_up > 0
+        for: 1m
+        labels:
+          severity: critical
+        annotations:
+          summary: A partition of a Kafka group cannot go on.
+          description: The log names the record that its output refuses, or the partition that the output lacks.

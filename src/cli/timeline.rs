@@ -16,7 +16,7 @@ use crate::options::{Node, Parsed, read};
 use crate::registry::Registry;
 use crate::spill::usual_dir;
 use crate::time::zone::offset_in;
-use crate::time::{DAY, Nanos, SECOND, TimeReader, Years, time_of_day, wall_clock};
+use crate::time::{DAY, Nanos, SECOND, TimeReader, time_of_day, wall_clock};
 use crate::transform::Environment;
 
 const EXAMPLES: [&str; 6] = [
@@ -180,12 +180,7 @@ fn bound(
         let local = (last + Nanos::from(offset) * SECOND).div_euclid(DAY) * DAY + clock;
         return Ok(offset_in(&zone, (local / SECOND) as i64).map(|offset| local - Nanos::from(offset) * SECOND));
     }
-    let (now, reader) = (wall_clock(), TimeReader { zone, ..TimeReader::default() });
-    let ago = read::length(&flags::text(written.trim_end_matches(" ago"))).ok().filter(|_| !written.contains(':'));
-    // A small number would be in 1970.
-    let time =
-        || reader.text(written.as_bytes(), Years::default().dating(0, now)).filter(|time| time.abs() > 365 * DAY);
-    ago.map(|ago| now - ago).or_else(time).map(Some).ok_or_else(|| {
+    read::moment(&flags::text(written), zone).map(Some).map_err(|_| {
         Error::usage(format!(
             "--{flag}: {written:?} is no date or duration; write it like 2024-05-01T12:00, 2024-05-01, 12:00 or 15m"
         ))

@@ -7,6 +7,8 @@ pub(crate) mod json;
 mod line_ends;
 mod lines;
 pub(crate) mod otlp;
+#[cfg(feature = "kafka")]
+pub(crate) mod schema;
 mod stream;
 pub(crate) mod text;
 pub(crate) mod vector;

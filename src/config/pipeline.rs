@@ -98,7 +98,8 @@ impl Registry {
         let kinds = faults.catalog.kinds(SOURCE.name);
         let (index, table) = Table::typed(node, "source", kinds, kinds.first().map(|kind| kind.name), faults)?;
         let SourceType { kind, is_journaled, read } = &self.sources[index];
-        Some(SourceEntry { kind: kind.name, is_journaled: *is_journaled, settings: read(&table) })
+        let settings = read(&table);
+        Some(SourceEntry { kind: kind.name, is_journaled: *is_journaled && !settings.has_end(), settings })
     }
 
     /// `written` is `node` with its variables still in it. A sink is named by those, since their values may be secrets.
@@ -166,7 +167,7 @@ fn check_source(root: &Node, source: &SourceEntry, stages: &[Stage], sinks: &[Si
     if faults.count() > 0 {
         return;
     }
-    if source.settings.merges_partitions() && Merging::of(stages).is_none() {
+    if source.settings.needs_merge_key() && Merging::of(stages).is_none() {
         let fix = "it merges by the key of a reorder, or by a window's time_path; put one first, or behind a filter";
         refuse("merge_partitions", fix);
     }

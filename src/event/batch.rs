@@ -3,8 +3,8 @@
 use std::any::Any;
 
 use super::blocks::BLOCK_SIZE;
-use super::record::{Annex, Record};
-use super::{BlockPool, Contexts, Event, JSON, Origin, Positions, RECORD};
+use super::record::{Attributes, Record};
+use super::{BlockPool, Context, Contexts, Event, JSON, Origin, Positions, RECORD};
 
 /// Where one event lies in its block.
 #[derive(Clone, Copy, Debug)]
@@ -82,11 +82,16 @@ impl Batch {
 
     /// Appends a record. Transforms that change an event change its value, and keep its other parts.
     pub fn push_record(&mut self, record: Record<'_>) {
-        self.push_annexed(record, None);
+        self.push_with_attributes(record, None, None);
     }
 
-    pub(crate) fn push_annexed(&mut self, record: Record<'_>, annex: Option<Annex<'_>>) {
-        let parts = [record.key.unwrap_or_default(), record.value, annex.unwrap_or_default().headers];
+    pub(crate) fn push_with_attributes(
+        &mut self,
+        record: Record<'_>,
+        attributes: Option<Attributes<'_>>,
+        context: Option<&Context>,
+    ) {
+        let parts = [record.key.unwrap_or_default(), record.value, attributes.unwrap_or_default().headers];
         let size = Record::FRAMING + parts.iter().map(|part| part.len()).sum::<usize>();
         if self.data.capacity() - self.data.len() < size {
             self.grow(size);
@@ -94,9 +99,10 @@ impl Batch {
         (self.prepared, self.positions) = (None, None);
         self.scattered = true;
         let start = self.data.len();
-        record.write(annex, &mut self.data);
+        record.write(attributes, &mut self.data);
         let len = (self.data.len() - start) as u32;
-        self.spans.push(Span { start: start as u32, len, origin: Origin::new(RECORD, 0) });
+        let origin = self.contexts.admit(Event { bytes: &[], origin: Origin::new(RECORD, 0), context });
+        self.spans.push(Span { start: start as u32, len, origin });
     }
 
     /// Appends a copy of an event.
@@ -137,6 +143,10 @@ impl Batch {
     #[inline]
     pub(crate) fn is_full(&self) -> bool {
         self.data.len() >= BLOCK_SIZE - BLOCK_SIZE / 16
+    }
+
+    pub(crate) fn has_records(&self) -> bool {
+        self.spans.iter().any(|span| span.origin.encoding() == RECORD)
     }
 
     /// The events as lines of text, if they lie in memory like that already.

@@ -2,7 +2,7 @@
 
 use std::any::Any;
 use std::io::{self, Read, Write};
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock, Mutex, PoisonError, Weak};
 
 use foldhash::HashMap;
 
@@ -58,37 +58,101 @@ pub(crate) struct InputFile {
     pub modified: Option<Nanos>,
 }
 
-/// What many events share: their file or their connection, and their encoding. It travels with them through batches, runs and the journal.
+/// What many events share: where they came from, and their encoding. It travels with them through batches, runs and the journal.
 #[derive(Clone, Debug)]
 pub(crate) struct Context(Arc<Shared>);
 
 #[derive(Debug)]
 struct Shared {
-    file: Option<InputFile>,
-    /// The address of the sender. Events that have a file have none.
-    connection: Option<Box<str>>,
+    source: Source,
+    /// In a topic, it is that of the records' values.
     encoding: Option<Box<dyn Encoding>>,
 }
 
-/// In place of the flag that says whether a file is stored: a connection is.
-const HAS_CONNECTION: u8 = 2;
+#[derive(Debug)]
+enum Source {
+    Unknown,
+    File(InputFile),
+    /// The address of the sender.
+    Connection(Box<str>),
+    Topic(Box<str>),
+}
+
+impl Source {
+    fn save(&self, out: &mut dyn Write) -> io::Result<()> {
+        match self {
+            Source::Unknown => out.write_all(&[0]),
+            Source::File(file) => {
+                out.write_all(&[1])?;
+                out.put_len(file.number)?;
+                out.put_bytes(file.name.as_bytes())?;
+                out.put_optional_bytes(file.label.as_deref().map(str::as_bytes))?;
+                out.put_option(file.modified)
+            }
+            Source::Connection(name) => out.write_all(&[2]).and_then(|()| out.put_bytes(name.as_bytes())),
+            Source::Topic(name) => out.write_all(&[3]).and_then(|()| out.put_bytes(name.as_bytes())),
+        }
+    }
+
+    fn load(input: &mut dyn Read) -> io::Result<Source> {
+        Ok(match input.get_array()? {
+            [0] => Source::Unknown,
+            [1] => Source::File(InputFile {
+                number: input.get_index(Contexts::MOST)?,
+                name: input.get_text()?,
+                label: input.get_flag()?.then(|| input.get_text()).transpose()?,
+                modified: input.get_flag()?.then(|| input.get_time()).transpose()?,
+            }),
+            [2] => Source::Connection(input.get_text()?.into()),
+            [3] => Source::Topic(input.get_text()?.into()),
+            _ => return Err(damaged("an event has a source that this version does not know")),
+        })
+    }
+}
+
+/// The contexts of topics that are in use, by a hash of their stored form. So a schema is parsed once, however many batches have it.
+static IN_USE: LazyLock<Mutex<HashMap<u128, Weak<Shared>>>> = LazyLock::new(Mutex::default);
 
 impl Context {
     pub fn new(file: Option<InputFile>, encoding: Option<Box<dyn Encoding>>) -> Context {
-        Context(Arc::new(Shared { file, connection: None, encoding }))
+        Context(Arc::new(Shared { source: file.map_or(Source::Unknown, Source::File), encoding }))
     }
 
     pub fn on_connection(connection: &str, encoding: Option<Box<dyn Encoding>>) -> Context {
-        Context(Arc::new(Shared { file: None, connection: Some(connection.into()), encoding }))
+        Context(Arc::new(Shared { source: Source::Connection(connection.into()), encoding }))
+    }
+
+    /// The one context of a topic's records whose values have the encoding of this `number`, which `load` makes from `saved`.
+    pub fn in_topic(
+        topic: &str,
+        (number, saved): (u8, &[u8]),
+        load: impl FnOnce(&[u8]) -> io::Result<Box<dyn Encoding>>,
+    ) -> io::Result<Context> {
+        let hash = xxhash_rust::xxh3::xxh3_128(&[topic.as_bytes(), &[0, number], saved].concat());
+        let mut in_use = IN_USE.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some(shared) = in_use.get(&hash).and_then(Weak::upgrade) {
+            return Ok(Context(shared));
+        }
+        let encoding = (number != JSON).then(|| load(saved)).transpose()?;
+        let shared = Arc::new(Shared { source: Source::Topic(topic.into()), encoding });
+        if in_use.len() == in_use.capacity() {
+            in_use.retain(|_, shared| shared.strong_count() > 0);
+        }
+        in_use.insert(hash, Arc::downgrade(&shared));
+        Ok(Context(shared))
     }
 
     pub fn connection(&self) -> Option<&str> {
-        self.0.connection.as_deref()
+        if let Source::Connection(connection) = &self.0.source { Some(connection) } else { None }
+    }
+
+    pub fn topic(&self) -> Option<&str> {
+        if let Source::Topic(topic) = &self.0.source { Some(topic) } else { None }
     }
 
     #[inline]
     pub fn file(&self) -> Option<&InputFile> {
-        self.0.file.as_ref()
+        if let Source::File(file) = &self.0.source { Some(file) } else { None }
     }
 
     #[inline]
@@ -107,16 +171,7 @@ impl Context {
     }
 
     pub fn save(&self, out: &mut dyn Write) -> io::Result<()> {
-        match self.connection() {
-            Some(connection) => out.write_all(&[HAS_CONNECTION]).and_then(|()| out.put_bytes(connection.as_bytes()))?,
-            None => out.put_flag(self.file().is_some())?,
-        }
-        if let Some(file) = self.file() {
-            out.put_len(file.number)?;
-            out.put_bytes(file.name.as_bytes())?;
-            out.put_optional_bytes(file.label.as_deref().map(str::as_bytes))?;
-            out.put_option(file.modified)?;
-        }
+        self.0.source.save(out)?;
         let Some(encoding) = self.encoding() else { return out.write_all(&[JSON]) };
         let mut saved = Vec::new();
         encoding.save(&mut saved)?;
@@ -124,19 +179,12 @@ impl Context {
     }
 
     pub fn load(input: &mut dyn Read, load: LoadEncoding) -> io::Result<Context> {
-        let [kind] = input.get_array()?;
-        let connection = (kind == HAS_CONNECTION).then(|| input.get_text()).transpose()?.map(Box::from);
-        let file = (kind != 0 && connection.is_none()).then(|| {
-            io::Result::Ok(InputFile {
-                number: input.get_index(Contexts::MOST)?,
-                name: input.get_text()?,
-                label: input.get_flag()?.then(|| input.get_text()).transpose()?,
-                modified: input.get_flag()?.then(|| input.get_time()).transpose()?,
-            })
-        });
-        let (file, [number]) = (file.transpose()?, input.get_array()?);
-        let encoding = (number != JSON).then(|| load(number, &input.get_bytes()?)).transpose()?;
-        Ok(Context(Arc::new(Shared { file, connection, encoding })))
+        let (source, [number]) = (Source::load(input)?, input.get_array()?);
+        let saved = (number != JSON).then(|| input.get_bytes()).transpose()?;
+        if let Source::Topic(topic) = &source {
+            return Context::in_topic(topic, (number, &saved.unwrap_or_default()), |saved| load(number, saved));
+        }
+        Ok(Context(Arc::new(Shared { source, encoding: saved.map(|saved| load(number, &saved)).transpose()? })))
     }
 }
 

@@ -106,6 +106,23 @@ impl<'a> Field<'a> {
         }
     }
 
+    /// The field, free of the text that it was read from.
+    #[allow(dead_code, reason = "only a format behind a feature reads a copy of its events")]
+    pub fn into_owned(self) -> Field<'static> {
+        match self {
+            Field::Missing => Field::Missing,
+            Field::Null => Field::Null,
+            Field::Bool(value) => Field::Bool(value),
+            Field::Int(value) => Field::Int(value),
+            Field::Float(value) => Field::Float(value),
+            Field::Time(time) => Field::Time(time),
+            Field::Text(text) => Field::Text(text.into_owned().into()),
+            Field::Nested(text) => Field::Nested(text.into_owned().into()),
+            Field::Number(text) => Field::narrowed(text).into_owned(),
+            Field::Written(..) => self.plain().into_owned(),
+        }
+    }
+
     /// The field as it would be in JSON: never `Written`.
     pub fn plain(&self) -> Field<'a> {
         match *self {

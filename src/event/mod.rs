@@ -30,7 +30,7 @@ mod value;
 
 use std::borrow::Cow;
 
-use self::record::{Annex, Record};
+use self::record::{Attributes, Content, Record};
 use crate::time::{Dating, Nanos, TimeReader, Years};
 
 pub use batch::Batch;
@@ -76,26 +76,19 @@ impl<'a> Event<'a> {
 
     /// The event as a file sink writes it, without the line end. JSON, text and CSV keep the bytes they came with.
     pub fn text(&self) -> Cow<'a, [u8]> {
-        self.encoding().map_or_else(|| self.json(), |encoding| encoding.text(*self))
+        let value = self.value();
+        value.encoding().map_or(Cow::Borrowed(value.bytes), |encoding| encoding.text(value))
     }
 
     /// The event's fields as JSON text. For a line that came in as JSON this is that line, whether it is valid or not.
     pub fn json(&self) -> Cow<'a, [u8]> {
-        match self.encoding() {
-            Some(encoding) => Cow::Owned(encoding.json(*self)),
-            None => Cow::Borrowed(self.record().map_or(self.bytes, |record| record.value)),
-        }
+        let value = self.value();
+        value.encoding().map_or(Cow::Borrowed(value.bytes), |encoding| Cow::Owned(encoding.json(value)))
     }
 
-    /// The event's parts, if it came as a record or is a row of totals.
-    #[inline]
-    pub fn record(&self) -> Option<Record<'a>> {
-        self.annexed().map(|(record, _)| record)
-    }
-
-    #[inline]
-    pub(crate) fn annexed(&self) -> Option<(Record<'a>, Option<Annex<'a>>)> {
-        (self.origin.encoding() == RECORD).then(|| Record::read(self.bytes))
+    /// The valid JSON of an event that has been picked. `None` for a record whose value is something else, since no path has read it.
+    fn checked_json(&self) -> Option<Cow<'a, [u8]>> {
+        Some(self.json()).filter(|text| self.origin.encoding() != RECORD || json::is_valid(text))
     }
 
     /// A copy that outlives the batch.
@@ -139,7 +132,7 @@ impl<'a> Event<'a> {
     /// Whether its fields are cells: text with no type of its own.
     #[inline]
     pub(crate) fn has_cells(&self) -> bool {
-        self.encoding().is_some_and(Encoding::has_cells)
+        self.value().encoding().is_some_and(Encoding::has_cells)
     }
 
     #[inline]
@@ -162,9 +155,11 @@ impl<'a> Event<'a> {
 
     /// Where the event came from, for a message: `app.log, line 12`.
     pub(crate) fn place(&self) -> String {
-        if let Some((Record { offset: Some(offset), .. }, annex)) = self.annexed() {
-            let partition = annex.map_or(String::new(), |annex| format!(" of partition {}", annex.partition));
-            return format!("offset {offset}{partition}");
+        if let Some((Record { offset: Some(offset), .. }, attributes)) = self.record_parts() {
+            let partition =
+                attributes.map_or(String::new(), |attributes| format!(" of partition {}", attributes.partition));
+            let topic = self.topic().map_or(String::new(), |topic| format!(" of topic `{topic}`"));
+            return format!("offset {offset}{partition}{topic}");
         }
         match (self.file(), self.origin.line()) {
             (Some(file), 0) => file.name.clone(),
@@ -179,7 +174,7 @@ impl<'a> Event<'a> {
     pub(crate) fn pick(&self, selector: &Selector, fields: &mut [Field<'a>]) -> Result<(), Problem> {
         match self.encoding() {
             Some(encoding) => encoding.pick(*self, selector, fields)?,
-            None if self.origin.encoding() == RECORD => Record::pick(self.bytes, selector, fields)?,
+            None if self.origin.encoding() == RECORD => self.pick_record(selector, fields)?,
             None => json::pick(self.bytes, selector, fields)?,
         }
         if let (Some(slot), Some(file)) = (selector.file_slot, self.file()) {
@@ -210,15 +205,15 @@ impl<'a> Event<'a> {
         out.clear();
         if self.encoding().is_some_and(|encoding| encoding.set(*self, path, value, placement, out)) {
             return Event { bytes: out, ..*self };
-        } else if let (Some((record, annex)), Some("timestamp"), Field::Time(time)) =
-            (self.annexed(), path.metadata_name(), value)
+        } else if let (Some((record, attributes)), Some("timestamp"), Field::Time(time)) =
+            (self.record_parts(), path.metadata_name(), value)
         {
-            Record { time: Some(*time), ..record }.write(annex, out);
+            Record { time: Some(*time), ..record }.write(attributes, out);
             return Event { bytes: out, ..*self };
         }
-        let mut text = Vec::new();
+        let (Some(json), mut text) = (self.checked_json(), Vec::new()) else { return self.copied(out) };
         value.write_json(&mut text);
-        self.with_json(out, |out| json::set(&self.json(), &path.segments, &text, placement, out))
+        self.with_json(out, |out| json::set(&json, &path.segments, &text, placement, out))
     }
 
     /// Replaces `out` with the parts of this event, which must have been checked, that `paths` name.
@@ -230,7 +225,16 @@ impl<'a> Event<'a> {
         if self.encoding().is_some_and(|encoding| encoding.select(*self, paths, out)) {
             return Event { bytes: out, ..*self };
         }
-        self.with_json(out, |out| json::select(&self.json(), paths, out))
+        let Some(json) = self.checked_json() else { return self.copied(out) };
+        self.with_json(out, |out| json::select(&json, paths, out))
+    }
+
+    fn copied<'o>(&self, out: &'o mut Vec<u8>) -> Event<'o>
+    where
+        'a: 'o,
+    {
+        self.bytes.clone_into(out);
+        Event { bytes: out, ..*self }
     }
 
     /// Replaces `out` with this event, with the JSON that `write` gives in place of its own. A record keeps its other parts.
@@ -239,15 +243,16 @@ impl<'a> Event<'a> {
         'a: 'o,
     {
         out.clear();
-        let record = self.annexed();
-        match record {
+        let record = self.record_parts();
+        if let Some((record, attributes)) = record {
             // A tombstone that got a value would no longer delete its key.
-            Some((_, Some(Annex { is_tombstone: true, .. }))) => out.extend_from_slice(self.bytes),
-            _ => {
-                out.extend_from_slice(&self.bytes[..record.map_or(0, |(own, _)| self.bytes.len() - own.value.len())]);
-                write(out);
+            if record.is_tombstone(attributes) {
+                return self.copied(out);
             }
+            let attributes = attributes.map(|own| Attributes { content: Content::Plain, ..own });
+            Record { value: &[], ..record }.write(attributes, out);
         }
+        write(out);
         let origin = Origin::new(if record.is_some() { RECORD } else { JSON }, self.origin.line());
         Event { bytes: out, origin, context: self.context }
     }

@@ -46,6 +46,8 @@ pub(crate) struct Selector {
     /// The slots of the paths into its metadata.
     pub metadata_slots: Vec<usize>,
     pub file_slot: Option<usize>,
+    /// How many paths into the event nobody has asked for. They are read where they can be, and make no event bad.
+    pub optional_paths: usize,
 }
 
 impl Selector {
@@ -60,6 +62,12 @@ impl Selector {
     /// Whether each path starts with the name of a member of the event.
     pub fn wants_only_members(&self) -> bool {
         self.root.slot.is_none() && self.root.indexed.is_empty() && self.metadata_slots.is_empty()
+    }
+
+    /// Adds a path after all others. Returns its slot.
+    pub fn add_optional(&mut self, path: &Path) -> usize {
+        self.optional_paths += usize::from(!self.paths.contains(path));
+        self.add(path)
     }
 
     /// Returns the path's slot.

@@ -6,7 +6,7 @@ use chrono::DateTime;
 use foldhash::HashMap;
 use vrl::value::{ObjectMap, Value};
 
-use super::{Event, Field, json};
+use super::{Event, Field, json, record};
 use crate::time::{Nanos, SECOND};
 
 pub(crate) fn from_field(field: &Field<'_>) -> Value {
@@ -121,7 +121,7 @@ impl<'a> Event<'a> {
     pub(crate) fn tree_size(&self, reach: &Reach, small: usize) -> Option<usize> {
         let reach = if self.trees().is_some() { &Reach::All } else { reach };
         (self.bytes.len() > small / OBJECT_BYTES)
-            .then(|| tree_size(self.json().trim_ascii(), reach))
+            .then(|| tree_size(self.checked_json().unwrap_or_default().trim_ascii(), reach))
             .filter(|size| *size > small)
     }
 
@@ -134,13 +134,12 @@ impl<'a> Event<'a> {
         if let Some(file) = self.file() {
             metadata.insert("file".into(), file.name.as_str().into());
         }
-        if let Some((record, annex)) = self.annexed() {
-            let parts =
-                ["key", "timestamp", "offset", "partition", "headers"].map(|name| (name, record.metadata(annex, name)));
+        if self.record().is_some() {
+            let parts = record::METADATA.map(|name| (name, self.record_metadata(name)));
             let present = parts.iter().filter(|(_, part)| *part != Field::Missing);
             metadata.extend(present.map(|(name, part)| ((*name).into(), from_field(part))));
         }
-        let json = self.json();
+        let json = self.checked_json().unwrap_or(b"null"[..].into());
         let value =
             if json.trim_ascii_start().starts_with(b"{") { from_object(&json, reach) } else { from_json(&json) };
         Tree { value, metadata: Value::Object(metadata) }

@@ -155,7 +155,7 @@ impl FieldReader {
             group_slots: fields.group_by.iter().map(|path| selector.add(path)).collect(),
             label_slots: fields.label_by.iter().map(|path| selector.add(path)).collect(),
             sender_slots: match &fields.senders {
-                Naming::Hosts => vec![selector.add(&Path::field("host"))],
+                Naming::Hosts => vec![selector.add_optional(&Path::field("host"))],
                 other => other.paths().iter().map(|path| selector.add(path)).collect(),
             },
             senders: fields.senders.clone(),

@@ -98,7 +98,7 @@ impl Machine for Forwarder {
         let Some((batch, mut extracted)) = self.pending.take() else { return Ok(Progress::Done) };
         let mut sent = 0;
         for ((index, skip), cut) in take(&mut extracted.skips).into_iter().zip(&extracted.cuts) {
-            if matches!(skip, Skip::Bad(_)) {
+            if !matches!(skip, Skip::Bypass) {
                 (sent..*cut).for_each(|made| out.emit(extracted.rewritten.event(made)));
                 sent = *cut;
             }

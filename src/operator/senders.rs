@@ -123,12 +123,12 @@ impl SenderOptions {
             SenderKind::Hosts => (Kind::Shippers, Naming::Hosts),
             SenderKind::Resources => (Kind::Shippers, Naming::Resources),
             SenderKind::Partition => (Kind::Partition, Naming::None),
-            SenderKind::Merged => (Kind::Inputs, Naming::None),
+            SenderKind::Merged => (Kind::Merged, Naming::None),
             SenderKind::Pipe => (Kind::Pipe, Naming::None),
         };
         let naming = if self.watermark_by.is_some() { Naming::None } else { naming };
         // A merge moves on from a quiet input at the timeout, and what it has passed on must still be here then.
-        let timeout = usual.timeout.saturating_add(if kind == Kind::Inputs { usual.catch_up } else { Duration::ZERO });
+        let timeout = usual.timeout.saturating_add(if kind == Kind::Merged { usual.catch_up } else { Duration::ZERO });
         let is_wanted = !usual.catch_up.is_zero() || self.timeout.is_some();
         let (rules, is_per_group) = (Rules { kind, timeout, ..usual }, naming.is_part_of(group_by));
         (has_clock && usual.is_timed && is_wanted).then_some(Tracking { rules, naming, is_per_group })

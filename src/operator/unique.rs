@@ -84,10 +84,11 @@ impl Deduplicator {
     fn place(&mut self, unique: &Unique, event: Event<'_>, out: &mut Outbox) {
         match unique.identity(event, out.wall) {
             Some(Identity { hash, is_whole: false }) if unique.keeps_last => {
-                out.counts.duplicates += self.latest.extract_if(.., |(known, _)| *known == hash).count() as u64;
+                let replaced = self.latest.extract_if(.., |(known, _)| *known == hash);
+                replaced.for_each(|(_, event)| out.drop_repeat(event.as_event()));
                 self.latest.push((hash, event.to_owned()));
             }
-            Some(Identity { hash, .. }) if !self.left.insert(hash) => out.counts.duplicates += 1,
+            Some(Identity { hash, .. }) if !self.left.insert(hash) => out.drop_repeat(event),
             _ => out.emit(event),
         }
     }

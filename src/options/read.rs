@@ -162,6 +162,20 @@ pub(crate) fn modest_size(node: &Node) -> Parsed<usize> {
     }
 }
 
+/// A time, or a duration that says how long ago. A time that names no zone is in `zone`, or else in UTC.
+#[cfg(feature = "cli")]
+pub(crate) fn moment(node: &Node, zone: Option<TimeZone>) -> Parsed<Nanos> {
+    use crate::time::{DAY, TimeReader, Years, wall_clock};
+
+    let (written, now) = (text(node).unwrap_or_else(|_| node.to_string()), wall_clock());
+    let ago = Node::flag(Value::Text(written.trim_end_matches(" ago").to_owned()));
+    let ago = length(&ago).ok().filter(|_| !written.contains(':'));
+    let time = TimeReader { zone, ..TimeReader::default() }.text(written.as_bytes(), Years::default().dating(0, now));
+    // A small number, or a time of day alone, would be in 1970.
+    let time = ago.map(|ago| now - ago).or(time.filter(|time| time.abs() > 365 * DAY));
+    time.ok_or_else(|| format!("{node} is no date or duration; write it like 2024-05-01T12:00, 2024-05-01 or 15m"))
+}
+
 /// A network address, which may be written as a URL.
 #[derive(Debug, Default)]
 pub(crate) struct Address {

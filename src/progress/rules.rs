@@ -14,6 +14,8 @@ pub(crate) enum Kind {
     /// The partitions or pipes of a merge. Their source says when one has more, so a silence is no pause in a backlog. But a writer
     /// that is behind may go on.
     Inputs,
+    /// The one stream that a merge makes of those. It stands still while the merge waits, so that wait is not begun again.
+    Merged,
     /// One partition, which nothing else can overtake.
     Partition,
     /// One pipe. Only its backlog is waited for.

@@ -105,6 +105,8 @@ pub(super) struct Sender {
     running_since: Duration,
     pub requests: u64,
     is_sporadic: bool,
+    /// When a merged stream last went on with old events after a silence, and how long that was.
+    resumed: (Duration, Duration),
     trial: Option<Trial>,
     pub is_given_up: bool,
     /// Whether its source says that it has more.
@@ -127,6 +129,7 @@ impl Sender {
             running_since: now.waited,
             requests: 0,
             is_sporadic: false,
+            resumed: Default::default(),
             trial: None,
             is_given_up: false,
             has_more: false,
@@ -155,6 +158,9 @@ impl Sender {
     pub fn hear(&mut self, request: Request, now: Now, rules: &Rules) -> bool {
         let (before, has_returned) = (self.position(), self.silence_before(now, rules).is_some());
         let has_old = rules.is_timed && now.wall.saturating_sub(request.earliest) > nanos(rules.delay);
+        if let Some(gap) = self.silence_before(now, rules).filter(|_| has_old && rules.kind == Kind::Merged) {
+            self.resumed = (now.waited, gap);
+        }
         if has_returned && !(has_old && self.is_steady(rules)) {
             (self.running_since, self.requests, self.is_sporadic) = (now.waited, 0, true);
         }
@@ -239,11 +245,14 @@ impl Sender {
             Kind::Named => rules.timeout,
             _ if self.is_given_up => Duration::ZERO,
             _ if self.is_steady(rules) && !hosts_leave => rules.timeout,
-            Kind::Shippers | Kind::Inputs if self.was_behind => {
+            Kind::Shippers | Kind::Inputs | Kind::Merged if self.was_behind => {
                 duration(self.lag).saturating_sub(rules.delay).saturating_mul(PAUSE_PER_LAG).min(rules.timeout)
             }
             _ => Duration::ZERO,
         };
+        let (resumed_at, gap) = self.resumed;
+        let is_resuming = self.heard.waited.saturating_sub(resumed_at) <= rules.delay.max(LEAST_SILENCE);
+        let wait = if is_resuming { wait.min(rules.timeout.saturating_sub(gap)) } else { wait };
         let after = |wait| self.heard.waited.saturating_add(wait);
         let held_until = self.holds.last_end().filter(|_| holds_run && !self.is_given_up).unwrap_or_default();
         let awaited_until = if self.has_more { Duration::MAX } else { after(wait).max(held_until) };
@@ -266,7 +275,7 @@ impl Sender {
     pub fn save(&self, out: &mut dyn Write) -> io::Result<()> {
         self.holds.save(out)?;
         [self.furthest, self.heard.wall, self.lag].into_iter().try_for_each(|time| out.put_i128(time))?;
-        [self.heard.waited, self.running_since, self.advanced_at]
+        [self.heard.waited, self.running_since, self.advanced_at, self.resumed.0, self.resumed.1]
             .into_iter()
             .try_for_each(|at| out.put_duration(at))?;
         [self.requests, self.late].into_iter().try_for_each(|count| out.put_u64(count))?;
@@ -297,6 +306,7 @@ impl Sender {
             lag,
             running_since: input.get_duration()?,
             advanced_at: input.get_duration()?,
+            resumed: (input.get_duration()?, input.get_duration()?),
             requests: input.get_count()?,
             late: input.get_count()?,
             was_behind: input.get_flag()?,

@@ -48,6 +48,11 @@ impl DataDir {
         self.path.join(partition.map_or("main".to_owned(), |partition| format!("partition-{partition}")))
     }
 
+    /// Whether no run has had a journal here.
+    pub fn is_unused(&self) -> Result<bool> {
+        self.partitions().map(|partitions| partitions.is_empty())
+    }
+
     /// The partitions that have a directory.
     pub fn partitions(&self) -> Result<Vec<PartitionId>> {
         let entries = std::fs::read_dir(&self.path).and_then(Iterator::collect::<Result<Vec<_>, _>>);

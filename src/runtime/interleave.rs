@@ -177,8 +177,8 @@ impl Interleaver {
     }
 
     /// Moves the least events to `out`, until that is full or an input runs out. An event that has no key is least, so it keeps
-    /// its place in its input.
-    pub fn take(&mut self, out: &mut Batch) {
+    /// its place in its input. `note` is told the input of each.
+    pub fn take(&mut self, out: &mut Batch, mut note: impl FnMut(usize)) {
         let mut next: Vec<usize> = self.inputs.iter().map(|input| input.next).collect();
         let head = |index: usize, at: usize| {
             (at < self.inputs[index].batch.len()).then(|| Reverse((self.inputs[index].keys.get(at), index)))
@@ -187,6 +187,7 @@ impl Interleaver {
         out.pool = self.inputs.iter().find_map(|input| input.batch.pool.clone());
         while let Some(Reverse((_, index))) = heads.pop().filter(|_| !out.is_full()) {
             out.push(self.inputs[index].batch.event(next[index]));
+            note(index);
             next[index] += 1;
             let Some(head) = head(index, next[index]) else { break };
             heads.push(head);

@@ -40,6 +40,6 @@ pub(crate) use journal::tests::check_journal;
 pub(crate) use listeners::Listeners;
 pub(crate) use pipeline::{Pipeline, SinkEntry, SourceEntry, has_sink};
 pub(crate) use report::Report;
-pub(crate) use sink::{Delivery, Feed, Request, Sink, SinkSettings, SinkType};
+pub(crate) use sink::{Delivery, Feed, Request, Sink, SinkSettings, SinkType, SourceTopic};
 pub(crate) use source::{Needs, Source, SourceSettings, SourceType};
 pub(crate) use stop::Stop;

@@ -4,12 +4,13 @@ use std::sync::Arc;
 
 use tokio::task::JoinSet;
 
+use super::data_dir::DataDir;
 use super::grouped::GroupSettings;
 use super::journal::{Plan, SinkId};
 use super::metrics::{Metrics, serve};
 use super::service::Service;
 use super::sink::OpenSink;
-use super::{Feed, Listeners, Needs, PartitionId, SinkSettings, Source, SourceSettings};
+use super::{Feed, Listeners, Needs, PartitionId, SinkSettings, Source, SourceSettings, SourceTopic};
 use crate::codec::Inputs;
 use crate::error::{Error, Result};
 use crate::event::{LoadEncoding, OrderedBy};
@@ -161,8 +162,13 @@ impl Pipeline {
         &self,
         partition: PartitionId,
         inputs: &Arc<Inputs>,
+        topic_partitions: Option<u32>,
         is_journaled: bool,
     ) -> Result<Vec<OpenSink>> {
+        let data_dir = self.service.data_dir.clone().filter(|_| is_journaled);
+        let is_first_start = data_dir.as_ref().map_or(Ok(true), |path| DataDir::unlocked(path).is_unused())?;
+        let source_topic = topic_partitions.map(|partitions| SourceTopic { partitions, is_first_start });
+
         let (mut sinks, adds_fields) = (Vec::<OpenSink>::new(), self.any_stage(|stage| stage.adds_fields));
         let signal = self.signal_of(partition);
         for SinkEntry { kind, name, input, settings, .. } in self.sinks.iter().filter(|sink| sink.takes(signal)) {
@@ -176,6 +182,8 @@ impl Pipeline {
                 partition,
                 port: *input,
                 is_journaled,
+                data_dir: data_dir.clone(),
+                source_topic,
                 inputs: inputs.clone(),
                 adds_fields,
                 ordered_by: self.ordered_by(),

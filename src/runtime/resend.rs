@@ -19,7 +19,7 @@ pub(crate) async fn send(pipeline: &Pipeline) -> Result<()> {
     path.metadata().map_err(Error::io(format!("read {}", path.display())))?;
     let (data_dir, flow) = (DataDir::lock(path)?, Arc::<Flow>::default());
     for (partition, disk) in partitions(&data_dir)? {
-        let sinks = pipeline.open_sinks(partition, &Arc::default(), true).await?;
+        let sinks = pipeline.open_sinks(partition, &Arc::default(), None, true).await?;
         send_partition(&disk, sinks, &flow, pipeline.load_encoding).await?;
     }
     match (flow.events.get(), flow.discarded.get()) {

@@ -4,6 +4,7 @@ use std::any::Any;
 use std::collections::VecDeque;
 use std::fmt::Debug;
 use std::ops::Range;
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -78,10 +79,24 @@ pub(crate) struct Feed {
     pub port: Port,
     /// Whether a journal forgets what the sink confirms, so that this must survive a crash.
     pub is_journaled: bool,
+    /// Where a sink may keep a file of its own, if there is a journal.
+    #[allow(dead_code, reason = "only hosts behind a feature have partitions")]
+    pub data_dir: Option<PathBuf>,
+    #[allow(dead_code, reason = "only hosts behind a feature have partitions")]
+    pub source_topic: Option<SourceTopic>,
     pub inputs: Arc<Inputs>,
     /// Whether a transform adds or changes fields.
     pub adds_fields: bool,
     pub ordered_by: crate::event::OrderedBy,
+}
+
+/// What a sink may know of a source that reads a topic's partitions apart.
+#[derive(Clone, Copy)]
+#[allow(dead_code, reason = "only hosts behind a feature have partitions")]
+pub(crate) struct SourceTopic {
+    pub partitions: u32,
+    /// Whether no earlier run has left any state.
+    pub is_first_start: bool,
 }
 
 /// Says what became of each request. It does no retrying, logging or counting of its own. It has a thread to itself, so it may block.

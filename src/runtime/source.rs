@@ -56,6 +56,16 @@ pub(crate) trait SourceSettings: Any + Send + Sync {
         false
     }
 
+    /// Whether it is told to put its partitions into one order, which takes a transform with a key to merge by.
+    fn needs_merge_key(&self) -> bool {
+        false
+    }
+
+    /// Whether it reads a stretch that can be read again, and then ends. It needs no journal then, whatever its type.
+    fn has_end(&self) -> bool {
+        false
+    }
+
     /// How it runs with no `data_dir`, if it can.
     fn group(&self) -> Option<&dyn GroupSettings> {
         None
@@ -84,6 +94,16 @@ pub(crate) trait Source: Send {
     /// The streams that it keeps apart.
     fn partitions(&self) -> Vec<PartitionId> {
         vec![None]
+    }
+
+    /// The number of partitions that its topic has, unless it has none or merges them.
+    fn topic_partitions(&self) -> Option<u32> {
+        None
+    }
+
+    /// Whether its events may still be happening. Files say that by their [`Inputs`].
+    fn is_live(&self) -> bool {
+        true
     }
 
     /// For a source that reads files side by side: the name of each, and whether it is live.

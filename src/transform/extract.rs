@@ -38,6 +38,8 @@ pub(crate) trait Extract: Send + Sync {
 #[derive(Debug)]
 pub(crate) enum Skip {
     Bypass,
+    /// It has no fields to go by, and is passed on all the same, since it deletes its key.
+    Tombstone,
     Bad(Problem),
 }
 

@@ -3,6 +3,7 @@
 mod budget;
 mod chain;
 mod environment;
+mod error_record;
 mod extract;
 pub(crate) mod hints;
 mod machine;
@@ -11,6 +12,7 @@ mod outbox;
 mod plugin;
 mod policy;
 mod stage;
+mod tombstones;
 
 use std::io::{Read, Write};
 use std::sync::Arc;
@@ -26,9 +28,10 @@ pub(crate) use budget::{Budget, MEMORY};
 pub use chain::Chain;
 pub use environment::Environment;
 pub(crate) use environment::SenderKind;
+pub(crate) use error_record::ErrorRecord;
 pub(crate) use extract::{BatchCursor, Extract, Extracted, Skip, Unread};
 pub(crate) use machine::{Input, MAX_BATCH_EVENTS, Machine, Progress};
-pub(crate) use operator::{Lookahead, Operator, extracted};
+pub(crate) use operator::{Lookahead, OnTombstone, Operator, extracted};
 pub(crate) use outbox::Outbox;
 pub use outbox::Port;
 pub use plugin::State;

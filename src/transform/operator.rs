@@ -8,6 +8,7 @@ use std::time::Duration;
 use async_trait::async_trait;
 
 use super::hints::Hints;
+use super::tombstones::Tombstones;
 use super::{
     Extract, Extracted, Input, MAX_BATCH_EVENTS, Machine, OnError, Outbox, Output, Port, Preparer, Progress, Skip,
     Transform,
@@ -88,6 +89,17 @@ enum Job {
     End,
 }
 
+/// What an operator does with a tombstone whose fields it cannot read.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum OnTombstone {
+    /// It passes it on in its turn, since it holds nothing that a tombstone could overtake.
+    Pass,
+    /// It passes it on behind the records of its key that it holds. That goes for a tombstone that it can place, too.
+    Follow,
+    /// It takes it for a bad event, since it gives a ranking and not the records that came in.
+    Reject,
+}
+
 /// A built-in transform. It cuts batches to fit the budget, runs the extractor unless another thread has, and steps the
 /// machine, sending each block of output as soon as it is full.
 pub(crate) struct Operator {
@@ -105,6 +117,7 @@ pub(crate) struct Operator {
     has_ended: bool,
     /// Whether it fails at the end if no event had any of the keys.
     needs_keys: bool,
+    on_tombstone: OnTombstone,
     /// Reported once what left before it has been taken.
     failure: Option<Error>,
     load_encoding: LoadEncoding,
@@ -133,6 +146,7 @@ impl Operator {
             is_advancing: false,
             has_ended: false,
             needs_keys: false,
+            on_tombstone: OnTombstone::Pass,
             failure: None,
             load_encoding,
         }
@@ -141,6 +155,10 @@ impl Operator {
     /// For an operator that gives nothing before its end: there, a mistyped key would pass for a sorted result.
     pub fn needing_keys(self, needs_keys: bool) -> Operator {
         Operator { needs_keys, ..self }
+    }
+
+    pub fn on_tombstone(self, on_tombstone: OnTombstone) -> Operator {
+        Operator { on_tombstone, ..self }
     }
 
     async fn run(&mut self, job: Job, now: Now, output: &mut dyn Output) -> Result<()> {
@@ -169,6 +187,9 @@ impl Operator {
             } else if let Some(job) = self.jobs.pop_front() {
                 self.begin(job);
             } else {
+                if self.has_ended {
+                    self.outbox.release_tombstones();
+                }
                 self.outbox.flush();
                 break;
             }
@@ -202,6 +223,11 @@ impl Operator {
             Job::Events(batch) if batch.is_empty() => Input::Wake,
             Job::Events(mut batch) => {
                 let mut extracted = extracted(&self.extractor, &mut batch, self.now.wall, &mut self.years);
+                for (index, skip) in extracted.skips.iter_mut().filter(|_| self.on_tombstone != OnTombstone::Reject) {
+                    if matches!(skip, Skip::Bad(_)) && batch.event(*index).is_tombstone() {
+                        *skip = Skip::Tombstone;
+                    }
+                }
                 let is_fatal =
                     |skip: &Skip| matches!(skip, Skip::Bad(problem) if self.outbox.fate_of(problem) == OnError::Fail);
                 if let Some((index, Skip::Bad(problem))) =
@@ -211,6 +237,9 @@ impl Operator {
                     return self.jobs.push_front(Job::Events(batch.iter().take(index).collect()));
                 }
                 self.outbox.receive(&batch);
+                if self.on_tombstone == OnTombstone::Follow && batch.has_records() {
+                    self.outbox.watch_keys(&batch, self.budget / 2);
+                }
                 self.hints.observe(&batch, &extracted.seen, self.now.waited);
                 if let Some(unread) = &extracted.unread {
                     self.outbox.skip_values(unread.count, batch.event(unread.index), &unread.problem);
@@ -256,6 +285,7 @@ impl Transform for Operator {
     fn counts(&self) -> Vec<Counts> {
         let mut counts = self.outbox.totals();
         self.machine.measure(&mut counts);
+        counts.held_bytes += self.outbox.footprint() as u64;
         vec![counts]
     }
 
@@ -273,7 +303,8 @@ impl Transform for Operator {
             out.put_len(self.configured_budget)?;
             out.put_duration(self.now.waited)?;
             out.put_len(self.years.previous.len())?;
-            self.years.previous.iter().try_for_each(|time| out.put_option(*time))
+            self.years.previous.iter().try_for_each(|time| out.put_option(*time))?;
+            self.outbox.tombstones.save(&mut SnapshotWriter { out, contexts: &mut Contexts::default() })
         })?;
         self.machine.save(&mut SnapshotWriter { out, contexts: &mut Contexts::default() })
     }
@@ -289,6 +320,9 @@ impl Transform for Operator {
             self.budget = input.get_u64()?.try_into().unwrap_or(usize::MAX);
             self.now.waited = input.get_duration()?;
             self.years.previous = input.get_list(Get::get_option)?;
+            let (contexts, load_encoding) = (&mut Contexts::default(), self.load_encoding);
+            let own = &mut SnapshotReader { input, contexts, load_encoding, format, renew_key: None };
+            self.outbox.tombstones = if format >= 3 { Tombstones::load(own)? } else { Tombstones::default() };
             Ok(format)
         })?;
         let (contexts, load_encoding) = (&mut Contexts::default(), self.load_encoding);

@@ -5,11 +5,10 @@ use std::mem::take;
 use std::sync::Arc;
 use std::time::Duration;
 
-use serde::Serialize;
-
-use super::{Extract, OnError, OnFalse, OnLate, Policy, Skip};
+use super::tombstones::Tombstones;
+use super::{ErrorRecord, Extract, OnError, OnFalse, OnLate, Policy, Skip};
 use crate::error::{Error, Result};
-use crate::event::{Batch, BlockPool, Code, Counts, Event, Field, Path, Placement, Problem, json};
+use crate::event::{Batch, BlockPool, Code, Counts, Event, Field, Path, Placement, Problem};
 use crate::key::group;
 use crate::progress::Senders;
 use crate::time::{Nanos, RateLimit};
@@ -42,20 +41,6 @@ impl Port {
 const FIRST_WARNINGS: u64 = 3;
 const WARNING_INTERVAL: Duration = Duration::from_secs(10);
 
-#[derive(Serialize)]
-struct ErrorRecord<'a> {
-    category: &'a str,
-    code: &'a str,
-    message: &'a str,
-    transform: &'a str,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    path: Option<&'a str>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    file: Option<&'a str>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    line: Option<u64>,
-}
-
 /// The batches that a machine is filling for each output, and its counts.
 pub(crate) struct Outbox {
     pub counts: Counts,
@@ -64,6 +49,7 @@ pub(crate) struct Outbox {
     pub wall: Nanos,
     /// It names the sender of a bad event.
     pub(super) extractor: Option<Arc<dyn Extract>>,
+    pub(super) tombstones: Tombstones,
     filling: [Batch; 3],
     ready: VecDeque<(Port, Batch)>,
     warned: BTreeMap<&'static str, RateLimit>,
@@ -82,6 +68,7 @@ impl Outbox {
             policy,
             wall: 0,
             extractor: None,
+            tombstones: Tombstones::default(),
             filling,
             ready: VecDeque::new(),
             warned: BTreeMap::new(),
@@ -111,8 +98,59 @@ impl Outbox {
 
     #[inline(always)]
     pub fn emit(&mut self, event: Event<'_>) {
+        if self.tombstones.is_empty() { self.push_main(event) } else { self.leave(event, true) }
+    }
+
+    #[inline(always)]
+    fn push_main(&mut self, event: Event<'_>) {
         self.counts.emitted += 1;
         self.push(Port::Main, event);
+    }
+
+    /// Notes that an event will not be emitted, so that no tombstone waits for it.
+    #[inline]
+    fn forget(&mut self, event: Event<'_>) {
+        if !self.tombstones.is_empty() {
+            self.leave(event, false);
+        }
+    }
+
+    #[inline(never)]
+    fn leave(&mut self, event: Event<'_>, is_emitted: bool) {
+        let (is_free, freed) = self.tombstones.leave(event, is_emitted);
+        if is_emitted && is_free {
+            self.push_main(event);
+        }
+        freed.iter().for_each(|tombstone| self.push_main(tombstone.as_event()));
+    }
+
+    /// Counts an event that `unique` leaves out.
+    pub fn drop_repeat(&mut self, event: Event<'_>) {
+        self.counts.duplicates += 1;
+        self.forget(event);
+    }
+
+    /// Has the tombstones of a batch wait for the records of their keys. That may take `budget`.
+    pub(super) fn watch_keys(&mut self, batch: &Batch, budget: usize) {
+        for event in batch.iter() {
+            if !self.tombstones.enter(event, budget) {
+                self.warn("tombstone", || {
+                    format!(
+                        "{}: too many keys are held to keep this tombstone behind its own; raise memory_limit",
+                        event.place()
+                    )
+                });
+            }
+        }
+    }
+
+    pub(super) fn release_tombstones(&mut self) {
+        self.tombstones.drain().for_each(|tombstone| self.push_main(tombstone.as_event()));
+    }
+
+    /// The memory that it takes to keep tombstones in place.
+    pub fn footprint(&self) -> usize {
+        self.tombstones.footprint()
     }
 
     /// Emits a whole batch without copying it.
@@ -151,6 +189,7 @@ impl Outbox {
     pub fn skip(&mut self, event: Event<'_>, skip: Skip) -> Result<()> {
         match skip {
             Skip::Bad(problem) => return self.reject(event, &problem),
+            Skip::Tombstone => self.emit(event),
             Skip::Bypass => match self.policy.on_false {
                 OnFalse::Forward => self.emit(event),
                 OnFalse::Route => {
@@ -185,12 +224,15 @@ impl Outbox {
                 "passed on at once"
             }
             OnError::Route => {
-                let record = self.error_record(event, problem);
-                self.push(Port::Errors, Event::from_json(&record));
+                let (category, message, path) = (problem.code.category(), &*problem.message, problem.path.as_deref());
+                let error = ErrorRecord { category, code, message, transform: Some(&self.counts.name), path };
+                self.push(Port::Errors, error.of(event, self.wall).as_event());
+                self.forget(event);
                 "sent to the errors output"
             }
             OnError::Drop => {
                 self.counts.dropped += 1;
+                self.forget(event);
                 "dropped"
             }
         };
@@ -256,10 +298,12 @@ impl Outbox {
             OnLate::Reopen => "kept for a further result of its window",
             OnLate::Route => {
                 self.push(Port::Late, event);
+                self.forget(event);
                 "sent to the late output"
             }
             OnLate::Drop => {
                 self.counts.dropped += 1;
+                self.forget(event);
                 "dropped"
             }
         };
@@ -291,26 +335,5 @@ impl Outbox {
                 tracing::warn!("{name}: of {received} events in all: {}", totals.join(", "));
             }
         }
-    }
-
-    fn error_record(&self, event: Event<'_>, problem: &Problem) -> Vec<u8> {
-        let details = ErrorRecord {
-            category: problem.code.category(),
-            code: problem.code.name(),
-            message: &problem.message,
-            transform: &self.counts.name,
-            path: problem.path.as_deref(),
-            file: event.file().map(|file| file.name.as_str()),
-            line: Some(event.origin.line()).filter(|line| *line > 0),
-        };
-        let mut record = b"{\"error\":".to_vec();
-        json::write_plain(&details, &mut record);
-        record.extend_from_slice(b",\"event\":");
-        match event.json() {
-            text if json::is_valid(&text) => json::compact(&text, &mut record),
-            text => json::write_string(&text, &mut record),
-        }
-        record.push(b'}');
-        record
     }
 }

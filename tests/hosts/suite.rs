@@ -126,7 +126,8 @@ pub fn refusals<S: Sender, R: Receiver>() {
     site.receiver.refuse_large_events();
     let _process = site.start(&mut sender);
     let mut sent = events(0..100, 0);
-    sent[35]["pad"] = "x".repeat(100_000).into();
+    // A sink may compress it.
+    sent[35]["pad"] = String::from_iter((0..100_000).map(|_| fastrand::alphanumeric())).into();
     insist(&mut sender, &sent);
     site.receives((0..100 - HELD).filter(|n| *n != 34));
     let kept = Command::new(STREAMSORT)

@@ -4,7 +4,9 @@ use std::sync::Mutex;
 use std::sync::mpsc::{Sender, channel};
 use std::time::Duration;
 
-use rdkafka::admin::{AdminClient, AdminOptions, NewPartitions, NewTopic, TopicReplication};
+use rdkafka::admin::{
+    AdminClient, AdminOptions, AlterConfig, NewPartitions, NewTopic, ResourceSpecifier, TopicReplication,
+};
 use rdkafka::client::DefaultClientContext;
 use rdkafka::config::FromClientConfig;
 use rdkafka::consumer::{BaseConsumer, Consumer};
@@ -57,10 +59,19 @@ impl Cluster {
     }
 
     fn at(servers: String, mock: Option<Sender<Order>>) -> Cluster {
-        let settings =
-            [("enable.idempotence", "true"), ("delivery.report.only.error", "true"), ("batch.size", "30000")];
-        let producer = client(&servers, &settings[..if mock.is_some() { 3 } else { 2 }]);
+        let settings = [
+            ("enable.idempotence", "true"),
+            ("delivery.report.only.error", "true"),
+            ("partitioner", "murmur2"),
+            ("batch.size", if mock.is_some() { "30000" } else { "1000000" }),
+        ];
+        let producer = client(&servers, &settings);
         Cluster { prefix: format!("t{:x}", fastrand::u64(..)), producer, servers, mock, created: Mutex::default() }
+    }
+
+    pub fn with_prefix(mut self, prefix: &str) -> Cluster {
+        prefix.clone_into(&mut self.prefix);
+        self
     }
 
     pub fn is_mock(&self) -> bool {
@@ -91,7 +102,8 @@ impl Cluster {
             return self.with_mock(move |mock| mock.create_topic(&name, partitions, 1).unwrap());
         }
         // The records' times are old.
-        let new = NewTopic::new(&name, partitions, TopicReplication::Fixed(1)).set("retention.ms", "-1");
+        let brokers = self.producer.client().fetch_metadata(None, WAIT).unwrap().brokers().len().min(3);
+        let new = NewTopic::new(&name, partitions, TopicReplication::Fixed(brokers as i32)).set("retention.ms", "-1");
         let new = settings.iter().fold(new, |new, (name, value)| new.set(name, value));
         block_on(self.admin().create_topics([&new], &AdminOptions::new())).unwrap().remove(0).unwrap();
         // A client that has once been told that the topic is unknown may not ask again.
@@ -99,6 +111,19 @@ impl Cluster {
             std::thread::sleep(Duration::from_millis(50));
         }
         self.adopt(topic);
+    }
+
+    pub fn setting(&self, topic: &str, name: &str) -> String {
+        let (topic, options) = (self.name(topic), AdminOptions::new());
+        let described = block_on(self.admin().describe_configs([&ResourceSpecifier::Topic(&topic)], &options));
+        described.unwrap().remove(0).unwrap().get(name).unwrap().value.clone().unwrap()
+    }
+
+    /// Replaces all of a topic's own settings.
+    pub fn set(&self, topic: &str, name: &str, value: &str) {
+        let topic = self.name(topic);
+        let change = AlterConfig::new(ResourceSpecifier::Topic(&topic)).set("retention.ms", "-1").set(name, value);
+        block_on(self.admin().alter_configs([&change], &AdminOptions::new())).unwrap().remove(0).unwrap();
     }
 
     /// Has a topic deleted at the end.

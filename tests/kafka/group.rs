@@ -50,8 +50,7 @@ fn a_reload_keeps_what_is_held(cluster: Cluster) {
 #[ignore = "needs KAFKA_BOOTSTRAP"]
 fn a_partition_that_is_added_is_served() {
     let site = Site::new(Cluster::real(), 1);
-    let rest = format!("librdkafka_options.'topic.metadata.refresh.interval.ms' = 1000\n{HOLD_TEN}");
-    let worker = site.start("worker", Form::Group, &rest);
+    let worker = site.start("worker", Form::Group, HOLD_TEN);
     worker.wait_for_log("serving");
     site.cluster.widen("out", 2);
     site.cluster.widen("in", 2);

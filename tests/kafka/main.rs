@@ -2,6 +2,7 @@
 
 #![allow(dead_code, reason = "other tests use more of the shared support")]
 
+mod changes;
 mod chaos;
 mod cluster;
 mod group;
@@ -13,7 +14,10 @@ mod process;
 #[path = "../vector/proto.rs"]
 mod proto;
 mod records;
+mod refusals;
+mod topics;
 mod trouble;
+mod upgrade;
 
 use rdkafka::Message;
 use serde_json::{Value as Json, json};
@@ -74,6 +78,15 @@ impl Site {
         )
     }
 
+    /// A worker whose configuration has the `changes` made to it.
+    fn start_with(&self, name: &str, form: Form, rest: &str, changes: &[(&str, &str)]) -> Process {
+        let config = changes.iter().fold(self.config(form, rest), |config, (old, new)| {
+            assert!(config.contains(old), "{old}");
+            config.replace(old, new)
+        });
+        Process::streamsort(self.dir.path(), name, &config)
+    }
+
     fn start(&self, name: &str, form: Form, rest: &str) -> Process {
         Process::streamsort(self.dir.path(), name, &self.config(form, rest))
     }
@@ -85,6 +98,12 @@ const HOLD_TEN: &str = "[[transforms]]\ntype = 'reorder'\nsort_paths = ['.n']\nm
 /// Each ten of them in reverse.
 fn shuffled(numbers: std::ops::Range<u64>) -> impl Iterator<Item = Json> {
     numbers.map(|n| json!({"n": n / 10 * 10 + 9 - n % 10}))
+}
+
+/// Text that no compression shortens by much.
+fn noise(length: usize) -> String {
+    let mut random = fastrand::Rng::with_seed(length as u64);
+    (0..length).map(|_| random.alphanumeric()).collect()
 }
 
 fn value(record: &impl Message) -> Json {

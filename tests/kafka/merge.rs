@@ -102,3 +102,18 @@ fn an_open_transaction_is_waited_for_past_the_timeout() {
     writer.commit_transaction(wait).unwrap();
     assert!(numbers(&site.cluster.reader("out", [0]).take(100)).into_iter().eq(0..100));
 }
+
+#[test]
+fn the_end_of_a_burst_on_the_mock_is_waited_for_once() {
+    let site = Site::new(Cluster::mock(), 2);
+    let rest = "merge_partitions = true\n[[transforms]]\ntype = 'reorder'\nsort_paths = ['.ts']\nrange = '1s'\nsource_timeout = '20s'";
+    let (worker, reader) = (site.start("worker", Form::Journal, rest), site.cluster.reader("out", [0]));
+    let now = || std::time::UNIX_EPOCH.elapsed().unwrap().as_millis() as u64;
+    for n in 0..40 {
+        site.cluster.produce("in", n % 2, [json!({"n": n, "ts": now()})]);
+        std::thread::sleep(Duration::from_millis(100));
+    }
+    let ended = now();
+    assert!(numbers(&reader.take(40)).into_iter().eq(0..40));
+    assert!(now() - ended < 39_000, "it took two timeouts: {}", worker.log());
+}

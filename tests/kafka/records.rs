@@ -10,7 +10,8 @@ use crate::{Cluster, Form, HOLD_TEN, Site, numbers, on_both, shuffled, value};
 on_both!(
     all_parts_pass_untouched,
     paths_read_the_parts,
-    a_tombstone_and_garbage_are_told_of_and_passed_on,
+    an_error_record_has_the_place_the_key_the_headers_and_the_bytes,
+    log_lines_are_ordered_by_their_own_times,
     a_journal_takes_its_partitions_and_goes_on_after_a_stop
 );
 
@@ -47,7 +48,7 @@ fn all_parts_pass_untouched(cluster: Cluster) {
     let headers = vec![("a".to_owned(), bytes(b"\xff\0")), ("b".to_owned(), None), ("a".to_owned(), bytes(b""))];
     let sorted: Vec<Parts> = vec![
         (bytes(b"\xfe\0k"), bytes(b" {\"n\" : 1.0}\n"), headers, Some(1_700_000_000_001), 1),
-        (bytes(b""), bytes(b"[]"), Vec::new(), Some(1_700_000_000_002), 1),
+        (bytes(b""), bytes(b"\0\xffavro"), Vec::new(), Some(1_700_000_000_002), 1),
         (bytes(b"deleted"), None, Vec::new(), Some(1_700_000_000_003), 1),
         (None, bytes(b"null"), Vec::new(), Some(1_700_000_000_004), 1),
     ];
@@ -78,16 +79,47 @@ fn paths_read_the_parts(cluster: Cluster) {
     assert_eq!(parts(&records[1]).2, [("rank".to_owned(), Some(b"b".to_vec()))]);
 }
 
-fn a_tombstone_and_garbage_are_told_of_and_passed_on(cluster: Cluster) {
-    let site = Site::new(cluster, 1);
-    let odd: Vec<Parts> =
-        [None, Some(b"\0\x01avro".to_vec())].map(|value| (Some(b"k".to_vec()), value, Vec::new(), Some(5), 0)).into();
-    odd.iter().for_each(|record| send(&site.cluster, record));
+fn an_error_record_has_the_place_the_key_the_headers_and_the_bytes(cluster: Cluster) {
+    let site = Site::new(cluster, 2);
+    site.cluster.create("errors", 1, &[]);
+    let (key, headers) = (Some(b"\xfek".to_vec()), vec![("trace".to_owned(), Some(b"7".to_vec()))]);
+    send(&site.cluster, &(key.clone(), None, Vec::new(), Some(5), 1));
+    send(&site.cluster, &(key.clone(), Some(b"\0\0\0\0\x07\xff".to_vec()), headers.clone(), Some(5), 1));
     site.cluster.flush();
-    let worker = site.start("worker", Form::Group, HOLD_TEN);
-    assert_eq!(site.cluster.reader("out", [0]).take(2).iter().map(parts).collect::<Vec<_>>(), odd);
-    worker.wait_for_log("offset 0 of partition 0: it is a tombstone");
-    worker.wait_for_log("offset 1 of partition 0: its value is not JSON");
+    let (out, errors) = (site.cluster.reader("out", [1]), site.cluster.reader("errors", [0]));
+    for form in [Form::Journal, Form::Group] {
+        let rest =
+            format!("{HOLD_TEN}on_error = 'route'\n[[sinks]]\n{}input = 'errors'", site.cluster.options("errors"));
+        let _worker = site.start("worker", form, &rest);
+        assert_eq!(out.take(1)[0].payload(), None);
+        let record = errors.take(1).remove(0);
+        let ((own_key, _, own_headers, time, _), error) = (parts(&record), &value(&record)["error"]);
+        assert!(own_key == key && own_headers == headers && time > Some(1_700_000_000_000));
+        assert_eq!(
+            [&error["topic"], &error["partition"], &error["offset"]],
+            [&json!(site.cluster.name("in")), &json!(1), &json!(1)]
+        );
+        assert!(error["message"].as_str().unwrap().contains("seems to have schema 7; set schema_registry"));
+        assert_eq!(value(&record)["event_base64"], "AAAAAAf/");
+    }
+}
+
+fn log_lines_are_ordered_by_their_own_times(cluster: Cluster) {
+    let site = Site::new(cluster, 1);
+    let sorted = [
+        "2024-05-01 12:00:00,100 ERROR failed\n\tat Main.java:7",
+        "10.0.0.1 - - [01/May/2024:14:00:01 +0200] \"GET /\" 200",
+        "level=info due=2030-01-01T00:00:00Z ts=2024-05-01T12:00:02Z msg=ok",
+        "\x1b[32m2024-05-01T12:00:03Z\x1b[0m coloured",
+    ];
+    site.cluster.produce("in", 0, sorted.iter().rev());
+    let reader = site.cluster.reader("out", [0]);
+    for form in [Form::Journal, Form::Group] {
+        let rest = "codec = 'text'\n[[transforms]]\ntype = 'reorder'\nsort_paths = ['.timestamp']\nmax_hold = '1s'";
+        let worker = site.start("worker", form, rest);
+        assert!(reader.take(4).iter().map(|record| record.payload().unwrap()).eq(sorted.map(str::as_bytes)));
+        assert!(!worker.log().contains("warning"), "{}", worker.log());
+    }
 }
 
 fn a_journal_takes_its_partitions_and_goes_on_after_a_stop(cluster: Cluster) {

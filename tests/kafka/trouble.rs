@@ -3,8 +3,10 @@
 use std::io::{Read, Write};
 use std::net::TcpListener;
 
+use rdkafka::producer::{BaseProducer, BaseRecord, Producer};
 use serde_json::json;
 
+use crate::cluster::client;
 use crate::peer::eventually;
 use crate::process::Process;
 use crate::{Cluster, Form, HOLD_TEN, Site, failure, numbers, on_both, shuffled};
@@ -23,7 +25,7 @@ fn missing_topics_and_partitions_are_named(cluster: Cluster) {
         for (right, wrong, expected) in [
             ("-in'", "-absent'", "-absent` does not exist at"),
             ("-out'", "-absent'", "-absent` does not exist at"),
-            ("-out'", "-narrow'", "has too few partitions, with none numbered 2"),
+            ("-out'", "-narrow'\npartition_by = 'source'", "has too few partitions, with none numbered 2"),
         ] {
             let told = failure(Process::streamsort(
                 site.dir.path(),
@@ -109,21 +111,66 @@ fn offsets_that_retention_has_passed_are_told_of() {
 
 #[test]
 #[ignore = "needs KAFKA_BOOTSTRAP"]
-fn a_group_stops_at_a_record_that_is_too_large_and_loses_nothing() {
+fn a_topic_that_was_made_anew_is_read_from_its_start() {
+    for form in [Form::Journal, Form::Group] {
+        let site = Site::new(Cluster::real(), 1);
+        let (mut worker, reader) = (site.start("worker", form, HOLD_TEN), site.cluster.reader("out", [0]));
+        site.cluster.produce("in", 0, shuffled(0..30));
+        reader.take(20);
+        worker.terminate();
+        site.cluster.delete("in");
+        std::thread::sleep(std::time::Duration::from_secs(2));
+        site.cluster.create("in", 1, &[]);
+        Cluster::real().with_prefix(site.cluster.name("").trim_end_matches('-')).produce("in", 0, shuffled(30..100));
+        let worker = site.start("worker", form, HOLD_TEN);
+        assert!(numbers(&reader.take(70)).into_iter().eq(20..90));
+        worker.wait_for_log("has been made anew");
+    }
+}
+
+#[test]
+#[ignore = "needs KAFKA_BOOTSTRAP"]
+fn an_open_transaction_does_not_make_its_partition_quiet() {
+    let (site, wait) = (Site::new(Cluster::real(), 1), std::time::Duration::from_secs(30));
+    let writer: BaseProducer = client(&site.cluster.servers, &[("transactional.id", &site.cluster.name("writer"))]);
+    writer.init_transactions(wait).and_then(|()| writer.begin_transaction()).unwrap();
+    site.cluster.produce("in", 0, [json!({"n": 1})]);
+    writer.send(BaseRecord::<(), _>::to(&site.cluster.name("in")).partition(0).payload(r#"{"n":0}"#)).unwrap();
+    writer.flush(wait).unwrap();
+    let worker = site.start("worker", Form::Group, &HOLD_TEN.replace("'off'", "'2s'"));
+    worker.wait_for_log("serving");
+    std::thread::sleep(std::time::Duration::from_secs(5));
+    writer.commit_transaction(wait).unwrap();
+    assert_eq!(numbers(&site.cluster.reader("out", [0]).take(2)), [0, 1]);
+}
+
+#[test]
+#[ignore = "needs KAFKA_BOOTSTRAP"]
+fn the_state_topic_is_as_safe_as_the_input_and_can_be_trimmed() {
     let site = Site::new(Cluster::real(), 1);
-    site.cluster.create("small", 1, &[("max.message.bytes", "20000")]);
-    let event = |n| json!({"n": n, "pad": "x".repeat(if n == 500 { 50_000 } else { 100 })});
-    site.cluster.produce("in", 0, (0..1010).map(event));
-    let config = site.config(Form::Group, HOLD_TEN).replace("-out'", "-small'");
-    let told = failure(Process::streamsort(site.dir.path(), "worker", &config));
-    assert!(told.contains("raise its max.message.bytes") && told.contains("offset 500 of partition 0"), "{told}");
-    let _worker = site.start("worker", Form::Group, HOLD_TEN);
-    eventually("all to be read", || (site.cluster.progress("in", 1) == 1010).then_some(()));
-    let both = ["small", "out"].map(|topic| site.cluster.reader(topic, [0]));
-    let all = both
-        .iter()
-        .flat_map(|reader| std::iter::from_fn(|| Some(reader.next(std::time::Duration::from_secs(2))?.detach())));
-    assert!(numbers(&all.collect::<Vec<_>>()).into_iter().eq(0..1000));
+    site.cluster.set("in", "min.insync.replicas", "2");
+    site.start("worker", Form::Group, HOLD_TEN).wait_for_log("serving");
+    assert_eq!(site.cluster.setting("state", "min.insync.replicas"), "2", "this needs three brokers");
+    let site = Site::new(Cluster::real(), 1);
+    site.cluster.create(
+        "state",
+        1,
+        &[("cleanup.policy", "compact"), ("retention.ms", "5000"), ("segment.ms", "77777")],
+    );
+    site.start("worker", Form::Group, HOLD_TEN).wait_for_log("serving");
+    let settings = ["cleanup.policy", "retention.ms", "segment.ms"].map(|name| site.cluster.setting("state", name));
+    assert_eq!(settings, ["compact,delete", "-1", "77777"]);
+}
+
+#[test]
+#[ignore = "needs KAFKA_BOOTSTRAP"]
+fn a_state_that_has_expired_is_not_taken_for_a_new_one() {
+    let site = Site::new(Cluster::real(), 1);
+    let mut worker = site.start("worker", Form::Group, HOLD_TEN);
+    worker.wait_for_log("serving");
+    worker.terminate();
+    site.cluster.delete_before("state", 0, site.cluster.offsets("state", 0).1);
+    assert!(failure(site.start("worker", Form::Group, HOLD_TEN)).contains("has expired"));
 }
 
 #[test]
@@ -142,7 +189,7 @@ fn a_journal_keeps_a_refused_record_and_writes_its_neighbours_once() {
     let topic = site.cluster.name("in");
     for n in 0..3010 {
         let (key, value) = (n.to_string(), json!({"n": n, "pad": "x".repeat(100)}).to_string());
-        let record = rdkafka::producer::BaseRecord::to(&topic).payload(value.as_bytes());
+        let record = BaseRecord::to(&topic).payload(value.as_bytes());
         site.cluster.send(if n == 1000 { record } else { record.key(key.as_bytes()) });
     }
     site.cluster.flush();

@@ -8,6 +8,7 @@ mod inspect;
 mod keys;
 mod plugin;
 mod recording;
+mod records;
 mod reorder;
 mod shipper;
 mod sort;

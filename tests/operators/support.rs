@@ -65,6 +65,10 @@ impl Rig {
     pub fn send(&mut self, lines: &[impl AsRef<str>]) -> &mut Rig {
         let mut batch = Batch::new();
         lines.iter().for_each(|line| batch.push_json(line.as_ref()));
+        self.send_batch(batch)
+    }
+
+    pub fn send_batch(&mut self, batch: Batch) -> &mut Rig {
         let now = self.now();
         ready(self.transform.process(batch, now, &mut self.output)).unwrap();
         self
@@ -107,6 +111,12 @@ impl Rig {
     pub fn lines(&self, port: Port) -> Vec<String> {
         let batches = self.output.iter().filter(|(own, _)| *own == port).map(|(_, batch)| batch);
         batches.flat_map(Batch::iter).map(|event| String::from_utf8(event.text().into_owned()).unwrap()).collect()
+    }
+
+    /// The offset of each record that has left through `port`.
+    pub fn offsets(&self, port: Port) -> Vec<usize> {
+        let batches = self.output.iter().filter(|(own, _)| *own == port).flat_map(|(_, batch)| batch.iter());
+        batches.map(|event| event.record().unwrap().offset.unwrap() as usize).collect()
     }
 
     pub fn values(&self, port: Port) -> Vec<Value> {

@@ -36,6 +36,12 @@ impl Trailer {
         Trailer { time, start, len, is_resumed }
     }
 
+    /// For a time that is only a spelling until a key reads it, since a year or the order of its figures is not known here.
+    pub fn of_spelling(written: &std::ops::Range<usize>) -> Trailer {
+        let (start, len) = written.start.try_into().ok().zip(written.len().try_into().ok()).unwrap_or_default();
+        Trailer { start, len, ..Trailer::default() }
+    }
+
     #[inline]
     pub fn write(self, out: &mut Vec<u8>) {
         let [low, high] = self.start.to_le_bytes();
@@ -74,7 +80,7 @@ fn split(bytes: &[u8]) -> (&[u8], &[u8], Trailer) {
     (all, &all[start..], trailer)
 }
 
-struct Entry<'a> {
+pub(super) struct Entry<'a> {
     event: Event<'a>,
     all: &'a [u8],
     own: &'a [u8],
@@ -89,6 +95,34 @@ impl<'a> Entry<'a> {
     fn new(event: Event<'a>, pattern: Option<&'a Regex>) -> Entry<'a> {
         let (all, own, trailer) = split(event.bytes);
         Entry { event, all, own, trailer, pattern, captures: None }
+    }
+
+    /// An entry that is all of `event`, which has no trailer of its own.
+    pub fn whole(event: Event<'a>, trailer: Trailer, pattern: Option<&'a Regex>) -> Entry<'a> {
+        Entry { event, all: event.bytes, own: event.bytes, trailer, pattern, captures: None }
+    }
+
+    pub fn pick(mut self, selector: &Selector, fields: &mut [Field<'a>]) {
+        fields.fill_with(Field::default);
+        for (name, node) in &selector.root.children {
+            if let Some(slot) = node.slot {
+                fields[slot] = self.field(name);
+            }
+        }
+        if let Some(slot) = selector.root.slot {
+            fields[slot] = Field::Nested(self.json().into());
+        }
+    }
+
+    pub fn json(mut self) -> Vec<u8> {
+        let label = self.event.label().map(|_| self.label_name());
+        let groups = self.groups().filter(|name| !matches!(*name, "timestamp" | "message"));
+        let mut out = vec![b'{'];
+        for name in ["timestamp", "message"].into_iter().chain(groups).chain(label.as_deref()) {
+            json::write_member(name.as_bytes(), &self.field(name.as_bytes()), &mut out);
+        }
+        json::close(b'}', &mut out);
+        out
     }
 
     fn groups(&self) -> impl Iterator<Item = &'a str> + Clone + use<'a> {
@@ -210,28 +244,11 @@ impl Encoding for TextEncoding {
     }
 
     fn pick<'a>(&'a self, event: Event<'a>, selector: &Selector, fields: &mut [Field<'a>]) -> Result<(), Problem> {
-        fields.fill_with(Field::default);
-        let mut entry = Entry::new(event, self.pattern.as_ref());
-        for (name, node) in &selector.root.children {
-            if let Some(slot) = node.slot {
-                fields[slot] = entry.field(name);
-            }
-        }
-        if let Some(slot) = selector.root.slot {
-            fields[slot] = Field::Nested(self.json(event).into());
-        }
+        Entry::new(event, self.pattern.as_ref()).pick(selector, fields);
         Ok(())
     }
 
     fn json(&self, event: Event<'_>) -> Vec<u8> {
-        let mut entry = Entry::new(event, self.pattern.as_ref());
-        let label = event.label().map(|_| entry.label_name());
-        let groups = entry.groups().filter(|name| !matches!(*name, "timestamp" | "message"));
-        let mut out = vec![b'{'];
-        for name in ["timestamp", "message"].into_iter().chain(groups).chain(label.as_deref()) {
-            json::write_member(name.as_bytes(), &entry.field(name.as_bytes()), &mut out);
-        }
-        json::close(b'}', &mut out);
-        out
+        Entry::new(event, self.pattern.as_ref()).json()
     }
 }

@@ -8,6 +8,7 @@ mod gather;
 mod layout;
 mod level;
 mod line;
+pub(crate) mod single;
 mod timeline;
 mod writers;
 mod years;

@@ -96,8 +96,8 @@ fn pack(events: &Request<'_>, partition: &PartitionSpec, now: i128) -> Result<Ve
     let mut batches = Vec::new();
     let mut open: Option<OpenBatch> = None;
     for event in events.events() {
-        let text = event.text();
-        let (key, time, value) = event.record().map_or((None, Some(now), &*text), |it| (it.key, it.time, it.value));
+        let value = &*event.text();
+        let (key, time) = event.record().map_or((None, Some(now)), |record| (record.key, record.time));
         let time = time.and_then(|time| i64::try_from(time.div_euclid(MILLISECOND)).ok()).unwrap_or(NO_TIMESTAMP);
         let entry = Entry { time_delta: 0, key, value };
         if let Some(full) = open.take_if(|open| !open.takes(time, entry.size(), limit)) {

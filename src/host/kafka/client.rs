@@ -6,22 +6,21 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use rdkafka::config::{FromClientConfigAndContext, RDKafkaLogLevel};
-use rdkafka::consumer::{BaseConsumer, Consumer, ConsumerContext};
-use rdkafka::error::{KafkaError, KafkaResult, RDKafkaErrorCode as Code};
+use rdkafka::consumer::{BaseConsumer, Consumer as _, ConsumerContext};
+use rdkafka::error::{KafkaError, RDKafkaErrorCode as Code};
 use rdkafka::message::DeliveryResult;
-use rdkafka::metadata::Metadata;
 use rdkafka::producer::ProducerContext;
-use rdkafka::{ClientConfig, ClientContext};
+use rdkafka::{ClientConfig, ClientContext, Message};
 
-use super::options::Topic;
+use super::brokers::Brokers;
 use crate::error::{Error, Result};
 use crate::options::Parsed;
 
 /// How long a broker may take over one thing, before all is tried anew.
-pub(super) const PATIENCE: Duration = Duration::from_secs(30);
+pub(super) const BROKER_TIMEOUT: Duration = Duration::from_secs(30);
 
 /// How long a question that can be asked again is waited for.
-pub(super) const ASKING: Duration = Duration::from_secs(3);
+pub(super) const QUERY_TIMEOUT: Duration = Duration::from_secs(3);
 
 const COMMON: &[(&str, &str)] = &[
     ("client.id", "streamsort"),
@@ -31,23 +30,23 @@ const COMMON: &[(&str, &str)] = &[
     ("reconnect.backoff.max.ms", "1000"),
 ];
 
-/// A client of the cluster that has `topic`. The user's options win over `settings`.
+/// A client of a cluster. The user's options win over `settings`.
 pub(super) fn create<C: ClientContext, T: FromClientConfigAndContext<C>>(
-    topic: &Topic,
+    brokers: &Brokers,
     settings: &[(&str, &str)],
     context: C,
 ) -> Result<T> {
     let mut config = ClientConfig::new();
-    config.set("bootstrap.servers", &topic.servers);
-    let own = topic.client_options.iter().map(|(name, value)| (&name[..], &value[..]));
+    config.set("bootstrap.servers", &brokers.servers);
+    let own = brokers.client_options.iter().map(|(name, value)| (&name[..], &value[..]));
     for (name, value) in COMMON.iter().chain(settings).copied().chain(own) {
         config.set(name, value);
     }
     // The OpenSSL that is built in does not know where the system keeps its authorities.
-    if topic.client_options.keys().all(|name| !name.starts_with("ssl.ca.")) {
+    if brokers.client_options.keys().all(|name| !name.starts_with("ssl.ca.")) {
         config.set("ssl.ca.location", "probe");
     }
-    let is_debugging = topic.client_options.contains_key("debug");
+    let is_debugging = brokers.client_options.contains_key("debug");
     config.set_log_level(if is_debugging { RDKafkaLogLevel::Debug } else { RDKafkaLogLevel::Emerg });
     let failed =
         |error| Error::Failed(format!("cannot make a Kafka client: {}; check `librdkafka_options`", cause(&error)));
@@ -72,12 +71,29 @@ pub(super) fn cause(error: &KafkaError) -> String {
     }
 }
 
-/// Asks for a topic's metadata, and then takes in what the client has to report.
-pub(super) fn metadata(consumer: &BaseConsumer<Reports>, topic: &str) -> KafkaResult<Metadata> {
-    let metadata = consumer.fetch_metadata(Some(topic), ASKING);
+/// Takes in what a client that is not read from has to report.
+pub(super) fn take_reports(consumer: &BaseConsumer<Reports>) {
     // A poll that has only logged gives nothing, though more may be waiting.
     while consumer.poll(Duration::ZERO).is_some() || consumer.context().has_logged.swap(false, Relaxed) {}
-    metadata
+}
+
+/// Runs `work` for a caller that blocks. Its thread may be running a future already, so another does it.
+pub(super) fn block_on<T: Send>(work: impl Future<Output = T> + Send) -> T {
+    let runtime = tokio::runtime::Handle::current();
+    let done = std::thread::scope(|scope| scope.spawn(|| runtime.block_on(work)).join());
+    done.unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+}
+
+/// A record that was not written.
+#[derive(Clone)]
+pub(super) struct Undelivered {
+    /// What its sender knows it by.
+    pub tag: usize,
+    pub code: Code,
+    pub topic: String,
+    /// The bytes of its key and its value.
+    pub size: usize,
+    pub has_key: bool,
 }
 
 pub(super) fn lock<T>(shared: &Mutex<T>) -> MutexGuard<'_, T> {
@@ -89,10 +105,7 @@ pub(super) fn lock<T>(shared: &Mutex<T>) -> MutexGuard<'_, T> {
 pub(super) struct Reports {
     trouble: Mutex<Option<(Code, String)>>,
     has_logged: AtomicBool,
-    /// The first record that was not written: why not, and its topic.
-    pub undelivered: Mutex<Option<(Code, String)>>,
-    /// The least number among the records that were not written.
-    pub first_undelivered: Mutex<Option<usize>>,
+    pub undelivered: Mutex<Vec<Undelivered>>,
 }
 
 impl Reports {
@@ -129,19 +142,17 @@ impl ClientContext for Reports {
 impl ConsumerContext for Reports {}
 
 impl ProducerContext for Reports {
-    /// The record's number.
     type DeliveryOpaque = usize;
 
-    fn delivery(&self, result: &DeliveryResult<'_>, number: usize) {
+    fn delivery(&self, result: &DeliveryResult<'_>, tag: usize) {
         if let Err((error, record)) = result {
-            let code = error.rdkafka_error_code().unwrap_or(Code::Fail);
-            let mut least = lock(&self.first_undelivered);
-            *least = Some(least.map_or(number, |least| least.min(number)));
-            let mut first = lock(&self.undelivered);
-            // A purge follows from another record's failure, and can be reported before it.
-            if matches!(*first, None | Some((Code::PurgeQueue | Code::PurgeInflight, _))) {
-                *first = Some((code, rdkafka::Message::topic(record).to_owned()));
-            }
+            lock(&self.undelivered).push(Undelivered {
+                tag,
+                code: error.rdkafka_error_code().unwrap_or(Code::Fail),
+                topic: record.topic().to_owned(),
+                size: record.key_len() + record.payload_len(),
+                has_key: record.key().is_some(),
+            });
         }
     }
 }

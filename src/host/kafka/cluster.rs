@@ -1,194 +1,189 @@
-//! What a cluster says of its topics, and the care of the state topic.
+//! What a cluster says of its topics.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
-use rdkafka::admin::{AdminClient, AdminOptions, NewPartitions, NewTopic, ResourceSpecifier, TopicReplication};
+use rdkafka::admin::{AdminClient, AdminOptions, ConfigEntry, ResourceSpecifier};
 use rdkafka::consumer::{BaseConsumer, Consumer};
-use rdkafka::error::{KafkaError, RDKafkaErrorCode as Code};
-use rdkafka::{Offset, TopicPartitionList};
+use rdkafka::error::RDKafkaErrorCode as Code;
+use rdkafka::metadata::MetadataTopic;
 use tokio::task::spawn_blocking;
 use tokio::time::sleep;
 
-use super::client::{self, ASKING, PATIENCE, Reports, cause};
-use super::options::Topic;
+use super::brokers::Brokers;
+use super::client::{self, BROKER_TIMEOUT, QUERY_TIMEOUT, Reports};
+use super::native;
+use super::options::Subscription;
 use crate::error::{Error, Result};
-use crate::runtime::grouped::{Attempt, Setback};
+use crate::runtime::grouped::{Attempt, LogError};
 use crate::time::RateLimit;
 
 /// Kafka's default for `max.message.bytes`, for a topic that does not tell its own.
 const USUAL_RECORD_LIMIT: usize = 1 << 20;
 
-/// Nothing expires by age. Entries go when they are trimmed, or where that is not allowed, by compaction.
-const STATE_CONFIG: [(&str, &str); 4] = [
-    ("cleanup.policy", "compact,delete"),
-    ("retention.ms", "-1"),
-    ("retention.bytes", "-1"),
-    ("segment.bytes", "67108864"),
-];
-
 pub(super) struct Cluster {
     servers: String,
-    /// An admin client reports no trouble with its connection, so this one asks first.
-    scout: Arc<BaseConsumer<Reports>>,
-    admin: AdminClient<Reports>,
+    /// It reads no record, so it may be told of offsets that are not committed. It asks before `admin` does, since an admin client
+    /// reports no trouble with its connection.
+    pub scout: Arc<BaseConsumer<Reports>>,
+    pub admin: AdminClient<Reports>,
 }
 
-#[derive(Clone, Copy)]
+/// A topic's partitions and their replicas.
+#[derive(Clone, Default)]
 pub(super) struct Layout {
     pub partitions: u32,
-    replicas: usize,
+    pub replicas: usize,
     /// That of its first partition.
     leader: i32,
+    /// The partitions that have replicas out of sync, each with the number that are in sync.
+    pub degraded: Vec<(u32, usize)>,
+    /// It is known only for a topic that is read.
+    pub id: Option<u128>,
+}
+
+/// The topics that a source reads, by name.
+pub(super) type Inputs = BTreeMap<String, Layout>;
+
+/// The most partitions that one of the topics has.
+pub(super) fn width(inputs: &Inputs) -> u32 {
+    inputs.values().map(|layout| layout.partitions).max().unwrap_or(0)
 }
 
 /// What a writer must know of a topic.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Output {
-    partitions: u32,
-    limit: usize,
+    pub partitions: u32,
+    /// The most bytes that it takes at once.
+    pub limit: usize,
 }
 
-impl Output {
-    /// Checks that the topic has this partition, and gives the most bytes that it takes at once.
-    pub fn limit(self, topic: &str, partition: u32) -> Result<usize> {
-        if partition < self.partitions {
-            return Ok(self.limit);
-        }
-        Err(Error::Failed(format!(
-            "topic `{topic}` has too few partitions, with none numbered {partition}; give it as many as the source has"
-        )))
+/// A topic's settings, by name.
+pub(super) struct Settings(pub HashMap<String, ConfigEntry>);
+
+impl Settings {
+    pub fn get(&self, name: &str) -> Option<&str> {
+        self.0.get(name)?.value.as_deref()
+    }
+
+    pub fn record_limit(settings: Option<&Settings>) -> usize {
+        settings.and_then(|settings| settings.get("max.message.bytes")?.parse().ok()).unwrap_or(USUAL_RECORD_LIMIT)
     }
 }
 
 /// Tries until the cluster answers, and says so while it does not.
 pub(super) async fn patiently<T, F: Future<Output = Attempt<T>>>(attempt: impl Fn() -> F) -> Result<T> {
-    let mut outage = RateLimit::new(1, PATIENCE);
+    let mut outage = RateLimit::new(1, BROKER_TIMEOUT);
     loop {
         match attempt().await {
             Ok(value) => return Ok(value),
-            Err(Setback::Fatal(error)) => return Err(error),
-            Err(Setback::Passing(cause)) => outage.warn(|| format!("{cause}; trying again")),
+            Err(LogError::Fatal(error)) => return Err(error),
+            Err(other) => outage.warn(|| format!("{other}; trying again")),
         }
         sleep(Duration::from_millis(250)).await;
     }
 }
 
-impl Cluster {
-    pub fn new(topic: &Topic) -> Result<Cluster> {
-        Ok(Cluster {
-            servers: topic.servers.clone(),
-            scout: Arc::new(client::create(topic, &[], Reports::default())?),
-            admin: client::create(topic, &[], Reports::default())?,
-        })
-    }
-
-    /// `None` if there is no such topic.
-    async fn find(&self, topic: &str) -> Attempt<Option<Layout>> {
-        let (scout, name, servers) = (self.scout.clone(), topic.to_owned(), &self.servers);
-        let asked = spawn_blocking(move || client::metadata(&scout, &name));
-        let metadata = asked.await.map_err(|error| Error::Failed(error.to_string()))?.map_err(|error| {
-            let (is_refused, cause) = (self.scout.context().is_login_refused(), self.scout.context().explain(&error));
-            match is_refused {
-                true => Setback::Fatal(Error::Failed(format!(
-                    "Kafka refuses the login; check sasl.username and sasl.password in `librdkafka_options` ({cause})"
-                ))),
-                false => Setback::Passing(format!("cannot reach Kafka at {servers}: {cause}")),
-            }
-        })?;
-        let Some(found) = metadata.topics().first() else { return Ok(None) };
-        match (found.error().map(Code::from), found.partitions()) {
-            (None, partitions @ [first, ..]) => Ok(Some(Layout {
+fn layout(topic: &MetadataTopic) -> Attempt<Option<Layout>> {
+    match (topic.error().map(Code::from), topic.partitions(), topic.name()) {
+        (None, partitions @ [first, ..], _) => {
+            let degraded = partitions.iter().filter(|partition| partition.isr().len() < partition.replicas().len());
+            Ok(Some(Layout {
                 partitions: partitions.len() as u32,
                 replicas: first.replicas().len(),
                 leader: first.leader(),
-            })),
-            (Some(Code::UnknownTopicOrPartition), _) => Ok(None),
-            (Some(Code::TopicAuthorizationFailed), _) => {
-                Err(Error::Failed(format!("this user may not use topic `{topic}`; grant it in the cluster's ACLs"))
-                    .into())
-            }
-            (code, _) => Err(Setback::Passing(format!(
-                "topic `{topic}` is not ready: {}",
-                code.unwrap_or(Code::LeaderNotAvailable)
-            ))),
+                degraded: degraded.map(|partition| (partition.id() as u32, partition.isr().len())).collect(),
+                id: None,
+            }))
+        }
+        (Some(Code::UnknownTopicOrPartition), ..) => Ok(None),
+        (Some(Code::TopicAuthorizationFailed), _, name) => {
+            Err(Error::Failed(format!("this user may not use topic `{name}`; grant it in the cluster's ACLs")).into())
+        }
+        (code, _, name) => {
+            Err(LogError::Passing(format!("topic `{name}` is not ready: {}", code.unwrap_or(Code::LeaderNotAvailable))))
         }
     }
+}
 
-    pub async fn layout(&self, topic: &str) -> Attempt<Layout> {
+impl Cluster {
+    pub fn new(brokers: &Brokers) -> Result<Cluster> {
+        Ok(Cluster {
+            servers: brokers.servers.clone(),
+            scout: Arc::new(client::create(brokers, &[("isolation.level", "read_uncommitted")], Reports::default())?),
+            admin: client::create(brokers, &[], Reports::default())?,
+        })
+    }
+
+    /// The one topic of this `name`, or else all. Of those, it gives the ones that are `wanted`.
+    async fn describe(&self, name: Option<&str>, wanted: impl Fn(&str) -> bool) -> Attempt<Inputs> {
+        let (scout, name, servers) = (self.scout.clone(), name.map(str::to_owned), &self.servers);
+        let asked = spawn_blocking(move || {
+            let metadata = scout.fetch_metadata(name.as_deref(), QUERY_TIMEOUT);
+            client::take_reports(&scout);
+            metadata
+        });
+        let metadata = asked.await.map_err(|error| Error::Failed(error.to_string()))?.map_err(|error| {
+            let (is_refused, cause) = (self.scout.context().is_login_refused(), self.scout.context().explain(&error));
+            match is_refused {
+                true => LogError::Fatal(Error::Failed(format!(
+                    "Kafka refuses the login; check sasl.username and sasl.password in `librdkafka_options` ({cause})"
+                ))),
+                false => LogError::Passing(format!("cannot reach Kafka at {servers}: {cause}")),
+            }
+        })?;
+        let named = |topic: &MetadataTopic| Some(layout(topic).transpose()?.map(|own| (topic.name().to_owned(), own)));
+        metadata.topics().iter().filter(|topic| wanted(topic.name())).filter_map(named).collect()
+    }
+
+    /// `None` if there is no such topic.
+    pub async fn find(&self, topic: &str) -> Attempt<Option<Layout>> {
+        Ok(self.describe(Some(topic), |_| true).await?.into_values().next())
+    }
+
+    async fn layout(&self, topic: &str) -> Attempt<Layout> {
         let missing = || format!("topic `{topic}` does not exist at {}; create it, or correct `topic`", self.servers);
         Ok(self.find(topic).await?.ok_or_else(|| Error::Failed(missing()))?)
     }
 
+    /// Fails if a topic that is named is missing, or if none is found.
+    pub async fn inputs(&self, topics: &Subscription) -> Attempt<Inputs> {
+        let mut inputs = Inputs::new();
+        for name in &topics.names {
+            inputs.insert(name.clone(), self.layout(name).await?);
+        }
+        if !topics.patterns.is_empty() {
+            inputs.extend(self.describe(None, |name| topics.has(name)).await?);
+        }
+        if inputs.is_empty() {
+            let servers = &self.servers;
+            return Err(
+                Error::Failed(format!("no topic at {servers} matches `topics`; create one, or correct it")).into()
+            );
+        }
+        let scout = self.scout.clone();
+        let identified = spawn_blocking(move || {
+            let ids = native::topic_ids(&scout, inputs.keys());
+            inputs.iter_mut().for_each(|(name, layout)| layout.id = ids.get(name).copied());
+            inputs
+        });
+        Ok(identified.await.map_err(|error| Error::Failed(error.to_string()))?)
+    }
+
     pub async fn output(&self, topic: &str) -> Attempt<Output> {
         let layout = self.layout(topic).await?;
-        Ok(Output { partitions: layout.partitions, limit: record_limit(&self.settings(topic, layout).await) })
+        let limit = Settings::record_limit(self.settings(topic, &layout).await.as_ref());
+        Ok(Output { partitions: layout.partitions, limit })
     }
 
-    /// Empty if the cluster does not tell.
-    async fn settings(&self, topic: &str, layout: Layout) -> HashMap<String, String> {
-        let options =
-            AdminOptions::new().request_timeout(Some(ASKING)).broker_id(Some(layout.leader).filter(|id| *id >= 0));
-        let described = self.admin.describe_configs([&ResourceSpecifier::Topic(topic)], &options).await;
-        let entries = described.into_iter().flatten().flatten().flat_map(|resource| resource.entries);
-        entries.filter_map(|entry| Some((entry.name, entry.value?))).collect()
+    /// `None` if the cluster does not answer. They are empty if this user may not read them.
+    pub async fn settings(&self, topic: &str, layout: &Layout) -> Option<Settings> {
+        let options = AdminOptions::new()
+            .request_timeout(Some(QUERY_TIMEOUT))
+            .broker_id(Some(layout.leader).filter(|id| *id >= 0));
+        let described = self.admin.describe_configs([&ResourceSpecifier::Topic(topic)], &options).await.ok()?;
+        let entries = described.into_iter().flatten().flat_map(|resource| resource.entries);
+        Some(Settings(entries.map(|entry| (entry.name.clone(), entry)).collect()))
     }
-
-    /// Makes the state topic as wide as `like`, and checks that it forgets nothing. Gives its [`Output::limit`].
-    pub async fn prepare_state(&self, topic: &str, like: Layout) -> Attempt<usize> {
-        let options = AdminOptions::new().request_timeout(Some(PATIENCE)).operation_timeout(Some(PATIENCE));
-        let made = match self.find(topic).await? {
-            None => {
-                let new = NewTopic::new(topic, like.partitions as i32, TopicReplication::Fixed(like.replicas as i32));
-                let new = STATE_CONFIG.into_iter().fold(new, |new, (name, value)| new.set(name, value));
-                self.admin.create_topics([&new], &options).await
-            }
-            Some(found) if found.partitions < like.partitions => {
-                self.admin.create_partitions([&NewPartitions::new(topic, like.partitions as usize)], &options).await
-            }
-            Some(_) => Ok(Vec::new()),
-        };
-        let made =
-            made.map_err(|error| Setback::Passing(format!("cannot create topic `{topic}`: {}", cause(&error))))?;
-        // Another worker may have been first.
-        let is_refusal = |code: &Code| !matches!(code, Code::TopicAlreadyExists | Code::InvalidPartitions);
-        if let Some(code) = made.into_iter().filter_map(|result| Some(result.err()?.1)).find(is_refusal) {
-            return Err(Setback::Fatal(Error::Failed(format!(
-                "cannot create the state topic `{topic}`: {code}; create it with {} partitions and cleanup.policy=compact",
-                like.partitions
-            ))));
-        }
-        let started = Instant::now();
-        let layout = loop {
-            match self.find(topic).await?.filter(|found| found.partitions >= like.partitions) {
-                Some(layout) => break layout,
-                None if started.elapsed() > ASKING => {
-                    return Err(Setback::Passing(format!("topic `{topic}` is not ready")));
-                }
-                None => sleep(Duration::from_millis(50)).await,
-            }
-        };
-        let settings = self.settings(topic, layout).await;
-        let is_limited = |name: &&str| settings.get(*name).is_some_and(|limit| limit != "-1");
-        let deletes = settings.get("cleanup.policy").is_some_and(|policy| policy.contains("delete"));
-        match ["retention.ms", "retention.bytes"].into_iter().find(is_limited).filter(|_| deletes) {
-            Some(limit) => {
-                Err(Error::Failed(format!("the state topic `{topic}` would lose held events; set its {limit} to -1"))
-                    .into())
-            }
-            None => Ok(record_limit(&settings)),
-        }
-    }
-
-    /// Deletes a partition's records before an offset, where that is allowed.
-    pub async fn trim(&self, topic: &str, partition: u32, before: i64) -> Result<(), KafkaError> {
-        let mut offsets = TopicPartitionList::new();
-        offsets.add_partition_offset(topic, partition as i32, Offset::Offset(before))?;
-        self.admin.delete_records(&offsets, &AdminOptions::new()).await.map(drop)
-    }
-}
-
-fn record_limit(settings: &HashMap<String, String>) -> usize {
-    settings.get("max.message.bytes").and_then(|limit| limit.parse().ok()).unwrap_or(USUAL_RECORD_LIMIT)
 }

@@ -3,79 +3,76 @@
 //! The producer's `transactional.id` belongs to the partition and not to the worker. So a claim shuts out the last owner and
 //! aborts its transaction at once, whatever that owner or the group believes.
 
-use std::collections::BTreeMap;
+use std::ops::Range;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use rdkafka::error::{KafkaError, KafkaResult, RDKafkaErrorCode as Code};
-use rdkafka::producer::{BaseRecord, Producer};
+use rdkafka::producer::Producer;
 use rdkafka::{Message, Offset};
 
-use super::client::{PATIENCE, cause, lock};
-use super::cluster::Cluster;
+use super::brokers::Brokers;
+use super::client::{BROKER_TIMEOUT, cause, lock};
 use super::input::{Assignment, Input};
-use super::options::Topic;
+use super::membership::Progress;
 use super::reader::{self, Fetched, Reader};
-use super::writer::{Unwritten, Writer};
+use super::refusals::{self, Refusal, Refusals};
+use super::writer::{BATCH_FRAMING, Destination, Outgoing, Unwritten, Writer};
 use crate::error::{Error, Result};
-use crate::event::Batch;
-use crate::runtime::grouped::{Attempt, Entries, Log, Reading, Setback};
+use crate::event::{Batch, Event};
+use crate::runtime::grouped::{Attempt, Entries, Log, LogError, Reading};
 use crate::runtime::metrics::Flow;
-use crate::transform::Port;
+use crate::time::{RateLimit, wall_clock};
+use crate::transform::{ErrorRecord, Port};
 
 /// A checkpoint, or all that one step gives, must be written in this time. A broker allows 15 minutes by default.
 const TRANSACTION_TIMEOUT_MS: &str = "600000";
 
 /// What all partitions of a worker share.
-pub(super) struct Topics {
-    pub cluster: Cluster,
+pub(super) struct Shared {
     /// The brokers and options of the producers.
-    pub producer: Topic,
-    pub input: String,
-    pub outputs: Vec<(Port, String)>,
+    pub producers: Brokers,
     pub state: String,
-    /// The input's offsets that are committed here, but not yet shown to the group.
-    pub progress: Mutex<BTreeMap<u32, i64>>,
+    /// The most bytes that the state topic takes at once.
+    pub state_limit: usize,
+    pub progress: Progress,
+}
+
+/// What a partition has beside its log, from one claim to the next.
+#[derive(Clone)]
+pub(super) struct Claim {
+    pub partition: u32,
+    pub assignment: Assignment,
+    pub outputs: Arc<[(Port, Destination)]>,
+    pub refusals: Arc<Mutex<Refusals>>,
+    pub flow: Arc<Flow>,
 }
 
 pub(super) struct KafkaLog {
-    topics: Arc<Topics>,
-    assignment: Assignment,
-    partition: u32,
-    flow: Arc<Flow>,
+    shared: Arc<Shared>,
+    claim: Claim,
     input: Option<Input>,
     writer: Writer,
     is_in_transaction: bool,
-    /// The size and the place of the largest event in the transaction, if that is larger than a batch.
-    largest: Option<(usize, String)>,
+    /// How many records the transaction has sent to the errors output for a refusal, and the words for the last.
+    diverted: (u64, String),
+    warnings: RateLimit,
 }
 
 impl KafkaLog {
-    pub fn claim(
-        topics: Arc<Topics>,
-        assignment: Assignment,
-        partition: u32,
-        limits: &[usize],
-        flow: Arc<Flow>,
-    ) -> Attempt<KafkaLog> {
-        let id = format!("{}-{partition}", topics.state);
+    pub fn claim(shared: Arc<Shared>, claim: Claim) -> Attempt<KafkaLog> {
+        let id = format!("{}-{}", shared.state, claim.partition);
         let settings = [("transactional.id", &id[..]), ("transaction.timeout.ms", TRANSACTION_TIMEOUT_MS)];
-        let writer = Writer::new(&topics.producer, partition, limits, &settings)?;
-        let log = KafkaLog {
-            topics,
-            assignment,
-            partition,
-            flow,
-            input: None,
-            writer,
-            is_in_transaction: false,
-            largest: None,
-        };
+        let own_limits = [shared.state_limit, lock(&claim.refusals).batch_size + BATCH_FRAMING];
+        let limits: Vec<usize> = claim.outputs.iter().map(|(_, to)| to.output.limit).chain(own_limits).collect();
+        let writer = Writer::new(&shared.producers, Some(claim.partition), &limits, &settings)?;
+        let (diverted, warnings) = (Default::default(), RateLimit::new(3, BROKER_TIMEOUT));
+        let log = KafkaLog { shared, claim, input: None, writer, is_in_transaction: false, diverted, warnings };
         // A producer that meets a topic for the first time in a transaction looks it up only at its next timer.
-        for topic in log.topics.outputs.iter().map(|(_, topic)| topic).chain([&log.topics.state]) {
-            log.check(log.writer.producer.client().fetch_metadata(Some(topic), PATIENCE / 6).map(drop))?;
+        for topic in log.claim.outputs.iter().map(|(_, to)| &to.topic).chain([&log.shared.state]) {
+            log.check(log.writer.producer.client().fetch_metadata(Some(topic), BROKER_TIMEOUT / 6).map(drop))?;
         }
-        log.check(log.writer.producer.init_transactions(PATIENCE / 3)).map(|()| log)
+        log.check(log.writer.producer.init_transactions(BROKER_TIMEOUT / 3)).map(|()| log)
     }
 
     fn begin(&mut self) -> Attempt<()> {
@@ -99,14 +96,57 @@ impl KafkaLog {
 
     fn written(&self, outcome: Result<(), Unwritten>) -> Attempt<()> {
         outcome.map_err(|unwritten| match unwritten {
-            Unwritten::Waiting(cause) | Unwritten::Failed(cause) => Setback::Passing(cause),
+            Unwritten::Waiting(cause) | Unwritten::Failed(cause) => LogError::Passing(cause),
             Unwritten::Refused(cause) => {
-                let largest =
-                    self.largest.as_ref().map(|(size, place)| format!(" (the largest is {place}, with {size} bytes)"));
-                Error::Failed(format!("{cause}{}, and start again; nothing is lost", largest.unwrap_or_default()))
-                    .into()
+                let (undelivered, _) = self.writer.undelivered();
+                if undelivered.iter().any(|own| own.topic == self.shared.state && super::writer::refusal(own).is_some())
+                {
+                    return LogError::HeldUp(cause);
+                }
+                lock(&self.claim.refusals).learn(&undelivered, self.writer.batch_size);
+                LogError::Refused
             }
         })
+    }
+
+    /// Sends an event, unless its output has refused it before.
+    fn offer(&self, to: &Destination, event: Event<'_>, part: usize) -> Attempt<Option<Refusal>> {
+        let tag = refusals::tag(&to.topic, event).wrapping_add(part);
+        let refusal = lock(&self.claim.refusals).of(&to.topic, tag, event).cloned();
+        if refusal.is_none() {
+            self.written(self.writer.send(to, event, tag, BROKER_TIMEOUT))?;
+        }
+        Ok(refusal)
+    }
+
+    /// Sends an event that the output `port` refuses to the errors output, in parts if it is too large for that too.
+    #[cold]
+    fn divert(&mut self, port: Port, event: Event<'_>, refusal: &Refusal) -> Attempt<()> {
+        let hold_up = |cause: &str, more: &str| {
+            // The next claim tries the output again.
+            *lock(&self.claim.refusals) = Refusals::default();
+            Err(LogError::HeldUp(format!("{}: {cause}{more}", event.place())))
+        };
+        let mut errors = self.claim.outputs.iter().filter(|(own, _)| *own == Port::Errors).peekable();
+        if errors.peek().is_none() {
+            return hold_up(&refusal.cause, ", or add a sink with input = \"errors\"");
+        } else if port == Port::Errors && !refusal.is_too_large {
+            return hold_up(&refusal.cause, "");
+        }
+        let error =
+            ErrorRecord { category: "delivery", code: "refused", message: &refusal.cause, ..Default::default() };
+        let (whole, wall) = (error.of(event, wall_clock()), wall_clock());
+        for (_, to) in errors {
+            let fits = port != Port::Errors && Writer::weigh(whole.as_event()) + BATCH_FRAMING <= to.output.limit;
+            let parts = if fits { vec![whole.clone()] } else { error.in_parts(event, wall, to.output.limit / 2) };
+            for (part, number) in parts.iter().zip(1..) {
+                if let Some(again) = self.offer(to, part.as_event(), number)? {
+                    return hold_up(&again.cause, "");
+                }
+            }
+        }
+        self.diverted = (self.diverted.0 + 1, format!("{}: {}", event.place(), refusal.cause));
+        Ok(())
     }
 
     fn input(&mut self) -> Attempt<&mut Input> {
@@ -119,18 +159,18 @@ impl KafkaLog {
 
 impl Log for KafkaLog {
     fn place(&self) -> String {
-        format!("the state in partition {} of topic `{}`", self.partition, self.topics.state)
+        format!("the state in partition {} of topic `{}`", self.claim.partition, self.shared.state)
     }
 
     fn seek(&mut self, position: Option<&[u8]>) -> Attempt<()> {
         // A partition can have only one reader.
         self.input = None;
-        self.input = Some(Input::open(&self.assignment, position, &self.flow)?);
+        self.input = Some(Input::open(&self.claim.assignment, position, &self.claim.flow)?);
         Ok(())
     }
 
     fn position(&self) -> Vec<u8> {
-        self.input.as_ref().map_or(Vec::new(), |input| input.position.to_bytes())
+        self.input.as_ref().map_or(Vec::new(), |input| input.to_bytes(true))
     }
 
     fn read(&mut self, wait: Duration) -> Attempt<Reading> {
@@ -147,60 +187,73 @@ impl Log for KafkaLog {
         self.input()?.read_again(receipt)
     }
 
-    fn send(&mut self, port: Port, batch: &Batch) -> Attempt<()> {
+    fn send(&mut self, port: Port, batch: &Batch) -> Attempt<u64> {
         self.begin()?;
+        let (outputs, before) = (self.claim.outputs.clone(), self.diverted.0);
         for event in batch.iter() {
-            if event.bytes.len() > self.largest.as_ref().map_or(self.writer.batch_size, |(size, _)| *size) {
-                self.largest = Some((event.bytes.len(), event.place()));
-            }
-            for (_, topic) in self.topics.outputs.iter().filter(|(own, _)| *own == port) {
-                self.written(self.writer.send(topic, event, PATIENCE))?;
+            for (_, to) in outputs.iter().filter(|(own, _)| *own == port) {
+                if let Some(refusal) = self.offer(to, event, 0)? {
+                    self.divert(port, event, &refusal)?;
+                }
             }
         }
-        Ok(())
+        Ok(self.diverted.0 - before)
     }
 
     fn put(&mut self, key: &str, entry: &[u8]) -> Attempt<()> {
         self.begin()?;
-        let record = BaseRecord::to(&self.topics.state).key(key.as_bytes()).payload(entry);
-        self.written(self.writer.enqueue(record, PATIENCE))
+        let record = Outgoing::with_opaque_to(&self.shared.state, 0).partition(self.claim.partition as i32);
+        self.written(self.writer.enqueue(record.key(key.as_bytes()).payload(entry), BROKER_TIMEOUT))
     }
 
     fn commit(&mut self) -> Attempt<()> {
-        self.written(self.writer.flush(PATIENCE))?;
-        self.check(self.writer.producer.commit_transaction(PATIENCE))?;
-        (self.is_in_transaction, self.largest) = (false, None);
-        lock(&self.topics.progress).extend(self.input.iter().flat_map(|input| &input.position.next));
+        self.written(self.writer.flush(BROKER_TIMEOUT))?;
+        self.check(self.writer.producer.commit_transaction(BROKER_TIMEOUT))?;
+        self.is_in_transaction = false;
+        if let Some(input) = &self.input {
+            lock(&self.shared.progress).extend(input.position.offsets());
+            lock(&self.claim.refusals).forget_old();
+        }
+        if let (count @ 1.., last) = std::mem::take(&mut self.diverted) {
+            self.claim.flow.errors.add(count);
+            let others = if count > 1 { format!(", as were {} before it", count - 1) } else { String::new() };
+            self.warnings.warn(|| format!("{last}; it was sent to the errors output{others}"));
+        }
         Ok(())
     }
 
-    fn state_end(&mut self) -> Attempt<u64> {
-        Ok(reader::offsets(&self.assignment.fetcher.consumer, &self.topics.state, self.partition)?.end as u64)
+    fn state_offsets(&mut self) -> Attempt<Range<u64>> {
+        let offsets =
+            reader::offsets(&self.claim.assignment.fetcher.consumer, &self.shared.state, self.claim.partition)?;
+        Ok(offsets.start as u64..offsets.end as u64)
     }
 
     fn entries(&mut self, from: Option<u64>) -> Attempt<Entries> {
         let from = from.map_or(Offset::Beginning, |offset| Offset::Offset(offset as i64));
-        let (reader, place) =
-            (Reader::open(&self.assignment.fetcher.consumer, &self.topics.state, self.partition, from)?, self.place());
+        let (reader, place) = (
+            Reader::open(&self.claim.assignment.fetcher.consumer, &self.shared.state, self.claim.partition, from)?,
+            self.place(),
+        );
         let next = move || loop {
             let mut entry = (0, Vec::new());
-            match reader.fetch(PATIENCE, |record| {
+            match reader.fetch(BROKER_TIMEOUT, |record| {
                 entry = (record.offset() as u64, record.payload().unwrap_or_default().to_vec())
             })? {
                 Fetched::Record => return Ok(entry),
                 Fetched::End => {}
-                Fetched::Nothing => return Err(Setback::Passing(format!("{place} gives no entries"))),
-                Fetched::OutOfRange => return Err(Setback::Passing(format!("{place} was trimmed while it was read"))),
+                Fetched::Nothing => return Err(LogError::Passing(format!("{place} gives no entries"))),
+                Fetched::OutOfRange => return Err(LogError::Passing(format!("{place} was trimmed while it was read"))),
             }
         };
         Ok(Box::new(std::iter::repeat_with(next)))
     }
 
     fn trim(&mut self, before: u64) {
-        let (topics, partition) = (self.topics.clone(), self.partition);
+        let (cluster, state) = (self.claim.assignment.fetcher.cluster.clone(), self.shared.state.clone());
+        let partition = self.claim.partition;
         tokio::spawn(async move {
-            if let Err(error) = topics.cluster.trim(&topics.state, partition, before as i64).await {
-                tracing::debug!("topic `{}` is left to compaction: {}", topics.state, cause(&error));
+            if let Err(error) = cluster.trim(&state, partition, before as i64).await {
+                tracing::debug!("topic `{state}` is left to compaction: {}", cause(&error));
             }
         });
     }

@@ -1,4 +1,4 @@
-//! A worker's seat in its consumer group. It fetches nothing, so no slow partition can cost the seat.
+//! A worker's membership of its consumer group. It fetches nothing, so no slow partition can cost the membership.
 
 use std::collections::{BTreeMap, VecDeque};
 use std::mem::take;
@@ -11,7 +11,7 @@ use rdkafka::error::{KafkaError, RDKafkaErrorCode as Code};
 use rdkafka::types::RDKafkaRespErr;
 use rdkafka::{ClientContext, Offset, TopicPartitionList};
 
-use super::client::{self, PATIENCE, Reports, cause, lock};
+use super::client::{self, BROKER_TIMEOUT, Reports, cause, lock};
 use super::options::Consumer;
 use crate::error::{Error, Result};
 use crate::runtime::grouped::Change;
@@ -26,10 +26,13 @@ const SETTINGS: &[(&str, &str)] = &[
     // A member hears of a change at its next heartbeat.
     ("heartbeat.interval.ms", "500"),
     ("session.timeout.ms", "10000"),
+    // A partition that is added would else be shared out after five minutes.
+    ("topic.metadata.refresh.interval.ms", "2000"),
 ];
 
 pub(super) struct Membership {
     consumer: BaseConsumer<Rebalances>,
+    /// The topic whose partitions the group shares out. With several inputs that is the state topic, which is as wide as the widest.
     topic: String,
     has_joined: bool,
     /// Partitions that the group has asked back, and is still waiting for.
@@ -56,10 +59,13 @@ impl ConsumerContext for Rebalances {
     }
 }
 
-pub(super) fn offset_list(topic: &str, offsets: &BTreeMap<u32, i64>) -> TopicPartitionList {
+/// The input's offsets that are committed with the state, but not yet shown to the group, by topic and partition.
+pub(super) type Progress = Mutex<BTreeMap<(String, u32), i64>>;
+
+pub(super) fn offset_list(offsets: impl IntoIterator<Item = ((String, u32), i64)>) -> TopicPartitionList {
     let mut list = TopicPartitionList::new();
-    for (partition, offset) in offsets {
-        list.add_partition_offset(topic, *partition as i32, Offset::Offset(*offset)).ok();
+    for ((topic, partition), offset) in offsets {
+        list.add_partition_offset(&topic, partition as i32, Offset::Offset(offset)).ok();
     }
     list
 }
@@ -68,17 +74,17 @@ impl Membership {
     pub fn new(settings: &Consumer) -> Result<Membership> {
         let group = [("group.id", settings.group_id.as_deref().unwrap_or_default())];
         Ok(Membership {
-            consumer: client::create(&settings.topic, &[SETTINGS, &group].concat(), Rebalances::default())?,
-            topic: settings.topic.name.clone(),
+            consumer: client::create(&settings.brokers, &[SETTINGS, &group].concat(), Rebalances::default())?,
+            topic: settings.topics.only().map_or_else(|| settings.state_topic(), str::to_owned),
             has_joined: false,
             revoked: None,
             shown: Instant::now(),
-            trouble: RateLimit::new(1, PATIENCE),
+            trouble: RateLimit::new(1, BROKER_TIMEOUT),
         })
     }
 
     /// `progress` is committed as the group's offsets. They only show the lag, and are never read back.
-    pub fn next_change(&mut self, wait: Duration, progress: &Mutex<BTreeMap<u32, i64>>) -> Result<Option<Change>> {
+    pub fn next_change(&mut self, wait: Duration, progress: &Progress) -> Result<Option<Change>> {
         let failed =
             |error| Error::Failed(format!("cannot join the consumer group: {}; check `group_id`", cause(&error)));
         if !std::mem::replace(&mut self.has_joined, true) {
@@ -129,20 +135,20 @@ impl Membership {
     }
 
     fn at_end(&self, partitions: &[u32]) -> TopicPartitionList {
-        let mut list = offset_list(&self.topic, &partitions.iter().map(|partition| (*partition, 0)).collect());
+        let mut list = offset_list(partitions.iter().map(|partition| ((self.topic.clone(), *partition), 0)));
         list.set_all_offsets(Offset::End).ok();
         list
     }
 
-    fn show(&mut self, progress: &Mutex<BTreeMap<u32, i64>>) {
+    fn show(&mut self, progress: &Progress) {
         let offsets = take(&mut *lock(progress));
         if !offsets.is_empty() {
-            self.consumer.commit(&offset_list(&self.topic, &offsets), CommitMode::Async).ok();
+            self.consumer.commit(&offset_list(offsets), CommitMode::Async).ok();
         }
         self.shown = Instant::now();
     }
 
-    pub fn leave(mut self, progress: &Mutex<BTreeMap<u32, i64>>) {
+    pub fn leave(mut self, progress: &Progress) {
         self.show(progress);
         // Closing revokes the partitions, and ends only once that has been answered.
         if self.consumer.close_queue().is_ok() {

@@ -1,20 +1,21 @@
-//! Writes records to one partition of any topic, in order and without repeats.
+//! Writes records to any topic, in order and without repeats.
 
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
 use rdkafka::error::{KafkaError, KafkaResult, RDKafkaErrorCode as Code};
 use rdkafka::message::{Header, OwnedHeaders};
 use rdkafka::producer::{BaseProducer, BaseRecord, Producer};
 
-use super::client::{self, Reports, cause, lock};
-use super::options::Topic;
+use super::brokers::Brokers;
+use super::client::{self, Reports, Undelivered, cause, lock};
+use super::cluster::Output;
 use super::reader::MILLISECOND;
 use crate::error::Result;
 use crate::event::Event;
+use crate::event::record::Content;
 
 /// What a batch has beside its records, with some to spare.
-const BATCH_FRAMING: usize = 128;
+pub(super) const BATCH_FRAMING: usize = 128;
 /// What a record or a header has beside its bytes, at most.
 const FRAMING: usize = 36;
 pub(super) const LARGEST_BATCH: usize = 1_000_000;
@@ -23,14 +24,39 @@ const QUEUE_SIZE: usize = 8 << 20;
 /// How Kafka says that a record has no time.
 const NO_TIME: i64 = -1;
 
+/// What an input took in any compression, an output with the same limit then nearly always takes too. With lz4 it often would not.
+const COMPRESSION: [(&str, &str); 2] = [("compression.codec", "zstd"), ("compression.level", "1")];
+
+/// A topic that is written, and how its partitions are chosen.
+#[derive(Clone)]
+pub(super) struct Destination {
+    pub topic: String,
+    pub output: Output,
+    /// Whether `partition_by` is `key`.
+    pub is_by_key: bool,
+}
+
+impl Destination {
+    /// Checks that it has a place for the events of the source's `partition`.
+    pub fn check(&self, partition: u32) -> Result<(), String> {
+        if self.is_by_key || partition < self.output.partitions {
+            return Ok(());
+        }
+        let fix = "give it as many as the source has, or set partition_by = \"key\"";
+        Err(format!("topic `{}` has too few partitions, with none numbered {partition}; {fix}", self.topic))
+    }
+}
+
 pub(super) struct Writer {
     pub producer: BaseProducer<Reports>,
-    partition: i32,
+    /// The source's partition that it writes for. `None` if it writes for all, so that each record has its own.
+    partition: Option<u32>,
     /// A record that weighs more is a batch of its own.
     pub batch_size: usize,
-    /// How many records the producer has taken.
-    pub taken: AtomicUsize,
 }
+
+/// A record on its way. Its last part is what its sender knows it by.
+pub(super) type Outgoing<'a> = BaseRecord<'a, [u8], [u8], usize>;
 
 /// Why records were not written. Some of them may have been.
 pub(super) enum Unwritten {
@@ -43,7 +69,7 @@ pub(super) enum Unwritten {
 
 impl Writer {
     /// `limits` are the most bytes that each of its topics takes at once.
-    pub fn new(cluster: &Topic, partition: u32, limits: &[usize], more: &[(&str, &str)]) -> Result<Writer> {
+    pub fn new(brokers: &Brokers, partition: Option<u32>, limits: &[usize], more: &[(&str, &str)]) -> Result<Writer> {
         let batch_size =
             limits.iter().fold(LARGEST_BATCH, |size, limit| size.min(limit.saturating_sub(BATCH_FRAMING))).max(1);
         let queue_size = limits.iter().fold(QUEUE_SIZE, |size, limit| size.max(*limit));
@@ -56,55 +82,68 @@ impl Writer {
             // The broker is the judge of what is too large.
             ("message.max.bytes", "1000000000"),
             ("retry.backoff.ms", "20"),
+            // It is the hash of Java's client.
+            ("partitioner", "murmur2"),
         ];
-        let producer = client::create(cluster, &[&settings, more].concat(), Reports::default())?;
-        Ok(Writer { producer, partition: partition as i32, batch_size, taken: AtomicUsize::new(0) })
+        let has_own_codec =
+            ["compression.codec", "compression.type"].iter().any(|name| brokers.client_options.contains_key(*name));
+        let compression = if has_own_codec { &[][..] } else { &COMPRESSION };
+        let producer = client::create(brokers, &[&settings, compression, more].concat(), Reports::default())?;
+        Ok(Writer { producer, partition, batch_size })
     }
 
     /// At most what an event adds to a batch.
     pub fn weigh(event: Event<'_>) -> usize {
-        match event.annexed() {
-            Some((_, annex)) => {
-                event.bytes.len() + FRAMING * (1 + annex.map_or(0, |annex| annex.each_header().count()))
+        match event.record_parts() {
+            Some((_, attributes)) => {
+                event.bytes.len() + FRAMING * (1 + attributes.map_or(0, |attributes| attributes.each_header().count()))
             }
             None => event.text().len() + FRAMING,
         }
     }
 
-    /// A record keeps its key, headers and time. Any other event is stamped with the present.
-    pub fn send(&self, topic: &str, event: Event<'_>, patience: Duration) -> Result<(), Unwritten> {
-        let Some((record, annex)) = event.annexed() else {
-            return self.enqueue(BaseRecord::to(topic).payload(&event.text()[..]), patience);
+    /// A record keeps its key, headers and time. Any other event is stamped with the present. A failure is reported with `tag`.
+    pub fn send(&self, to: &Destination, event: Event<'_>, tag: usize, patience: Duration) -> Result<(), Unwritten> {
+        let parts = event.record_parts();
+        let attributes = parts.and_then(|(_, attributes)| attributes).unwrap_or_default();
+        let own = self.partition.unwrap_or(attributes.partition);
+        // With no key to go by, the events of a partition stay together, and so in order.
+        let own = (if to.is_by_key { own % to.output.partitions.max(1) } else { own }) as i32;
+        let start = Outgoing::with_opaque_to(&to.topic, tag);
+        let Some((record, _)) = parts else {
+            return self.enqueue(start.partition(own).payload(&event.text()[..]), patience);
         };
-        let annex = annex.unwrap_or_default();
-        let headers = (!annex.headers.is_empty()).then(|| {
-            annex.each_header().fold(OwnedHeaders::new(), |headers, (name, value)| {
+        let headers = (!attributes.headers.is_empty()).then(|| {
+            attributes.each_header().fold(OwnedHeaders::new(), |headers, (name, value)| {
                 headers.insert(Header { key: &String::from_utf8_lossy(name), value })
             })
         });
         let time = record.time.and_then(|time| i64::try_from(time.div_euclid(MILLISECOND)).ok());
         // A row of totals with no window was never a record, and is stamped.
         let timestamp = time.or(record.offset.map(|_| NO_TIME));
-        let payload = Some(record.value).filter(|_| !annex.is_tombstone);
-        self.enqueue(BaseRecord { key: record.key, payload, timestamp, headers, ..BaseRecord::to(topic) }, patience)
+        let payload = Some(record.value).filter(|_| attributes.content != Content::Tombstone);
+        let partition = (!to.is_by_key || record.key.is_none()).then_some(own);
+        self.enqueue(BaseRecord { key: record.key, payload, timestamp, headers, partition, ..start }, patience)
     }
 
-    pub fn enqueue(&self, record: BaseRecord<'_, [u8], [u8]>, patience: Duration) -> Result<(), Unwritten> {
-        let BaseRecord { topic, key, payload, timestamp, headers, .. } = record;
-        let (partition, delivery_opaque) = (Some(self.partition), self.taken.load(Relaxed));
-        let mut record = BaseRecord { topic, partition, key, payload, timestamp, headers, delivery_opaque };
+    pub fn enqueue(&self, mut record: Outgoing<'_>, patience: Duration) -> Result<(), Unwritten> {
         loop {
             match self.producer.send(record) {
-                Ok(()) => {
-                    self.taken.store(delivery_opaque + 1, Relaxed);
-                    return Ok(());
-                }
+                Ok(()) => return Ok(()),
                 Err((KafkaError::MessageProduction(Code::QueueFull), unsent)) => {
-                    let waiting = self.producer.in_flight_count();
-                    if waiting == 0
-                        && unsent.payload.unwrap_or_default().len() + unsent.key.unwrap_or_default().len() > QUEUE_SIZE
-                    {
-                        return Err(explain(Code::MessageSizeTooLarge, unsent.topic));
+                    let (waiting, size) = (self.producer.in_flight_count(), unsent.payload.map_or(0, <[u8]>::len));
+                    if waiting == 0 && size > QUEUE_SIZE {
+                        let (tag, topic, has_key) =
+                            (unsent.delivery_opaque, unsent.topic.to_owned(), unsent.key.is_some());
+                        let code = Code::MessageSizeTooLarge;
+                        lock(&self.producer.context().undelivered).push(Undelivered {
+                            tag,
+                            code,
+                            topic,
+                            size,
+                            has_key,
+                        });
+                        return self.check(Ok(()));
                     }
                     self.wait_until_fewer(waiting.max(1), patience)?;
                     record = unsent;
@@ -122,10 +161,10 @@ impl Writer {
         self.check(Ok(()))
     }
 
-    /// After a failure: how many of its first records are known to have been written.
-    pub fn written(&self) -> Option<usize> {
-        self.producer.flush(Duration::from_secs(1)).ok()?;
-        Some(lock(&self.producer.context().first_undelivered).unwrap_or(self.taken.load(Relaxed)))
+    /// After a failure: the records that were not written, and whether all others are known to have been.
+    pub fn undelivered(&self) -> (Vec<Undelivered>, bool) {
+        let is_complete = self.producer.flush(Duration::from_secs(1)).is_ok();
+        (lock(&self.producer.context().undelivered).clone(), is_complete)
     }
 
     /// The producer's own `flush` looks only every 100 ms.
@@ -144,24 +183,31 @@ impl Writer {
 
     /// The outcome of a call to the producer. A record that was not written is the cause of all that fails after it.
     pub fn check(&self, outcome: KafkaResult<()>) -> Result<(), Unwritten> {
-        if outcome.is_err() {
+        if outcome.is_err() || !lock(&self.producer.context().undelivered).is_empty() {
             self.producer.flush(Duration::from_millis(200)).ok();
         }
-        let undelivered = lock(&self.producer.context().undelivered).clone();
-        match (undelivered, outcome) {
-            (Some((code, topic)), _) => Err(explain(code, &topic)),
-            (None, Err(error)) => Err(Unwritten::Failed(cause(&error))),
-            (None, Ok(())) => Ok(()),
+        let undelivered = lock(&self.producer.context().undelivered);
+        // These follow from another record's failure, and can be reported before it.
+        let follows = |own: &&Undelivered| {
+            matches!(own.code, Code::PurgeQueue | Code::PurgeInflight | Code::InvalidDifferentRecord)
+        };
+        match (undelivered.iter().find_map(refusal), undelivered.iter().min_by_key(follows), outcome) {
+            (Some(cause), ..) => Err(Unwritten::Refused(cause)),
+            (None, Some(Undelivered { topic, code, .. }), _) => {
+                Err(Unwritten::Failed(format!("cannot write topic `{topic}`: {code}")))
+            }
+            (None, None, outcome) => outcome.map_err(|error| Unwritten::Failed(cause(&error))),
         }
     }
 }
 
-fn explain(code: Code, topic: &str) -> Unwritten {
-    let refused = |cause: &str| Unwritten::Refused(format!("topic `{topic}` refuses a record {cause}"));
-    match code {
-        Code::MessageSizeTooLarge | Code::MessageBatchTooLarge => refused("as too large; raise its max.message.bytes"),
-        Code::InvalidRecord => refused("as invalid; if the topic is compacted, each record needs a key"),
-        Code::InvalidTimestamp => refused("for its time; raise the topic's limit on timestamp differences"),
-        _ => Unwritten::Failed(format!("cannot write topic `{topic}`: {code}")),
-    }
+/// The cause and the fix, if a record will never be taken as its topic is now.
+pub(super) fn refusal(Undelivered { code, topic, .. }: &Undelivered) -> Option<String> {
+    let cause = match code {
+        Code::MessageSizeTooLarge | Code::MessageBatchTooLarge => "as too large; raise its max.message.bytes",
+        Code::InvalidRecord => "as invalid; if the topic is compacted, each record needs a key",
+        Code::InvalidTimestamp => "for its time; raise the topic's limit on timestamp differences",
+        _ => return None,
+    };
+    Some(format!("topic `{topic}` refuses a record {cause}"))
 }

@@ -3,6 +3,7 @@
 pub(crate) mod answer;
 mod budget;
 pub(crate) mod client;
+pub(crate) mod http;
 pub(crate) mod message;
 pub(crate) mod peer;
 pub(crate) mod raw;

@@ -14,7 +14,7 @@ pub(crate) const SERVER_TLS: Setting = option(
 pub(crate) const CLIENT_TLS: Setting =
     option("tls", Shape::Table(TLS), "Use TLS, trusting ca_file or else the system's authorities").unless_set("none");
 
-const TLS: &[Setting] = &[
+pub(crate) const TLS: &[Setting] = &[
     option("crt_file", Shape::File, "This end's certificate, then any intermediate ones, in PEM"),
     option("key_file", Shape::File, "Its private key, in PEM, with no password"),
     option("ca_file", Shape::File, "The authorities that the other end's certificate must come from, in PEM"),
@@ -59,7 +59,7 @@ pub(crate) struct KeyPair {
 impl Server {
     pub fn read(table: &Table<'_>, option: &str, example: &str) -> Server {
         let (Address { authority: address, .. }, tls) =
-            address_and_tls(table, option, read::address(example, |_| false), example, true);
+            address_and_tls(table, [option, "tls"], read::address(example, |_| false), example, true);
         Server {
             address,
             tls: tls.and_then(|Tls { identity, ca_file }| Some(ServerTls { identity: identity?, ca_file })),
@@ -70,7 +70,7 @@ impl Server {
 impl Client {
     pub fn read(table: &Table<'_>, example: &str, takes_path: fn(&str) -> bool) -> Client {
         let (Address { authority: address, path, .. }, tls) =
-            address_and_tls(table, "address", read::address(example, takes_path), example, false);
+            address_and_tls(table, ["address", "tls"], read::address(example, takes_path), example, false);
         if address.ends_with(":0") {
             table.refuse("address", "nothing listens on port 0; give the receiver's port");
         }
@@ -79,17 +79,19 @@ impl Client {
 }
 
 /// An address may be a URL, whose scheme must agree with `tls`.
-fn address_and_tls(
+pub(super) fn address_and_tls(
     table: &Table<'_>,
-    option: &str,
-    read: impl Fn(&Node) -> Parsed<Address>,
+    [option, tls_option]: [&str; 2],
+    read: impl FnOnce(&Node) -> Parsed<Address>,
     example: &str,
     is_server: bool,
 ) -> (Address, Option<Tls>) {
     let address = table.require(option, example, read).unwrap_or_default();
-    let tls = table.inner("tls", "tls").map(|table| tls(&table, is_server));
+    let tls = table.inner(tls_option, tls_option).map(|table| tls(&table, is_server));
     match (address.is_https, &tls) {
-        (Some(false), Some(_)) => table.refuse(option, "http:// means no TLS, but tls is set; leave out http://"),
+        (Some(false), Some(_)) => {
+            table.refuse(option, format!("http:// means no TLS, but {tls_option} is set; leave out http://"))
+        }
         (Some(true), None) if is_server => {
             table.refuse(option, "https:// needs tls = { crt_file = ..., key_file = ... }")
         }

@@ -4,17 +4,17 @@ use std::any::Any;
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use base64::prelude::{BASE64_STANDARD, Engine};
-use hyper::header::{HeaderMap, HeaderName, HeaderValue};
+use hyper::header::HeaderMap;
 
 use super::http_path;
 use super::sink::OtlpSink;
 use super::source::OtlpSource;
 use crate::codec::otlp::Signal;
 use crate::error::Result;
+use crate::host::net::http;
 use crate::host::net::peer::{CLIENT_TLS, Client, SERVER_TLS, Server};
 use crate::host::net::server::Listener;
-use crate::options::{Kind, Node, Parsed, Setting, Shape, Table, Value, option, read, variables};
+use crate::options::{Kind, Setting, Shape, Table, option, read};
 use crate::runtime::{Feed, Listeners, Needs, Sink, SinkSettings, SinkType, Source, SourceSettings, SourceType};
 use crate::transform::SenderKind;
 
@@ -70,37 +70,11 @@ pub(crate) fn sink_type() -> SinkType {
             client,
             protocol: known.unwrap_or(likelier),
             is_protocol_known: known.is_some(),
-            headers: table.get("headers", headers).unwrap_or_default(),
+            headers: table.get("headers", http::headers).unwrap_or_default(),
             gzips: table.choice("compression", &[("gzip", true)]).is_some(),
             max_request_size: table.value("max_request_size", read::modest_size),
         })
     })
-}
-
-/// No message here shows a value, and from here on no other does.
-fn headers(node: &Node) -> Parsed<HeaderMap> {
-    let Value::Table(members) = &node.value else {
-        return Err("it must be a table, like { authorization = \"${TOKEN}\" }".to_owned());
-    };
-    let header = |(name, node): &(String, Node)| {
-        let name = HeaderName::try_from(name)
-            .map_err(|_| "a header's name may have only letters, digits and hyphens".to_owned())?;
-        let text = read::text(node).ok().inspect(|text| hide_header(text));
-        let mut value = text
-            .and_then(|text| HeaderValue::try_from(text.trim()).ok())
-            .ok_or(format!("the value of {name} must be one line of text, in quotes"))?;
-        value.set_sensitive(true);
-        Ok((name, value))
-    };
-    members.iter().map(header).collect()
-}
-
-/// A receiver that echoes the user and the password of basic authentication has decoded them.
-fn hide_header(value: &str) {
-    let decoded = value.trim().strip_prefix("Basic ").and_then(|pair| BASE64_STANDARD.decode(pair).ok());
-    for secret in [Some(value.as_bytes()), decoded.as_deref()].into_iter().flatten() {
-        variables::hide(&String::from_utf8_lossy(secret), "[a header's value]");
-    }
 }
 
 struct Listen(Vec<Server>);

@@ -7,9 +7,8 @@ use std::time::Duration;
 use async_trait::async_trait;
 use bytes::Bytes;
 use flate2::read::GzEncoder;
-use http_body_util::{BodyExt, Full, Limited};
-use hyper::client::conn::http1;
-use hyper::header::{CONTENT_ENCODING, CONTENT_TYPE, HOST};
+use http_body_util::Full;
+use hyper::header::{CONTENT_ENCODING, CONTENT_TYPE};
 use hyper::http::uri::PathAndQuery;
 use tonic::codec::CompressionEncoding;
 use tonic::metadata::MetadataMap;
@@ -19,24 +18,26 @@ use super::{PROTOBUF, answer, grpc_path, http_path};
 use crate::codec::otlp::{Scales, Signal, write_request};
 use crate::event::{Event, OrderedBy};
 use crate::host::net::client::{GrpcClient, NotGrpc};
+use crate::host::net::http::{Endpoint, HttpClient};
 use crate::host::net::raw::Raw;
 use crate::runtime::{Delivery, Request, Sink};
 
 /// A request with no answer by then is sent again.
 const TIMEOUT: Duration = Duration::from_secs(60);
-const MAX_ANSWER: usize = 4 << 20;
 
 pub(super) struct OtlpSink {
     settings: Export,
     scales: Scales,
     ordered_by: OrderedBy,
     grpc: Option<GrpcClient>,
-    http: Option<http1::SendRequest<Full<Bytes>>>,
+    http: HttpClient,
 }
 
 impl OtlpSink {
     pub fn new(settings: Export, ordered_by: OrderedBy) -> OtlpSink {
-        OtlpSink { settings, ordered_by, scales: Scales::default(), grpc: None, http: None }
+        let endpoint = Endpoint { client: settings.client.clone(), headers: settings.headers.clone() };
+        let http = HttpClient::new(endpoint, "an OTLP receiver");
+        OtlpSink { settings, ordered_by, scales: Scales::default(), grpc: None, http }
     }
 
     /// An error says that no answer in this protocol came.
@@ -89,43 +90,21 @@ impl OtlpSink {
     }
 
     async fn over_http(&mut self, request: &Request<'_>) -> Result<Delivery, String> {
-        let mut http = match self.http.take().filter(|http| !http.is_closed()) {
-            Some(http) => http,
-            None => {
-                let client = &self.settings.client;
-                let stream = client
-                    .clone()
-                    .connect(b"http/1.1")
-                    .await
-                    .map_err(|error| client.explain(&error, "an OTLP receiver"))?;
-                let (http, connection) = http1::handshake(stream).await.map_err(|error| answer::broken(&error))?;
-                tokio::spawn(connection);
-                http
-            }
-        };
         let (signal, body) = write_request(request.events(), &self.ordered_by);
         let request = self.post(signal, body).map_err(|error| error.to_string())?;
-        http.ready().await.map_err(|error| answer::broken(&error))?;
-        let (head, body) = http.send_request(request).await.map_err(|error| answer::broken(&error))?.into_parts();
-        let body = Limited::new(body, MAX_ANSWER).collect().await.ok().map(|body| body.to_bytes());
-        self.http = body.is_some().then_some(http);
+        let (head, body) = self.http.send(request).await?;
         Ok(answer::of_http(head.status, &head.headers, body.as_deref()))
     }
 
     fn post(&self, signal: Signal, mut body: Vec<u8>) -> io::Result<hyper::Request<Full<Bytes>>> {
-        let Export { client, headers, gzips, .. } = &self.settings;
-        let host =
-            client.address.strip_suffix(if client.tls.is_some() { ":443" } else { ":80" }).unwrap_or(&client.address);
-        let mut post = hyper::Request::post(format!("{}{}", client.path, http_path(signal)))
-            .header(HOST, host)
-            .header(CONTENT_TYPE, PROTOBUF);
+        let Export { client, gzips, .. } = &self.settings;
+        let mut post =
+            hyper::Request::post(format!("{}{}", client.path, http_path(signal))).header(CONTENT_TYPE, PROTOBUF);
         if *gzips {
             GzEncoder::new(&take(&mut body)[..], flate2::Compression::fast()).read_to_end(&mut body)?;
             post = post.header(CONTENT_ENCODING, "gzip");
         }
-        let mut request = post.body(Full::from(body)).map_err(io::Error::other)?;
-        request.headers_mut().extend(headers.clone());
-        Ok(request)
+        post.body(Full::from(body)).map_err(io::Error::other)
     }
 }
 

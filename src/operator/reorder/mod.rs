@@ -394,7 +394,7 @@ impl Reorder {
             self.ring_alarm()
         } else if is_due(self.idle_deadline()) {
             self.forget_next(false, out)
-        } else if self.footprint() > self.budget {
+        } else if self.footprint() + out.footprint() > self.budget {
             self.relieve(out)
         } else {
             self.store.is_wasteful() && self.store.compact_one()

@@ -14,7 +14,7 @@ use crate::options::{Node, Parsed, Setting, Shape, Table, option, read};
 use crate::progress::{Kind, Rules};
 use crate::time::duration;
 use crate::transform::{
-    Blueprint, Budget, Environment, FORWARD_ERRORS, MEMORY, Merging, Policy, SenderKind, TransformType,
+    Blueprint, Budget, Environment, FORWARD_ERRORS, MEMORY, Merging, OnTombstone, Policy, SenderKind, TransformType,
 };
 
 /// Each input that is read side by side takes up to a MiB beside the budget.
@@ -79,7 +79,7 @@ pub(crate) fn transform_type() -> TransformType {
                 let reader = FieldReader::new(&Fields { senders: naming, ..fields.clone() });
                 let settings = Settings { tracking, is_live: environment.live, ..settings.clone() };
                 let budget = budget.usable(environment);
-                Ok(stage.operator(reader, Reorder::new(settings, budget), budget))
+                Ok(stage.operator(reader, Reorder::new(settings, budget), budget).on_tombstone(OnTombstone::Follow))
             })
         })
     })
@@ -155,7 +155,10 @@ fn read(table: &Table<'_>, environment: &Environment) -> (Fields, Settings, Send
         _ => {}
     }
     let longest_silence = senders.timeout.filter(|timeout| *timeout < Duration::MAX).unwrap_or(USUAL_TIMEOUT);
-    let usual_hold = Some(usual_hold(range, (has_sources || environment.merges_partitions).then_some(longest_silence)));
+    // Where a merged stream is followed as a sender, the default hold yields to the wait for it, and need not cover that too.
+    let is_followed = follows_clock && senders.catch_up != Some(Duration::ZERO);
+    let outlasts_silence = has_sources || (environment.merges_partitions && !is_followed);
+    let usual_hold = Some(usual_hold(range, outlasts_silence.then_some(longest_silence)));
     if !rising_time && !has_sources && (range.is_some() || !table.has("range")) {
         let needs = "it needs an ascending first key and a range that is a duration, or watermark_by";
         if senders.catch_up.is_some_and(|wait| !wait.is_zero()) {

@@ -94,8 +94,7 @@ impl Reorder {
     }
 
     pub(super) fn drop_duplicate(&mut self, handle: Handle, out: &mut Outbox) {
-        out.counts.duplicates += 1;
-        self.store.remove(handle, |_, _| {});
+        self.store.remove(handle, |event, _| out.drop_repeat(event));
     }
 
     /// Takes the events whose keys equal those of `first` out of its group, and releases those of them all that are no repeats.

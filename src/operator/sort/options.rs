@@ -8,7 +8,7 @@ use crate::operator::spilling::{self, SPILL};
 use crate::operator::unique::{UNIQUE, Unique};
 use crate::operator::window::{self, WINDOW, Window};
 use crate::options::{Setting, Shape, Table, option, read};
-use crate::transform::{Blueprint, Budget, Environment, FORWARD_ERRORS, MEMORY, Policy, TransformType};
+use crate::transform::{Blueprint, Budget, Environment, FORWARD_ERRORS, MEMORY, OnTombstone, Policy, TransformType};
 
 const MAX_WORKERS: usize = 1024;
 
@@ -48,7 +48,7 @@ pub(crate) fn blueprint(fields: Fields, settings: Settings, policy: Policy, budg
             let disk = spilling::prepare(&settings.disk, stage, environment, budget)?;
             let operator =
                 stage.operator(reader, Sort::new(Settings { timing, disk, ..settings.clone() }, budget), budget);
-            Ok(operator.needing_keys(needs_keys))
+            Ok(operator.needing_keys(needs_keys).on_tombstone(OnTombstone::Follow))
         })
     }
 }

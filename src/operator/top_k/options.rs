@@ -11,7 +11,9 @@ use crate::operator::senders::SENDERS;
 use crate::operator::spilling::{self, SPILL};
 use crate::operator::window::{self, WINDOW, Window};
 use crate::options::{Node, Parsed, Setting, Shape, Table, Value, normalize, option, read};
-use crate::transform::{Blueprint, Budget, ERROR_FATES, Environment, MEMORY, OnFalse, OnLate, Policy, TransformType};
+use crate::transform::{
+    Blueprint, Budget, ERROR_FATES, Environment, MEMORY, OnFalse, OnLate, OnTombstone, Policy, TransformType,
+};
 
 const TOP_K: &[Setting] = &[
     option("k", Shape::Count, "How many of the best to keep").required(),
@@ -72,7 +74,7 @@ pub(crate) fn transform_type() -> TransformType {
                     }
                     Windows::None | Windows::Grid(_) => stage.operator(reader, TopK::new(settings, budget), budget),
                 };
-                Ok(operator.needing_keys(needs_keys))
+                Ok(operator.needing_keys(needs_keys).on_tombstone(OnTombstone::Reject))
             })
         })
     })

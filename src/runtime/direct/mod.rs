@@ -49,8 +49,9 @@ impl Direct {
         let (metrics, listeners) = (Arc::<Metrics>::default(), &mut Listeners::default());
         let source = pipeline.open_source(listeners).await?;
         let inputs = source.inputs();
-        environment.live = inputs.size.is_none();
-        environment.senders = if source.partitions().len() > 1 { SenderKind::Merged } else { SenderKind::Pipe };
+        environment.live = inputs.size.is_none() && source.is_live();
+        let is_merged = source.partitions().len() > 1 || environment.merges_partitions;
+        environment.senders = if is_merged { SenderKind::Merged } else { SenderKind::Pipe };
         let can_refuse = pipeline.sinks.iter().any(|sink| sink.settings.can_refuse());
         Ok(Direct {
             chain: Chain::of(&pipeline.stages, &environment)?,
@@ -66,7 +67,7 @@ impl Direct {
     }
 
     pub async fn open_sinks(&mut self) -> Result<()> {
-        self.sinks = self.pipeline.open_sinks(None, &self.inputs, false).await?;
+        self.sinks = self.pipeline.open_sinks(None, &self.inputs, self.source.topic_partitions(), false).await?;
         Ok(())
     }
 

@@ -56,7 +56,7 @@ impl SideBySide {
         }
         if interleaver.is_ready() {
             let mut batch = Batch::new();
-            interleaver.take(&mut batch);
+            interleaver.take(&mut batch, drop);
             return Poll::Ready(Ok(Turn::Merged(batch)));
         }
         let has_ended = (0..self.is_live.len()).all(|input| interleaver.supply(input) == Supply::Ended);

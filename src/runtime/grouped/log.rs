@@ -1,5 +1,6 @@
 //! What a host implements so that workers need no disk: [`GroupSettings`] connect to a [`Group`], which claims [`Log`]s.
 
+use std::ops::Range;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -12,24 +13,32 @@ use crate::runtime::{Needs, SinkEntry};
 use crate::transform::Port;
 
 /// Why a log did not do as it was asked. Either way it is of no more use.
-#[derive(Debug)]
-pub(crate) enum Setback {
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum LogError {
     /// A new claim may succeed.
+    #[error("{0}")]
     Passing(String),
+    /// An output has refused a record. A new claim can be made at once, and will know what to do with it.
+    #[error("a record was refused")]
+    Refused,
+    /// The partition cannot go on until somebody mends this. The others can.
+    #[error("{0}")]
+    HeldUp(String),
+    #[error("{0}")]
     Fatal(Error),
 }
 
-pub(crate) type Attempt<T> = Result<T, Setback>;
+pub(crate) type Attempt<T> = Result<T, LogError>;
 
-impl From<Error> for Setback {
-    fn from(error: Error) -> Setback {
-        Setback::Fatal(error)
+impl From<Error> for LogError {
+    fn from(error: Error) -> LogError {
+        LogError::Fatal(error)
     }
 }
 
 #[async_trait]
 pub(crate) trait GroupSettings: Send + Sync {
-    /// If a group cannot run so, with these sinks: the source's option at fault, and the fix.
+    /// Checks that a group can run with these sinks. If not, it gives the source's option at fault, and the fix.
     fn refuse(&self, sinks: &[SinkEntry]) -> Option<(&'static str, &'static str)>;
 
     /// Does all that can be refused, and does not join yet.
@@ -70,15 +79,16 @@ pub(crate) trait Log: Send {
     /// Reads what an earlier owner read from this position. `None` if the input no longer has it.
     fn read_again(&mut self, receipt: &[u8]) -> Attempt<Option<Batch>>;
 
-    fn send(&mut self, port: Port, batch: &Batch) -> Attempt<()>;
+    /// Gives the number of events that their output refuses, and that have gone to the errors output instead.
+    fn send(&mut self, port: Port, batch: &Batch) -> Attempt<u64>;
 
     /// Adds an entry to the state. Earlier entries with the same key may then vanish.
     fn put(&mut self, key: &str, entry: &[u8]) -> Attempt<()>;
 
     fn commit(&mut self) -> Attempt<()>;
 
-    /// An offset of the state that no later entry will lie before.
-    fn state_end(&mut self) -> Attempt<u64>;
+    /// The offsets that the state has. It starts above 0 only if entries have been removed, and no later entry will lie before its end.
+    fn state_offsets(&mut self) -> Attempt<Range<u64>>;
 
     /// The committed entries with their offsets, from an offset or from the start. At the end it waits for more.
     fn entries(&mut self, from: Option<u64>) -> Attempt<Entries>;

@@ -31,7 +31,10 @@ use crate::time::{Now, RateLimit, wall_clock};
 use crate::transform::{Chain, Environment, Port, Transform};
 
 #[allow(unused_imports, reason = "only a host behind a feature has groups")]
-pub(crate) use log::{Attempt, Change, Entries, Group, GroupSettings, Log, Reading, Setback};
+pub(crate) use {
+    log::{Attempt, Change, Entries, Group, GroupSettings, Log, LogError, Reading},
+    state::stored_position,
+};
 
 /// How long output waits for its transaction to be committed. Shorter ones cost the broker more, and gain little.
 const COMMIT_INTERVAL: Duration = Duration::from_millis(250);
@@ -41,6 +44,10 @@ const TICK: Duration = Duration::from_millis(50);
 const LONGEST_TURN: Duration = Duration::from_millis(250);
 /// Time for a worker that was shut out to hear that from its group, before it would claim the partition back.
 const CLAIM_PAUSE: Duration = Duration::from_secs(1);
+/// How long a partition that is held up waits before it tries again. Each try costs a replay.
+const HELD_UP_PAUSE: Duration = Duration::from_secs(5);
+/// After so many refused transactions in a row, it pauses before each further try.
+const MANY_REFUSALS: u32 = 20;
 /// How long the group may take to hear that a worker has left.
 const LEAVING: Duration = Duration::from_secs(3);
 /// A replay shorter than this is not worth a checkpoint.
@@ -143,8 +150,18 @@ impl Worker {
             self.pipeline.sinks.iter().map(|sink| (sink.input, meters.add_sink(&sink.name, sink.kind, sink.input)));
         let (stop, thread) = (Stop::default(), ThreadGroup::new(self.failure.clone()));
         let (group, plan, flows) = (self.group.clone(), self.plan.clone(), flows.collect());
-        let run =
-            PartitionRun { partition, group, plan, meters, flows, stop: stop.clone(), outage: RateLimit::default() };
+        let run = PartitionRun {
+            partition,
+            group,
+            plan,
+            meters,
+            flows,
+            stop: stop.clone(),
+            outage: RateLimit::default(),
+            hold_up: RateLimit::new(1, 6 * HELD_UP_PAUSE),
+            is_retrying: false,
+            refusals: 0,
+        };
         let turn = self.turns.entry(partition).or_default().clone();
         let in_turn = async move {
             let _turn = turn.lock().await;
@@ -179,18 +196,38 @@ struct PartitionRun {
     flows: Vec<(Port, Arc<Flow>)>,
     stop: Stop,
     outage: RateLimit,
+    hold_up: RateLimit,
+    /// Whether it takes over from itself because of a refusal, which is not worth a line in the log.
+    is_retrying: bool,
+    /// How many transactions in a row have been refused.
+    refusals: u32,
 }
 
 impl PartitionRun {
-    /// After any setback it drops all that it has in memory, and takes over from itself.
+    /// After any error of its log it drops all that it has in memory, and takes over from itself.
     async fn run(mut self) -> Result<()> {
         while !self.stop.is_requested() {
             let served = self.serve().await;
-            self.meters.set_up(false);
+            // A restart would not help a partition that a record holds up, and would stop the others.
+            self.meters.set_up(matches!(served, Err(LogError::Refused | LogError::HeldUp(_))));
             match served {
                 Ok(()) => break,
-                Err(Setback::Fatal(error)) => return Err(error),
-                Err(Setback::Passing(cause)) => {
+                Err(LogError::Refused) => {
+                    (self.is_retrying, self.refusals) = (true, self.refusals + 1);
+                    if self.refusals > MANY_REFUSALS {
+                        self.hold_up.warn(|| "an output keeps refusing records, and each costs a replay".to_owned());
+                        self.stop.unless(sleep(CLAIM_PAUSE)).await;
+                    }
+                }
+                Err(LogError::HeldUp(cause)) => {
+                    self.meters.source.errors.add(1);
+                    self.meters.is_held_up.store(true, Ordering::Relaxed);
+                    self.hold_up.warn(|| format!("{cause}; this partition is held up until then, and nothing is lost"));
+                    self.is_retrying = true;
+                    self.stop.unless(sleep(HELD_UP_PAUSE)).await;
+                }
+                Err(LogError::Fatal(error)) => return Err(error),
+                Err(LogError::Passing(cause)) => {
                     self.meters.source.errors.add(1);
                     self.outage
                         .warn(|| format!("{cause}; the partition goes on from its last commit, and nothing is lost"));
@@ -207,7 +244,10 @@ impl PartitionRun {
         let mut clock = Clock::after_stop(owner.waited(), Instant::now());
         self.outage = RateLimit::default();
         self.meters.set_up(true);
-        tracing::info!("serving, with {} events held", owner.held_events());
+        if !std::mem::take(&mut self.is_retrying) {
+            tracing::info!("serving, with {} events held", owner.held_events());
+        }
+        let served_since = Instant::now();
         let (mut turned, mut committed) = (Instant::now(), Instant::now());
         while !self.stop.is_requested() {
             let reading = owner.log().read(TICK)?;
@@ -225,6 +265,11 @@ impl PartitionRun {
             if committed.elapsed() >= COMMIT_INTERVAL {
                 committed = Instant::now();
                 self.commit(&mut owner)?;
+                self.refusals = 0;
+                // The record that held it up may come some commits after the start.
+                if served_since.elapsed() >= HELD_UP_PAUSE && self.meters.is_held_up.swap(false, Ordering::Relaxed) {
+                    self.hold_up.end(|| "it is no longer held up".to_owned());
+                }
                 if owner.wants_checkpoint(now.wall) {
                     owner.checkpoint()?;
                 }

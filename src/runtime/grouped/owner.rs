@@ -9,7 +9,7 @@ use tempfile::SpooledTempFile;
 use tracing::Instrument;
 use xxhash_rust::xxh3::Xxh3;
 
-use super::log::{Attempt, Log, Reading, Setback};
+use super::log::{Attempt, Log, LogError, Reading};
 use super::state::{Generation, Head, Step};
 use crate::error::{Error, Result};
 use crate::event::{Batch, Counts};
@@ -21,6 +21,8 @@ use crate::transform::{Chain, Output, Port, Transform};
 /// Steps are replaced by a checkpoint once they are this old, and a second more for each megabyte of state. Until then the
 /// input must keep their events.
 const LONGEST_REPLAY: Nanos = 60 * SECOND;
+/// A checkpoint is written again at this age even if nothing has come, in case its log has a retention that we cannot see.
+const LONGEST_REST: Nanos = 3600 * SECOND;
 
 /// The state is a checkpoint and the steps since, as in a journal. A step is committed together with all its output, so the
 /// next owner loads the checkpoint, replays the steps, and sends none of what they give. That is right only if the replay is
@@ -28,7 +30,7 @@ const LONGEST_REPLAY: Nanos = 60 * SECOND;
 ///
 /// - A step holds all that the transforms saw, the time included.
 /// - After a checkpoint, the transforms go on from what was written, not from what they had in memory.
-/// - After any setback the owner is dropped.
+/// - After any error of its log the owner is dropped.
 /// - Steps that another build wrote, or whose events have changed, are not trusted. The input is read again from the checkpoint,
 ///   and all that it gives is sent.
 pub(super) struct Owner {
@@ -40,6 +42,8 @@ pub(super) struct Owner {
     /// The machine's clock at the first step since the checkpoint, and the bytes of input since then.
     replay: Option<(Nanos, u64)>,
     has_uncommitted: bool,
+    /// The machine's clock when it last had steps to replay.
+    last_busy: Nanos,
 }
 
 impl Owner {
@@ -49,11 +53,12 @@ impl Owner {
         let mut owner = Owner {
             chain: (plan.build)(&plan.transforms)?,
             plan,
-            sender: Sender { log, is_muted: true, sent: Default::default(), setback: None },
+            sender: Sender { log, is_muted: true, sent: Default::default(), log_error: None },
             generation: Generation::default(),
             waited: Duration::ZERO,
             replay: None,
             has_uncommitted: false,
+            last_busy: wall,
         };
         let Some((generation, steps)) = found else {
             owner.sender.is_muted = false;
@@ -154,12 +159,17 @@ impl Owner {
     }
 
     /// Checkpoints come in proportion to the state, so that each byte of input causes a bounded amount of copying.
-    pub fn wants_checkpoint(&self, wall: Nanos) -> bool {
+    pub fn wants_checkpoint(&mut self, wall: Nanos) -> bool {
+        let has_rested = self.replay.is_none() && (wall - self.last_busy).abs() >= LONGEST_REST;
+        if has_rested || self.replay.is_some() {
+            self.last_busy = wall;
+        }
         let state_size: u64 = self.counts().iter().map(|counts| counts.held_bytes + counts.spilled_bytes).sum();
-        self.replay.is_some_and(|(since, bytes)| {
-            bytes >= self.plan.least_size + 3 * state_size
-                || (wall - since).abs() >= LONGEST_REPLAY + Nanos::from(state_size >> 20) * SECOND
-        })
+        has_rested
+            || self.replay.is_some_and(|(since, bytes)| {
+                bytes >= self.plan.least_size + 3 * state_size
+                    || (wall - since).abs() >= LONGEST_REPLAY + Nanos::from(state_size >> 20) * SECOND
+            })
     }
 
     /// Replaces the steps with a checkpoint, and goes on from it.
@@ -221,22 +231,27 @@ struct Sender {
     is_muted: bool,
     sent: [u64; Port::ALL.len()],
     /// Set aside, since a transform passes on only an [`Error`].
-    setback: Option<Setback>,
+    log_error: Option<LogError>,
 }
 
 impl Sender {
     fn outcome(&mut self, of_transform: Result<()>) -> Attempt<()> {
-        self.setback.take().map_or(of_transform.map_err(Setback::Fatal), Err)
+        self.log_error.take().map_or(of_transform.map_err(LogError::Fatal), Err)
     }
 }
 
 #[async_trait]
 impl Output for Sender {
     async fn send(&mut self, port: Port, batch: Batch) -> Result<()> {
-        if !self.is_muted && self.setback.is_none() {
-            self.sent[port as usize] += batch.len() as u64;
-            self.setback = self.log.send(port, &batch).err();
+        if !self.is_muted && self.log_error.is_none() {
+            match self.log.send(port, &batch) {
+                Ok(refused) => {
+                    self.sent[port as usize] += (batch.len() as u64).saturating_sub(refused);
+                    self.sent[Port::Errors as usize] += refused;
+                }
+                Err(error) => self.log_error = Some(error),
+            }
         }
-        if self.setback.is_some() { Err(Error::Failed("the output has failed".to_owned())) } else { Ok(()) }
+        if self.log_error.is_some() { Err(Error::Failed("the output has failed".to_owned())) } else { Ok(()) }
     }
 }

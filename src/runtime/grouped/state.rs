@@ -7,7 +7,7 @@ use std::hash::{BuildHasher, RandomState};
 use std::io::{self, BufWriter, Read, Write};
 use std::time::Duration;
 
-use super::log::{Attempt, Entries, Log, Setback};
+use super::log::{Attempt, Entries, Log, LogError};
 use crate::error::{Error, Result};
 use crate::event::binary::{Get, Put};
 use crate::time::Now;
@@ -69,6 +69,25 @@ impl Head {
     }
 }
 
+/// The input's position in the first checkpoint among a state's `entries`, for a worker that does not own that state.
+pub(crate) fn stored_position(entries: impl Iterator<Item = Attempt<Vec<u8>>>) -> Attempt<Option<Vec<u8>>> {
+    let mut start = Vec::new();
+    for bytes in entries {
+        let bytes = bytes?;
+        let Some(part) = Entry::parse(&bytes).filter(|entry| entry.kind == Kind::Part) else { continue };
+        if part.number == 0 {
+            start.clear();
+        } else if start.is_empty() {
+            continue;
+        }
+        start.extend_from_slice(part.payload);
+        if let Ok(head) = Head::get(&mut &start[..]) {
+            return Ok(Some(head.position));
+        }
+    }
+    Ok(None)
+}
+
 /// All that the transforms were given at one moment. The events themselves stay in the input.
 pub(super) struct Step {
     pub now: Now,
@@ -117,6 +136,11 @@ impl Generation {
                 Entry::parse(&bytes).ok_or_else(|| damaged(log, "it has an entry that this version does not know"))?;
             match (entry.kind, entry.number, &mut last) {
                 (Kind::Claim, ..) if entry.generation == claim => {
+                    // Entries are trimmed only before a checkpoint, so with none left something else has removed them.
+                    if last.is_none() && log.state_offsets()?.start > 0 {
+                        let fix = "turn its retention off, and start over with another `group_id` or `state_topic`";
+                        return Err(Error::Failed(format!("{} has expired; {fix}", log.place())).into());
+                    }
                     let found = last.map(|last| (last, steps));
                     return if is_whole { Ok(found) } else { Err(damaged(log, "some of its entries are gone").into()) };
                 }
@@ -135,7 +159,7 @@ impl Generation {
                 _ => is_whole = false,
             }
         }
-        Err(Setback::Passing(format!("{} ended early", log.place())))
+        Err(LogError::Passing(format!("{} ended early", log.place())))
     }
 
     pub fn add(&mut self, step: &Step, log: &mut dyn Log) -> Attempt<()> {
@@ -154,13 +178,13 @@ impl Generation {
         log: &mut dyn Log,
         snapshot: impl FnOnce(&mut dyn Write) -> Result<()>,
     ) -> Attempt<Generation> {
-        let generation = Generation { id: self.id.wrapping_add(1), start: log.state_end()?, entries: 0 };
-        let mut buffer = BufWriter::with_capacity(PART_SIZE, Parts { generation, log, setback: None });
+        let generation = Generation { id: self.id.wrapping_add(1), start: log.state_offsets()?.end, entries: 0 };
+        let mut buffer = BufWriter::with_capacity(PART_SIZE, Parts { generation, log, log_error: None });
         let written =
             head.put(&mut buffer).map_err(Error::io("write a checkpoint")).and_then(|()| snapshot(&mut buffer));
         let flushed = written.and_then(|()| buffer.flush().map_err(Error::io("write a checkpoint")));
-        let (Parts { mut generation, log, setback }, _) = buffer.into_parts();
-        setback.map_or(flushed.map_err(Setback::Fatal), Err)?;
+        let (Parts { mut generation, log, log_error }, _) = buffer.into_parts();
+        log_error.map_or(flushed.map_err(LogError::Fatal), Err)?;
         generation.put(Kind::Part, &[], log)?;
         log.commit()?;
         log.trim(generation.start);
@@ -176,13 +200,13 @@ impl Generation {
             parts: 0,
             part: io::Cursor::default(),
             has_ended: false,
-            setback: None,
+            log_error: None,
         };
         let head = Head::get(&mut from).map_err(Error::io("read a checkpoint"));
         let restored = head.and_then(|head| restore(&head, &mut from).map(|()| head));
         let has_more = restored.is_ok() && from.read(&mut [0]).is_ok_and(|read| read > 0);
-        match (from.setback, restored) {
-            (Some(setback), _) => Err(setback),
+        match (from.log_error, restored) {
+            (Some(log_error), _) => Err(log_error),
             (None, Err(error)) => Err(Error::Failed(format!("cannot load {}: {error}", log.place())).into()),
             (None, Ok(_)) if has_more => Err(damaged(log, "it holds more than this version expects").into()),
             (None, Ok(head)) => Ok(head),
@@ -197,18 +221,20 @@ fn damaged(log: &dyn Log, cause: impl std::fmt::Display) -> Error {
     ))
 }
 
-/// Writes a checkpoint. A setback is set aside, since an `io::Error` cannot carry it through a transform.
+/// Writes a checkpoint. An error of the log is set aside, since an `io::Error` cannot carry it through a transform.
 struct Parts<'a> {
     generation: Generation,
     log: &'a mut dyn Log,
-    setback: Option<Setback>,
+    log_error: Option<LogError>,
 }
 
 impl Write for Parts<'_> {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
         let part = &bytes[..bytes.len().min(PART_SIZE)];
         if !part.is_empty() {
-            self.generation.put(Kind::Part, part, self.log).map_err(|setback| set_aside(&mut self.setback, setback))?;
+            self.generation
+                .put(Kind::Part, part, self.log)
+                .map_err(|log_error| set_aside(&mut self.log_error, log_error))?;
         }
         Ok(part.len())
     }
@@ -225,7 +251,7 @@ struct Checkpoint {
     parts: u64,
     part: io::Cursor<Vec<u8>>,
     has_ended: bool,
-    setback: Option<Setback>,
+    log_error: Option<LogError>,
 }
 
 impl Checkpoint {
@@ -243,21 +269,21 @@ impl Checkpoint {
                 None => {}
             }
         }
-        Err(Setback::Passing("a newer checkpoint has replaced the one that was being read".to_owned()))
+        Err(LogError::Passing("a newer checkpoint has replaced the one that was being read".to_owned()))
     }
 }
 
 impl Read for Checkpoint {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         if self.part.position() == self.part.get_ref().len() as u64 && !self.has_ended {
-            let part = self.next_part().map_err(|setback| set_aside(&mut self.setback, setback))?;
+            let part = self.next_part().map_err(|log_error| set_aside(&mut self.log_error, log_error))?;
             (self.has_ended, self.part) = (part.is_empty(), io::Cursor::new(part));
         }
         self.part.read(buffer)
     }
 }
 
-fn set_aside(place: &mut Option<Setback>, setback: Setback) -> io::Error {
-    place.get_or_insert(setback);
+fn set_aside(place: &mut Option<LogError>, log_error: LogError) -> io::Error {
+    place.get_or_insert(log_error);
     io::ErrorKind::Other.into()
 }

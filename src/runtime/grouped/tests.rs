@@ -4,7 +4,7 @@ use std::collections::HashSet;
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Duration;
 
-use super::log::{Attempt, Entries, Log, Reading, Setback};
+use super::log::{Attempt, Entries, Log, LogError, Reading};
 use super::owner::Owner;
 use crate::event::Batch;
 use crate::registry::load_encoding;
@@ -22,6 +22,7 @@ struct Cluster {
     input: Vec<String>,
     output: Vec<(Port, String)>,
     state: Vec<(u64, String, Vec<u8>)>,
+    state_start: u64,
     state_end: u64,
     /// How many claims there have been. Only the last can commit.
     epoch: u64,
@@ -49,7 +50,7 @@ impl Shared {
         let mut cluster = self.get();
         let is_cut = cluster.cut == Some(0);
         cluster.cut = cluster.cut.and_then(|left| left.checked_sub(1));
-        if is_cut { Err(Setback::Passing("cut".to_owned())) } else { Ok(()) }
+        if is_cut { Err(LogError::Passing("cut".to_owned())) } else { Ok(()) }
     }
 
     async fn take_over(&self, plan: &Plan) -> Attempt<Owner> {
@@ -113,9 +114,9 @@ impl Log for Simulated {
         Ok(Some(self.take(receipt[0].into())))
     }
 
-    fn send(&mut self, port: Port, batch: &Batch) -> Attempt<()> {
+    fn send(&mut self, port: Port, batch: &Batch) -> Attempt<u64> {
         self.output.extend(batch.iter().map(|event| (port, String::from_utf8(event.json().into()).unwrap())));
-        self.cluster.write()
+        self.cluster.write().map(|()| 0)
     }
 
     fn put(&mut self, key: &str, entry: &[u8]) -> Attempt<()> {
@@ -128,7 +129,7 @@ impl Log for Simulated {
         {
             let cluster = &mut *self.cluster.get();
             if cluster.epoch != self.epoch {
-                return Err(Setback::Passing("fenced".to_owned()));
+                return Err(LogError::Passing("fenced".to_owned()));
             }
             cluster.output.append(&mut self.output);
             for (key, entry) in self.state.drain(..) {
@@ -140,8 +141,9 @@ impl Log for Simulated {
     }
 
     /// It lags, as the end of what is committed can.
-    fn state_end(&mut self) -> Attempt<u64> {
-        Ok(self.cluster.get().state_end.saturating_sub(3))
+    fn state_offsets(&mut self) -> Attempt<std::ops::Range<u64>> {
+        let cluster = self.cluster.get();
+        Ok(cluster.state_start..cluster.state_end.saturating_sub(3))
     }
 
     fn entries(&mut self, from: Option<u64>) -> Attempt<Entries> {
@@ -193,8 +195,8 @@ async fn finish(cluster: &Shared, plan: &Plan) -> usize {
     for owners in 1.. {
         match async { serve(&mut cluster.take_over(plan).await?, usize::MAX).await }.await {
             Ok(()) => return owners,
-            Err(Setback::Passing(cause)) => assert_eq!(cause, "cut"),
-            Err(Setback::Fatal(error)) => panic!("{error}"),
+            Err(LogError::Passing(cause)) => assert_eq!(cause, "cut"),
+            Err(error) => panic!("{error}"),
         }
     }
     unreachable!()
@@ -253,7 +255,7 @@ async fn an_owner_that_was_frozen_can_commit_nothing() {
     let mut frozen = cluster.take_over(&plan).await.unwrap();
     serve(&mut frozen, 50).await.unwrap();
     let mut next = cluster.take_over(&plan).await.unwrap();
-    assert!(matches!(serve(&mut frozen, 100).await, Err(Setback::Passing(cause)) if cause == "fenced"));
+    assert!(matches!(serve(&mut frozen, 100).await, Err(LogError::Passing(cause)) if cause == "fenced"));
     serve(&mut next, usize::MAX).await.unwrap();
     assert_eq!(cluster.numbers(), sorted(&cluster));
 }
@@ -298,7 +300,20 @@ async fn a_state_that_lacks_an_entry_or_has_a_foreign_one_is_refused() {
             usize::MAX => cluster.get().state.push((1000, "x".to_owned(), b"{}".to_vec())),
             key => cluster.get().state.retain(|(_, own, _)| *own != key.to_string()),
         }
-        let Err(Setback::Fatal(error)) = cluster.take_over(&plan(REORDER)).await else { panic!("{damage} was taken") };
+        let Err(LogError::Fatal(error)) = cluster.take_over(&plan(REORDER)).await else { panic!("{damage} was taken") };
         assert!(error.to_string().contains(expected), "{error}");
     }
+}
+
+#[tokio::test]
+async fn a_state_that_has_expired_is_not_taken_for_a_new_one() {
+    let (cluster, plan) = (Shared::new(), plan("type = 'reorder'\nsort_paths = ['.ts']\nrange = '5s'"));
+    let mut owner = cluster.take_over(&plan).await.unwrap();
+    assert!(!owner.wants_checkpoint(3599 * SECOND) && owner.wants_checkpoint(3600 * SECOND));
+    {
+        let cluster = &mut *cluster.get();
+        (cluster.state, cluster.state_start) = (Vec::new(), cluster.state_end);
+    }
+    let outcome = cluster.take_over(&plan).await;
+    assert!(matches!(outcome, Err(LogError::Fatal(error)) if error.to_string().contains("has expired")));
 }

@@ -32,9 +32,9 @@ impl Opened {
     ) -> Result<Opened> {
         let metrics_server = pipeline.serve_metrics(&metrics, &mut listeners).await?;
         let source = pipeline.open_source(&mut listeners).await?;
-        let (mut sinks, inputs) = (Vec::new(), source.inputs());
+        let (mut sinks, inputs, topic_partitions) = (Vec::new(), source.inputs(), source.topic_partitions());
         for partition in source.partitions() {
-            sinks.push((partition, pipeline.open_sinks(partition, &inputs, true).await?));
+            sinks.push((partition, pipeline.open_sinks(partition, &inputs, topic_partitions, true).await?));
         }
         let spill_dir = Some(pipeline.data_dir()?.to_owned());
         let environment = Environment { partitions: sinks.len(), spill_dir, ..environment };

@@ -22,6 +22,8 @@ const OUTPUT_LAG: Family =
 const OLDEST_WAITING: Family =
     ("streamsort_oldest_waiting_seconds", "How long the oldest event that a sink has not confirmed has waited for it.");
 const KEPT: Family = ("streamsort_undeliverable_events", "Events kept in `data_dir` for `streamsort resend`.");
+const HELD_UP: Family =
+    ("streamsort_partition_held_up", "1 while an output keeps a partition of a group from going on.");
 const BUILD: Family = ("streamsort_build_info", "Always 1. Its label tells builds apart.");
 
 type Figure = (Family, fn(&Counts) -> u64);
@@ -89,6 +91,9 @@ impl Page {
         lock(&meters.source.senders).iter().for_each(|report| self.senders(report, &source));
         let kept: u64 = lock(&meters.sinks).iter().map(|sink| sink.flow.discarded.get()).sum();
         self.put(KEPT, &source, meters.kept_before.get() + kept);
+        if meters.partition.is_some() && lock(&meters.journal).is_none() {
+            self.put(HELD_UP, &source, u8::from(meters.is_held_up.load(std::sync::atomic::Ordering::Relaxed)));
+        }
         if let Some(journal) = *lock(&meters.journal) {
             self.put(OLDEST_WAITING, &source, journal.waiting_since.map_or(0.0, |since| since.elapsed().as_secs_f64()));
             self.put(

@@ -100,6 +100,8 @@ pub(crate) struct Meters {
     /// How many events each output has had.
     sent: Mutex<[u64; Port::ALL.len()]>,
     is_up: AtomicBool,
+    /// Whether a record that its output refuses, or an output that lacks it, keeps the partition from going on.
+    pub is_held_up: AtomicBool,
 }
 
 impl Meters {
@@ -179,6 +181,7 @@ impl Metrics {
             journal: Mutex::default(),
             sent: Mutex::default(),
             is_up: AtomicBool::new(false),
+            is_held_up: AtomicBool::new(false),
         });
         lock(&self.partitions).push(meters.clone());
         meters

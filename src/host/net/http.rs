@@ -1,0 +1,123 @@
+//! A client of HTTP/1.1 that keeps its connection, and the URL that it is pointed at.
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use bytes::Bytes;
+use http_body_util::{BodyExt, Full, Limited};
+use hyper::Request;
+use hyper::client::conn::http1;
+use hyper::header::{AUTHORIZATION, HOST, HeaderMap, HeaderName, HeaderValue};
+use hyper::http::response::Parts;
+use percent_encoding::percent_decode_str;
+
+use super::peer::{Client, address_and_tls};
+use super::root_cause;
+use crate::options::{Node, Parsed, Table, Value, read, variables};
+
+/// Where requests go, and the headers that each has.
+#[derive(Clone, Debug)]
+pub(crate) struct Endpoint {
+    pub client: Client,
+    pub headers: HeaderMap,
+}
+
+impl Endpoint {
+    /// Reads a URL from the option `name`. A user and a password in it become basic authentication, and reach no message.
+    pub fn read(table: &Table<'_>, name: &str, tls_name: &str, example: &str) -> Endpoint {
+        let mut headers = HeaderMap::new();
+        let read = |node: &Node| {
+            let text = read::text(node)?;
+            let (scheme, rest) = text.split_at(text.find("://").map_or(0, |at| at + 3));
+            let (before_query, query) = rest.split_at(rest.find('?').unwrap_or(rest.len()));
+            let (login, rest) =
+                before_query.rsplit_once('@').map_or((None, before_query), |(login, rest)| (Some(login), rest));
+            if let Some(login) = login {
+                let pair: Vec<u8> = percent_decode_str(login).collect();
+                login
+                    .split_once(':')
+                    .into_iter()
+                    .for_each(|(_, password)| _ = variables::hide(password, "[a password]"));
+                headers.insert(AUTHORIZATION, secret_header(&format!("Basic {}", BASE64_STANDARD.encode(pair)))?);
+            }
+            if query.contains('@') && login.is_none() && !rest.contains('/') {
+                return Err("a ? in a password must be written %3F".to_owned());
+            }
+            let bare = Node { line: node.line, value: Value::Text(format!("{scheme}{rest}")) };
+            read::address(example, |path| path.bytes().all(|byte| byte.is_ascii_graphic() && byte != b'#'))(&bare)
+        };
+        let (address, tls) = address_and_tls(table, [name, tls_name], read, example, false);
+        Endpoint { client: Client { address: address.authority, path: address.path, tls }, headers }
+    }
+}
+
+/// Reads the option `headers`. No message here shows a value, and from here on no other does.
+pub(crate) fn headers(node: &Node) -> Parsed<HeaderMap> {
+    let Value::Table(members) = &node.value else {
+        return Err("it must be a table, like { authorization = \"${TOKEN}\" }".to_owned());
+    };
+    let header = |(name, node): &(String, Node)| {
+        let name = HeaderName::try_from(name)
+            .map_err(|_| "a header's name may have only letters, digits and hyphens".to_owned())?;
+        let value = read::text(node).and_then(|text| secret_header(&text));
+        let value = value.map_err(|_| format!("the value of {name} must be one line of text, in quotes"))?;
+        Ok((name, value))
+    };
+    members.iter().map(header).collect()
+}
+
+/// A receiver that echoes the user and the password of basic authentication has decoded them, so those are hidden too.
+fn secret_header(text: &str) -> Parsed<HeaderValue> {
+    let decoded = text.trim().strip_prefix("Basic ").and_then(|pair| BASE64_STANDARD.decode(pair).ok());
+    for secret in [Some(text.as_bytes()), decoded.as_deref()].into_iter().flatten() {
+        variables::hide(&String::from_utf8_lossy(secret), "[a header's value]");
+    }
+    let mut value = HeaderValue::try_from(text.trim()).map_err(|error| error.to_string())?;
+    value.set_sensitive(true);
+    Ok(value)
+}
+
+pub(crate) struct HttpClient {
+    endpoint: Endpoint,
+    /// What should listen there, for the message of a failure.
+    receiver: &'static str,
+    connection: Option<http1::SendRequest<Full<Bytes>>>,
+}
+
+/// A larger answer is not read.
+const MAX_ANSWER: usize = 16 << 20;
+
+impl HttpClient {
+    pub fn new(endpoint: Endpoint, receiver: &'static str) -> HttpClient {
+        HttpClient { endpoint, receiver, connection: None }
+    }
+
+    /// Gives the answer's head, and its body if that came whole. An error says why no answer came.
+    pub async fn send(&mut self, mut request: Request<Full<Bytes>>) -> Result<(Parts, Option<Bytes>), String> {
+        let Endpoint { client, headers } = &self.endpoint;
+        let broken = |error: hyper::Error| {
+            format!(
+                "the connection failed: {}; if this lasts, check that {} listens there, and tls",
+                root_cause(&error),
+                self.receiver
+            )
+        };
+        let mut connection = match self.connection.take().filter(|connection| !connection.is_closed()) {
+            Some(connection) => connection,
+            None => {
+                let stream = client.clone().connect(b"http/1.1").await;
+                let stream = stream.map_err(|error| client.explain(&error, self.receiver))?;
+                let (connection, driver) = http1::handshake(stream).await.map_err(broken)?;
+                tokio::spawn(driver);
+                connection
+            }
+        };
+        let usual_port = if client.tls.is_some() { ":443" } else { ":80" };
+        let host = client.address.strip_suffix(usual_port).unwrap_or(&client.address);
+        request.headers_mut().insert(HOST, HeaderValue::try_from(host).map_err(|error| error.to_string())?);
+        request.headers_mut().extend(headers.clone());
+        connection.ready().await.map_err(broken)?;
+        let (head, body) = connection.send_request(request).await.map_err(broken)?.into_parts();
+        let body = Limited::new(body, MAX_ANSWER).collect().await.ok().map(|body| body.to_bytes());
+        self.connection = body.is_some().then_some(connection);
+        Ok((head, body))
+    }
+}
