@@ -53,6 +53,11 @@ pub(super) fn run_on(
     if is_unthrottled && pipeline.any_stage(|stage| stage.frees_much) {
         mimalloc::option_set(mimalloc::sys::mi_option_purge_delay, 0);
     }
+    // A service has threads for each partition and buffers for each connection. With huge pages, each would take megabytes.
+    #[cfg(target_os = "linux")]
+    if pipeline.source.is_journaled || pipeline.any_stage(|stage| stage.frees_much) {
+        let _ = rustix::thread::disable_transparent_huge_pages(true);
+    }
     block_on(async {
         let outcome = if pipeline.source.is_journaled {
             write_report("")?;

@@ -140,9 +140,10 @@ impl Batch {
     }
 
     /// Whether the batch is as large as one should be. It leaves room, so that the last event seldom outgrows the block.
+    /// Contexts count a little, so that a few small events cannot keep much memory alive in a queue.
     #[inline]
     pub(crate) fn is_full(&self) -> bool {
-        self.data.len() >= BLOCK_SIZE - BLOCK_SIZE / 16
+        self.data.len() + self.contexts.shared_footprint() / 4 >= BLOCK_SIZE - BLOCK_SIZE / 16
     }
 
     pub(crate) fn has_records(&self) -> bool {
@@ -156,7 +157,20 @@ impl Batch {
 
     /// The memory that the batch keeps alive.
     pub(crate) fn footprint(&self) -> usize {
-        self.data.capacity() + self.spans.capacity() * size_of::<Span>() + self.contexts.footprint()
+        self.own_footprint() + self.contexts.shared_footprint()
+    }
+
+    /// The part of that which it shares with no other batch.
+    pub(crate) fn own_footprint(&self) -> usize {
+        self.data.capacity() + self.spans.capacity() * size_of::<Span>() + self.contexts.own_footprint()
+    }
+
+    /// Whether the [full sizes](Event::full_size) of its events are within `limit` in all.
+    pub(crate) fn is_within(&self, limit: usize) -> bool {
+        let largest = self.contexts.all().iter().map(Context::footprint).max().unwrap_or(0);
+        let add = |sum: usize, event: Event<'_>| Some(sum + event.full_size()).filter(|sum| *sum <= limit);
+        self.data.len().saturating_add(largest.saturating_mul(self.len())) <= limit
+            || self.iter().try_fold(0, add).is_some()
     }
 
     /// Gives back memory that is far more than the events need. It copies, since an allocator need not shrink in place.

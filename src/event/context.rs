@@ -1,8 +1,9 @@
 //! What events share, and how each one points to it.
 
 use std::any::Any;
+use std::collections::hash_map::Entry;
 use std::io::{self, Read, Write};
-use std::sync::{Arc, LazyLock, Mutex, PoisonError, Weak};
+use std::sync::{Arc, LazyLock, Mutex, OnceLock, PoisonError, Weak};
 
 use foldhash::HashMap;
 
@@ -67,9 +68,13 @@ struct Shared {
     source: Source,
     /// In a topic, it is that of the records' values.
     encoding: Option<Box<dyn Encoding>>,
+    /// What its encoding takes in memory.
+    footprint: usize,
+    /// That of those of its events that have been made to [stand alone](Event::standalone).
+    bare: OnceLock<Option<Context>>,
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 enum Source {
     Unknown,
     File(InputFile),
@@ -110,36 +115,79 @@ impl Source {
     }
 }
 
-/// The contexts of topics that are in use, by a hash of their stored form. So a schema is parsed once, however many batches have it.
+/// The shared contexts that are in use, by a hash of their stored form. So a resource or a schema is in memory once, however many
+/// requests have brought it, and whether two contexts are the same one depends on nothing but their content.
 static IN_USE: LazyLock<Mutex<HashMap<u128, Weak<Shared>>>> = LazyLock::new(Mutex::default);
 
 impl Context {
+    fn of(source: Source, encoding: Option<Box<dyn Encoding>>) -> Context {
+        let footprint = encoding.as_deref().map_or(0, Encoding::footprint);
+        Context(Arc::new(Shared { source, encoding, footprint, bare: OnceLock::new() }))
+    }
+
     pub fn new(file: Option<InputFile>, encoding: Option<Box<dyn Encoding>>) -> Context {
-        Context(Arc::new(Shared { source: file.map_or(Source::Unknown, Source::File), encoding }))
+        Context::of(file.map_or(Source::Unknown, Source::File), encoding)
     }
 
     pub fn on_connection(connection: &str, encoding: Option<Box<dyn Encoding>>) -> Context {
-        Context(Arc::new(Shared { source: Source::Connection(connection.into()), encoding }))
+        Context::of(Source::Connection(connection.into()), encoding)
     }
 
-    /// The one context of a topic's records whose values have the encoding of this `number`, which `load` makes from `saved`.
+    /// The shared context of a topic's records whose values have the encoding of this number, which `load` makes from what it saved.
     pub fn in_topic(
         topic: &str,
         (number, saved): (u8, &[u8]),
         load: impl FnOnce(&[u8]) -> io::Result<Box<dyn Encoding>>,
     ) -> io::Result<Context> {
-        let hash = xxhash_rust::xxh3::xxh3_128(&[topic.as_bytes(), &[0, number], saved].concat());
+        Context::find_or_load(Source::Topic(topic.into()), number, saved, load)
+    }
+
+    /// The one context in use that has the same stored form.
+    pub fn shared(&self) -> io::Result<Context> {
+        let mut stored = Vec::new();
+        self.save(&mut stored)?;
+        Context::find_or_make(&stored, || Ok(self.clone()))
+    }
+
+    fn find_or_load(
+        source: Source,
+        number: u8,
+        saved: &[u8],
+        load: impl FnOnce(&[u8]) -> io::Result<Box<dyn Encoding>>,
+    ) -> io::Result<Context> {
+        let mut stored = Vec::new();
+        source.save(&mut stored)?;
+        save_encoding(number, saved, &mut stored)?;
+        Context::find_or_make(&stored, || Ok(Context::of(source, (number != JSON).then(|| load(saved)).transpose()?)))
+    }
+
+    fn find_or_make(stored: &[u8], make: impl FnOnce() -> io::Result<Context>) -> io::Result<Context> {
+        let hash = xxhash_rust::xxh3::xxh3_128(stored);
         let mut in_use = IN_USE.lock().unwrap_or_else(PoisonError::into_inner);
         if let Some(shared) = in_use.get(&hash).and_then(Weak::upgrade) {
             return Ok(Context(shared));
         }
-        let encoding = (number != JSON).then(|| load(saved)).transpose()?;
-        let shared = Arc::new(Shared { source: Source::Topic(topic.into()), encoding });
+        let context = make()?;
         if in_use.len() == in_use.capacity() {
             in_use.retain(|_, shared| shared.strong_count() > 0);
+            let room = 2 * in_use.len() + 64;
+            in_use.shrink_to(room);
+            in_use.reserve(room / 2);
         }
-        in_use.insert(hash, Arc::downgrade(&shared));
-        Ok(Context(shared))
+        in_use.insert(hash, Arc::downgrade(&context.0));
+        Ok(context)
+    }
+
+    /// What its encoding takes in memory, if that grows with the input.
+    #[inline]
+    pub fn footprint(&self) -> usize {
+        self.0.footprint
+    }
+
+    /// The context of its events once they stand alone, if its encoding has such a form.
+    pub(super) fn bare(&self) -> Option<&Context> {
+        let make = || Context::of(self.0.source.clone(), Some(self.encoding()?.bare()?)).shared().ok();
+        self.0.bare.get_or_init(make).as_ref()
     }
 
     pub fn connection(&self) -> Option<&str> {
@@ -172,19 +220,58 @@ impl Context {
 
     pub fn save(&self, out: &mut dyn Write) -> io::Result<()> {
         self.0.source.save(out)?;
-        let Some(encoding) = self.encoding() else { return out.write_all(&[JSON]) };
         let mut saved = Vec::new();
-        encoding.save(&mut saved)?;
-        out.write_all(&[encoding.number()]).and_then(|()| out.put_bytes(&saved))
+        self.encoding().map_or(Ok(()), |encoding| encoding.save(&mut saved))?;
+        save_encoding(self.encoding().map_or(JSON, Encoding::number), &saved, out)
     }
 
+    /// Gives a shared context.
     pub fn load(input: &mut dyn Read, load: LoadEncoding) -> io::Result<Context> {
         let (source, [number]) = (Source::load(input)?, input.get_array()?);
-        let saved = (number != JSON).then(|| input.get_bytes()).transpose()?;
-        if let Source::Topic(topic) = &source {
-            return Context::in_topic(topic, (number, &saved.unwrap_or_default()), |saved| load(number, saved));
+        let saved = if number == JSON { Vec::new() } else { input.get_bytes()? };
+        Context::find_or_load(source, number, &saved, |saved| load(number, saved))
+    }
+}
+
+fn save_encoding(number: u8, saved: &[u8], out: &mut dyn Write) -> io::Result<()> {
+    out.write_all(&[number])?;
+    if number == JSON { Ok(()) } else { out.put_bytes(saved) }
+}
+
+/// The contexts that the batches of a machine have, each counted once.
+#[derive(Default)]
+pub(crate) struct ContextUse {
+    /// By address.
+    uses: HashMap<usize, usize>,
+    bytes: usize,
+}
+
+impl ContextUse {
+    /// What a context takes beside its encoding, here and among those in use.
+    const OVERHEAD: usize = size_of::<Shared>() + 128;
+
+    pub fn add(&mut self, contexts: &Contexts) {
+        for context in contexts.list.iter().filter(|context| context.footprint() > 0) {
+            let uses = self.uses.entry(context.address()).or_default();
+            self.bytes += if *uses == 0 { context.footprint() + ContextUse::OVERHEAD } else { 0 };
+            *uses += 1;
         }
-        Ok(Context(Arc::new(Shared { source, encoding: saved.map(|saved| load(number, &saved)).transpose()? })))
+    }
+
+    /// Takes back an [`add`](ContextUse::add) of the same.
+    pub fn remove(&mut self, contexts: &Contexts) {
+        for context in contexts.list.iter().filter(|context| context.footprint() > 0) {
+            let Entry::Occupied(mut uses) = self.uses.entry(context.address()) else { continue };
+            *uses.get_mut() -= 1;
+            if *uses.get() == 0 {
+                uses.remove();
+                self.bytes -= context.footprint() + ContextUse::OVERHEAD;
+            }
+        }
+    }
+
+    pub fn footprint(&self) -> usize {
+        self.bytes
     }
 }
 
@@ -194,7 +281,8 @@ pub(crate) struct Contexts {
     list: Vec<Context>,
     /// The slot of each by its address, once they are too many to look through.
     slots: Option<Box<HashMap<usize, usize>>>,
-    bytes: usize,
+    /// What their encodings take.
+    shared_bytes: usize,
 }
 
 impl Contexts {
@@ -227,21 +315,24 @@ impl Contexts {
     }
 
     fn slot_of(&mut self, context: &Context) -> usize {
-        let known = match &self.slots {
-            Some(slots) => slots.get(&context.address()).copied(),
-            None => self.list.iter().position(|known| known.address() == context.address()).map(|index| index + 1),
-        };
-        known.unwrap_or_else(|| self.push(context.clone()))
+        self.find(context).unwrap_or_else(|| self.push(context.clone()))
     }
 
-    /// Adds a new context, and gives its slot.
+    /// The slot of a context that is here.
+    pub fn find(&self, context: &Context) -> Option<usize> {
+        match &self.slots {
+            Some(slots) => slots.get(&context.address()).copied(),
+            None => self.list.iter().position(|known| known.address() == context.address()).map(|index| index + 1),
+        }
+    }
+
+    /// Gives a context the next slot, and returns that.
     pub fn push(&mut self, context: Context) -> usize {
-        self.bytes += 4 * size_of::<Context>() + context.encoding().map_or(0, Encoding::footprint);
+        self.shared_bytes += context.footprint();
         self.list.push(context);
         if self.list.len() > Contexts::FEW {
-            let slots = self.slots.get_or_insert_default();
-            let known = slots.len();
-            slots.extend(self.list[known..].iter().map(Context::address).zip(known + 1..));
+            let known = if self.slots.is_some() { self.list.len() - 1 } else { 0 };
+            self.slots.get_or_insert_default().extend(self.list[known..].iter().map(Context::address).zip(known + 1..));
         }
         self.list.len()
     }
@@ -250,8 +341,19 @@ impl Contexts {
         self.list.len() >= Contexts::MOST
     }
 
+    /// What their slots take.
+    pub fn own_footprint(&self) -> usize {
+        self.list.len() * 6 * size_of::<Context>()
+    }
+
+    /// What their encodings take. Others may share those.
+    #[inline]
+    pub fn shared_footprint(&self) -> usize {
+        self.shared_bytes
+    }
+
     pub fn footprint(&self) -> usize {
-        self.bytes
+        self.own_footprint() + self.shared_bytes
     }
 
     /// Checks an origin that was stored. Format 1 stored no contexts, so there an event gets one made from its number.

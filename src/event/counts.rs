@@ -68,6 +68,9 @@ pub struct Counts {
     /// Figures of the transform's own, by name. They are in the report, and in the metric `streamsort_custom`.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub custom: BTreeMap<&'static str, u64>,
+    /// The memory budget of all its partitions together, or 0 if it has none.
+    #[serde(skip)]
+    pub(crate) budget: u64,
     /// How long released events had waited.
     #[serde(skip)]
     pub(crate) held_times: Histogram,

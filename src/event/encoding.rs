@@ -33,6 +33,19 @@ pub(crate) trait Encoding: Any + Debug + Send + Sync {
         0
     }
 
+    /// The bytes of it that are part of this event, if they can be many beside the event's own.
+    fn shared_size(&self, _event: Event<'_>) -> usize {
+        0
+    }
+
+    /// One of its kind that holds nothing, if its events can hold their own copy of what they share.
+    fn bare(&self) -> Option<Box<dyn Encoding>> {
+        None
+    }
+
+    /// Writes an event as the [`bare`](Encoding::bare) encoding reads it.
+    fn write_standalone(&self, _event: Event<'_>, _out: &mut Vec<u8>) {}
+
     /// The event's fields. Any bytes give valid JSON.
     fn json(&self, event: Event<'_>) -> Vec<u8>;
 

@@ -36,7 +36,7 @@ use crate::time::{Dating, Nanos, TimeReader, Years};
 pub use batch::Batch;
 pub(crate) use batch::Span;
 pub(crate) use blocks::{BLOCK_SIZE, BlockPool};
-pub(crate) use context::{Context, Contexts, InputFile, Origin};
+pub(crate) use context::{Context, ContextUse, Contexts, InputFile, Origin};
 pub use counts::Counts;
 pub(crate) use counts::Histogram;
 pub(crate) use encoding::{Encoding, JSON, LoadEncoding, OrderedBy, RECORD};
@@ -100,6 +100,23 @@ impl<'a> Event<'a> {
     #[inline]
     pub(crate) fn resource(&self) -> &'a [u8] {
         self.encoding().map_or(&[], |encoding| encoding.resource(*self))
+    }
+
+    /// Its size with all that it shares with other events, as a copy of any of its fields could have it.
+    pub(crate) fn full_size(&self) -> usize {
+        self.bytes.len() + self.encoding().map_or(0, |encoding| encoding.shared_size(*self))
+    }
+
+    /// Replaces `out` with this event in a form that holds what it shares with others, and needs only a small context. `None` if
+    /// its encoding has no such form.
+    pub(crate) fn standalone<'o>(&self, out: &'o mut Vec<u8>) -> Option<Event<'o>>
+    where
+        'a: 'o,
+    {
+        let (encoding, bare) = (self.encoding()?, self.context?.bare()?);
+        out.clear();
+        encoding.write_standalone(*self, out);
+        Some(Event { bytes: out, origin: self.origin, context: Some(bare) })
     }
 
     /// A name for its sender, for an event that has no `.host`: that which its format has, or else its connection.

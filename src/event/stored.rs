@@ -49,16 +49,19 @@ impl Batch {
         Ok(Batch::from_spans(data, spans, contexts))
     }
 
-    /// Strips it of all that is not stored, so that a transform cannot tell it from its replay: spare capacity, and that other
-    /// batches share its contexts.
-    pub(crate) fn into_stored(mut self, load: LoadEncoding) -> io::Result<Batch> {
+    /// About how many bytes [`Batch::put`] writes.
+    pub(crate) fn stored_size(&self) -> usize {
+        self.data.len() + self.len() * SPAN_SIZE + self.contexts.shared_footprint()
+    }
+
+    /// Makes it as it would be if it were read back, so that a transform cannot tell it from its replay: it has no spare capacity,
+    /// and its contexts are the shared ones.
+    pub(crate) fn into_stored(mut self) -> io::Result<Batch> {
         self.data.shrink_to_fit();
         self.spans.shrink_to_fit();
         let mut contexts = Contexts::default();
         for context in self.contexts.all().iter().take(slots(&self.spans)) {
-            let mut saved = Vec::new();
-            context.save(&mut saved)?;
-            contexts.push(Context::load(&mut &saved[..], load)?);
+            contexts.push(context.shared()?);
         }
         Ok(Batch::from_spans(take(&mut self.data), take(&mut self.spans), contexts))
     }

@@ -115,6 +115,10 @@ impl Machine for Forwarder {
         None
     }
 
+    fn has_budget(&self) -> bool {
+        false
+    }
+
     fn measure(&self, _: &mut Counts) {}
 
     fn save(&mut self, _: &mut SnapshotWriter<'_>) -> Result<()> {

@@ -23,6 +23,7 @@ mod report;
 pub(crate) mod resend;
 mod retry;
 pub(crate) mod service;
+mod shares;
 mod sink;
 mod source;
 mod stop;

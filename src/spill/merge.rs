@@ -1,11 +1,12 @@
 //! Reads several runs as one.
 
 use std::mem::take;
+use std::sync::Arc;
 
 use super::{HEADER_LEN, Run, Tournament};
 use crate::error::Result;
 use crate::event::prefetch::prefetch;
-use crate::event::{Event, Origin};
+use crate::event::{Contexts, Event, Origin};
 use crate::key::{PREFIX_LEN, prefix};
 
 /// A window may hold few records of a run, so reads start this small, and double.
@@ -100,16 +101,17 @@ fn precedes(cursors: &[Cursor], a: usize, b: usize) -> bool {
 
 pub(crate) struct Merge {
     cursors: Vec<Cursor>,
+    contexts: Arc<Contexts>,
     tournament: Tournament,
     /// It ends before the first key whose prefix is above this.
     bound: u128,
 }
 
 impl Merge {
-    pub(super) fn new(runs: Vec<Run>, bound: u128, io_buffer: usize) -> Result<Merge> {
+    pub(super) fn new(runs: Vec<Run>, contexts: Arc<Contexts>, bound: u128, io_buffer: usize) -> Result<Merge> {
         let cursors = runs.into_iter().map(|run| Cursor::new(run, bound, io_buffer)).collect::<Result<Vec<_>>>()?;
         let tournament = Tournament::new(cursors.iter().map(Cursor::prefix), |a, b| precedes(&cursors, a, b));
-        Ok(Merge { cursors, tournament, bound })
+        Ok(Merge { cursors, contexts, tournament, bound })
     }
 
     /// The least record's key and event.
@@ -117,7 +119,7 @@ impl Merge {
     pub fn peek(&self) -> Option<(&[u8], Event<'_>)> {
         let cursor = Some(&self.cursors[self.tournament.winner()?]).filter(|cursor| !cursor.has_ended)?;
         let (key, rest) = cursor.buffer[cursor.at + HEADER_LEN..].split_at(cursor.key_len);
-        Some((key, cursor.run.contexts.event(&rest[..cursor.event_len], cursor.origin)))
+        Some((key, self.contexts.event(&rest[..cursor.event_len], cursor.origin)))
     }
 
     /// Moves past the record that [`Merge::peek`] gave.

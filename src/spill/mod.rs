@@ -14,6 +14,7 @@ mod writer;
 
 use std::collections::VecDeque;
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use self::bands::Bands;
 use self::file::{Extent, RunFile};
@@ -85,8 +86,6 @@ struct Run {
     first: u128,
     records: u64,
     largest: usize,
-    /// They stay in memory, and the records point to them.
-    contexts: Contexts,
 }
 
 impl Run {
@@ -106,6 +105,8 @@ pub(crate) struct Runs {
     blocks: BlockPool,
     /// In order of their numbers. None is empty.
     runs: Vec<Run>,
+    /// Those of the records of all runs. They stay in memory, so beyond a limit events take along what they share.
+    contexts: Arc<Contexts>,
     next_number: u64,
     /// The least `first`.
     first: Option<u128>,
@@ -120,6 +121,7 @@ impl Runs {
             bands: Bands::new(disk.dir.clone(), disk.least_band as u64),
             blocks: BlockPool::default(),
             runs: Vec::new(),
+            contexts: Arc::default(),
             next_number: 0,
             first: None,
             extents: 0,
@@ -145,7 +147,7 @@ impl Runs {
         fill: impl FnOnce(&mut RunWriter<'_>) -> Result<()>,
     ) -> Result<()> {
         let in_memory = if self.disk.dir.is_none() && in_memory > 0 { usize::MAX } else { in_memory };
-        let run = writer::write(&mut self.bands, &self.blocks, &self.disk, in_memory, fill)?;
+        let run = writer::write(&mut self.bands, &self.blocks, &self.disk, &mut self.contexts, in_memory, fill)?;
         counts.spilled_runs += u64::from(run.is_on_disk());
         self.next_number += 1;
         self.keep([Run { number: self.next_number, ..run }]);
@@ -182,7 +184,7 @@ impl Runs {
             self.bands.retire();
             counts.merge_passes += 1;
         }
-        Merge::new(due, bound, self.disk.io_buffer)
+        Merge::new(due, self.contexts.clone(), bound, self.disk.io_buffer)
     }
 
     /// How many of the first runs can be merged at once. Each needs room for its largest record.
@@ -197,8 +199,8 @@ impl Runs {
 
     fn combine(&mut self, group: Vec<Run>, bound: u128) -> Result<Run> {
         let number = group.first().map_or(0, |run| run.number);
-        let mut merge = Merge::new(group, bound, self.disk.io_buffer)?;
-        let run = writer::write(&mut self.bands, &self.blocks, &self.disk, 0, |writer| {
+        let mut merge = Merge::new(group, self.contexts.clone(), bound, self.disk.io_buffer)?;
+        let run = writer::write(&mut self.bands, &self.blocks, &self.disk, &mut self.contexts, 0, |writer| {
             while let Some((key, event)) = merge.peek() {
                 writer.push(&[key], event)?;
                 merge.advance()?;
@@ -214,14 +216,13 @@ impl Runs {
         self.keep(merge.remainders());
         self.runs.sort_by_key(|run| run.number);
         if self.runs.is_empty() {
+            self.contexts = Arc::default();
             self.bands.retire();
         }
     }
 
     pub fn footprint(&self) -> usize {
-        self.runs.capacity() * size_of::<Run>()
-            + self.extents * size_of::<Extent>()
-            + self.runs.iter().map(|run| run.contexts.footprint()).sum::<usize>()
+        self.runs.capacity() * size_of::<Run>() + self.extents * size_of::<Extent>() + self.contexts.footprint()
     }
 
     /// Adds what is here to the gauges.
@@ -234,7 +235,7 @@ impl Runs {
         saving(|| out.put_len(self.runs.len()))?;
         for run in &self.runs {
             saving(|| out.put_u64(run.records))?;
-            let mut merge = Merge::new(vec![run.clone()], u128::MAX, self.disk.io_buffer)?;
+            let mut merge = Merge::new(vec![run.clone()], self.contexts.clone(), u128::MAX, self.disk.io_buffer)?;
             while let Some((key, event)) = merge.peek() {
                 saving(|| out.put_bytes(key).and_then(|()| out.put_event(event)))?;
                 merge.advance()?;

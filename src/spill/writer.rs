@@ -12,9 +12,13 @@ use crate::error::{Error, Result};
 use crate::event::{BLOCK_SIZE, BlockPool, Contexts, Event};
 use crate::key::prefix;
 
+/// The memory that the contexts of a transform's runs may take, if their events can stand alone.
+const MOST_SHARED: usize = 4 << 20;
+
 pub(crate) struct RunWriter<'a> {
     bands: &'a mut Bands,
     disk: &'a SpillSettings,
+    contexts: &'a mut Contexts,
     run: Run,
     buffer: Vec<u8>,
     first_key_len: usize,
@@ -31,6 +35,7 @@ pub(super) fn write(
     bands: &mut Bands,
     blocks: &BlockPool,
     disk: &SpillSettings,
+    contexts: &mut Arc<Contexts>,
     in_memory: usize,
     fill: impl FnOnce(&mut RunWriter<'_>) -> Result<()>,
 ) -> Result<Run> {
@@ -39,6 +44,7 @@ pub(super) fn write(
         bands,
         blocks,
         disk,
+        contexts: Arc::make_mut(contexts),
         run: Run::default(),
         buffer: Vec::new(),
         first_key_len: 0,
@@ -59,6 +65,17 @@ impl RunWriter<'_> {
     /// Adds a record whose key is the parts of `key`, joined.
     #[inline]
     pub fn push(&mut self, key: &[&[u8]], event: Event<'_>) -> Result<()> {
+        if self.contexts.shared_footprint() > MOST_SHARED
+            && event.context.is_some_and(|context| self.contexts.find(context).is_none())
+            && let Some(standalone) = event.standalone(&mut Vec::new())
+        {
+            return self.push_as_it_is(key, standalone);
+        }
+        self.push_as_it_is(key, event)
+    }
+
+    #[inline(always)]
+    fn push_as_it_is(&mut self, key: &[&[u8]], event: Event<'_>) -> Result<()> {
         let key_len = key.iter().map(|part| part.len()).sum::<usize>();
         let size = HEADER_LEN + key_len + event.bytes.len();
         if self.buffer.len() + size > self.limit && !self.buffer.is_empty() {
@@ -67,13 +84,13 @@ impl RunWriter<'_> {
         if self.buffer.is_empty() {
             self.first_key_len = key_len;
         }
-        if self.run.contexts.is_full() {
+        if self.contexts.is_full() {
             return Err(Error::Failed(format!(
-                "the events of one window come from over {} files or resources; use smaller windows",
+                "the events of one window come from over {} files or connections; use smaller windows",
                 Contexts::MOST
             )));
         }
-        let origin = self.run.contexts.admit(event);
+        let origin = self.contexts.admit(event);
         let header = key_len as u128 | (event.bytes.len() as u128) << 32 | u128::from(origin.0) << 64;
         self.buffer.extend_from_slice(&header.to_le_bytes());
         key.iter().for_each(|part| self.buffer.extend_from_slice(part));

@@ -49,10 +49,10 @@ impl Budget {
         Some(Budget::Bytes(asked.clamp(LEAST, MOST)))
     }
 
-    /// What a transform may count up to: an equal part for each partition, less the allocator's margin.
+    /// What a transform may count up to, in all its partitions together: the budget less the allocator's margin.
     pub fn usable(self, environment: &Environment) -> usize {
-        let part = (self.bytes() / environment.partitions.max(1)).max(LEAST as usize);
-        part - (part.saturating_sub(NO_MARGIN) as f64 * environment.allocator_margin.clamp(0.0, 0.9)) as usize
+        let whole = self.bytes().max(LEAST as usize);
+        whole - (whole.saturating_sub(NO_MARGIN) as f64 * environment.allocator_margin.clamp(0.0, 0.9)) as usize
     }
 
     pub fn bytes(self) -> usize {
@@ -61,6 +61,24 @@ impl Budget {
             Budget::Percent(percent) => share(percent, machine_memory()),
         };
         bytes.try_into().unwrap_or(usize::MAX / 2)
+    }
+}
+
+/// The part of each budget that one partition has, where several run the same transforms.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Share(pub(crate) u64);
+
+impl Share {
+    pub(crate) const WHOLE: Share = Share(1 << 24);
+
+    /// The share that `bytes` are of `budget`. It can be more than the whole.
+    pub(crate) fn taken_by(bytes: u64, budget: u64) -> Share {
+        Share((u128::from(bytes) * u128::from(Share::WHOLE.0)).div_ceil(budget.max(1).into()).min(1 << 40) as u64)
+    }
+
+    pub(crate) fn of(self, budget: usize) -> usize {
+        let part = budget as u128 * u128::from(self.min(Share::WHOLE).0) / u128::from(Share::WHOLE.0);
+        (part as usize).max(budget.min(LEAST as usize))
     }
 }
 
@@ -106,8 +124,7 @@ mod tests {
 
     #[test]
     fn partitions_share_a_budget_down_to_the_least() {
-        let parts = [1, 4, 1000]
-            .map(|partitions| Budget::Bytes(8 << 20).usable(&Environment { partitions, ..Environment::default() }));
+        let parts = [1, 4, 1000].map(|partitions| Share::taken_by(1, partitions).of(8 << 20));
         assert_eq!(parts, [8 << 20, 2 << 20, 128 << 10]);
     }
 

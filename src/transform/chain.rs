@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 
-use super::{Environment, Extract, Lookahead, Output, Port, Preparer, Stage, Transform};
+use super::{Environment, Extract, Lookahead, Output, Port, Preparer, Share, Stage, Transform};
 use crate::error::Result;
 use crate::event::{Batch, Counts};
 use crate::time::Now;
@@ -166,6 +166,10 @@ impl Transform for Chain {
             }
         }
         (!ahead.is_empty()).then_some(Preparer(ahead))
+    }
+
+    fn set_share(&mut self, share: Share) {
+        self.transforms.iter_mut().for_each(|transform| transform.set_share(share));
     }
 
     fn can_snapshot(&self) -> bool {

@@ -42,7 +42,7 @@ pub struct Environment {
     /// Whether events are replayed after a restart, from a journal or from a group's log.
     pub(crate) is_journaled: bool,
     pub(crate) has_data_dir: bool,
-    /// How many partitions run the same transforms in this process, and share their memory budgets.
+    /// How many partitions run the same transforms in this process, and share its cores.
     pub(crate) partitions: usize,
     pub(crate) senders: SenderKind,
     /// Whether the source merges its partitions, and waits up to `source_timeout` for one that is quiet.

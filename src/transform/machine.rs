@@ -42,6 +42,14 @@ pub(crate) trait Machine: Send {
     /// When it next wants [`Input::Wake`], on the clock of [`Now::waited`].
     fn deadline(&self) -> Option<Duration>;
 
+    /// Whether it holds anything. If not, its budget only sets the size of its batches.
+    fn has_budget(&self) -> bool {
+        true
+    }
+
+    /// Goes on under another budget from the next input, which may be a wake-up.
+    fn set_budget(&mut self, _budget: usize) {}
+
     /// Fills in what is held at present.
     fn measure(&self, counts: &mut Counts);
 

@@ -24,7 +24,7 @@ use crate::error::{Error, Result};
 use crate::event::{Batch, Counts};
 use crate::time::Now;
 
-pub(crate) use budget::{Budget, MEMORY};
+pub(crate) use budget::{Budget, MEMORY, Share};
 pub use chain::Chain;
 pub use environment::Environment;
 pub(crate) use environment::SenderKind;
@@ -83,6 +83,10 @@ pub trait Transform: Send {
     fn preparer(&self) -> Option<Preparer> {
         None
     }
+
+    /// Sets the part of its memory budget that this instance has, where several partitions draw on one budget.
+    #[doc(hidden)]
+    fn set_share(&mut self, _share: Share) {}
 
     /// Whether it has `snapshot` and `restore`. For a transform that the program is to run, implement [`State`]
     /// in place of these three.

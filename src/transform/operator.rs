@@ -10,8 +10,8 @@ use async_trait::async_trait;
 use super::hints::Hints;
 use super::tombstones::Tombstones;
 use super::{
-    Extract, Extracted, Input, MAX_BATCH_EVENTS, Machine, OnError, Outbox, Output, Port, Preparer, Progress, Skip,
-    Transform,
+    Extract, Extracted, Input, MAX_BATCH_EVENTS, Machine, OnError, Outbox, Output, Port, Preparer, Progress, Share,
+    Skip, Transform,
 };
 use crate::error::{Error, Result};
 use crate::event::binary::{Get, Put, damaged};
@@ -57,10 +57,16 @@ pub(crate) fn extracted(extractor: &Arc<dyn Extract>, batch: &mut Batch, wall: N
     }
 }
 
-/// Budgets are enforced between batches, so a batch must be small beside the budget.
+/// Budgets are enforced between batches, so a batch must be small beside the budget. Its keys, its groups and what is made of it
+/// may each have a copy of what its events share, so that counts too.
 fn fits(batch: &Batch, budget: usize) -> bool {
-    batch.len() == 1 || (batch.len() < MAX_BATCH_EVENTS && batch.data.len() + batch.len() * PER_EVENT <= budget / 4)
+    let room = (budget / 4).min(LARGEST_BATCH).checked_sub(batch.len() * PER_EVENT);
+    batch.len() == 1
+        || (batch.len() < MAX_BATCH_EVENTS
+            && room.is_some_and(|room| batch.data.len() <= room && batch.is_within(room)))
 }
+
+const LARGEST_BATCH: usize = 8 << 20;
 
 /// Roughly what holding an event costs beside its bytes. It only sizes batches.
 const PER_EVENT: usize = 64;
@@ -71,7 +77,7 @@ fn piece(batch: &Batch, first: usize, budget: usize) -> Batch {
     let mut size = 0;
     let fitting = (first..batch.len()).map(|index| batch.event(index)).take_while(|event| {
         let is_first = size == 0;
-        size += event.bytes.len() + PER_EVENT;
+        size += event.full_size() + PER_EVENT;
         is_first || size <= (budget / 8).min(1 << 20)
     });
     let mut piece = Batch::in_pool(batch.pool.as_ref());
@@ -109,8 +115,11 @@ pub(crate) struct Operator {
     hints: Hints,
     years: Years,
     /// A snapshot's budget stays in force until the next snapshot, so that a replay is exact on any machine.
-    budget: usize,
+    whole_budget: usize,
     configured_budget: usize,
+    share: Share,
+    /// Its share of the whole.
+    budget: usize,
     now: Now,
     jobs: VecDeque<Job>,
     is_advancing: bool,
@@ -140,7 +149,9 @@ impl Operator {
             outbox,
             years: Years::default(),
             budget,
+            whole_budget: budget,
             configured_budget: budget,
+            share: Share::WHOLE,
             now: Now::default(),
             jobs: VecDeque::new(),
             is_advancing: false,
@@ -286,11 +297,19 @@ impl Transform for Operator {
         let mut counts = self.outbox.totals();
         self.machine.measure(&mut counts);
         counts.held_bytes += self.outbox.footprint() as u64;
+        counts.budget = if self.machine.has_budget() { self.whole_budget as u64 } else { 0 };
         vec![counts]
     }
 
     fn preparer(&self) -> Option<Preparer> {
         Some(Preparer(vec![Lookahead { extractor: self.extractor.clone(), budget: self.configured_budget }]))
+    }
+
+    fn set_share(&mut self, share: Share) {
+        if self.machine.has_budget() {
+            (self.share, self.budget) = (share, share.of(self.whole_budget));
+            self.machine.set_budget(self.budget);
+        }
     }
 
     fn can_snapshot(&self) -> bool {
@@ -304,6 +323,7 @@ impl Transform for Operator {
             out.put_duration(self.now.waited)?;
             out.put_len(self.years.previous.len())?;
             self.years.previous.iter().try_for_each(|time| out.put_option(*time))?;
+            out.put_u64(self.share.0)?;
             self.outbox.tombstones.save(&mut SnapshotWriter { out, contexts: &mut Contexts::default() })
         })?;
         self.machine.save(&mut SnapshotWriter { out, contexts: &mut Contexts::default() })
@@ -317,9 +337,10 @@ impl Transform for Operator {
                     "it is in a format that this version does not know; use the version that wrote it",
                 ));
             }
-            self.budget = input.get_u64()?.try_into().unwrap_or(usize::MAX);
+            self.whole_budget = input.get_u64()?.try_into().unwrap_or(usize::MAX);
             self.now.waited = input.get_duration()?;
             self.years.previous = input.get_list(Get::get_option)?;
+            self.share = if format >= 3 { Share(input.get_u64()?) } else { Share::WHOLE };
             let (contexts, load_encoding) = (&mut Contexts::default(), self.load_encoding);
             let own = &mut SnapshotReader { input, contexts, load_encoding, format, renew_key: None };
             self.outbox.tombstones = if format >= 3 { Tombstones::load(own)? } else { Tombstones::default() };
@@ -328,6 +349,10 @@ impl Transform for Operator {
         let (contexts, load_encoding) = (&mut Contexts::default(), self.load_encoding);
         let renew = |key: &[u8]| self.extractor.renew_key(key);
         let renew_key = (format < 3).then_some(&renew as &dyn Fn(&[u8]) -> Vec<u8>);
-        self.machine.load(&mut SnapshotReader { input, contexts, load_encoding, format, renew_key }, self.budget)
+        self.machine
+            .load(&mut SnapshotReader { input, contexts, load_encoding, format, renew_key }, self.whole_budget)?;
+        self.budget = self.whole_budget;
+        self.set_share(self.share);
+        Ok(())
     }
 }

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 
-use super::{Blueprint, Environment, Output, Policy, Port, Stage, Transform, TransformType};
+use super::{Blueprint, Environment, Output, Policy, Port, Share, Stage, Transform, TransformType};
 use crate::error::{Error, Result};
 use crate::event::binary::{Get, Put};
 use crate::event::{Batch, Counts, loading, saving};
@@ -164,6 +164,10 @@ impl<T: Transform + State> Transform for Plugin<T> {
         let own = self.inner.counts().into_iter().next().unwrap_or_default();
         let placed = received.saturating_sub(own.bypassed).saturating_sub(own.late).saturating_sub(own.errors);
         vec![Counts { name, kind, received, placed, emitted, held_bytes: held_bytes.max(own.held_bytes), ..own }]
+    }
+
+    fn set_share(&mut self, share: Share) {
+        self.inner.set_share(share);
     }
 
     fn can_snapshot(&self) -> bool {

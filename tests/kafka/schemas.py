@@ -58,7 +58,7 @@ class Requests(BaseHTTPRequestHandler):
             return 200, registry.version(path[1], versions.index(id) + 1)
         if path[0] == "subjects":
             return 200, registry.version(path[1], int(path[3]))
-        if 0 < int(path[2]) <= len(registry.schemas):
+        if path[0] == "schemas" and 0 < int(path[2]) <= len(registry.schemas):
             return 200, registry.schemas[int(path[2]) - 1]
         return 404, {"error_code": 40403, "message": "Schema not found"}
 

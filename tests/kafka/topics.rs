@@ -185,7 +185,11 @@ fn print(site: &Site, options: &str, transform: &str) -> Vec<u64> {
     let config = format!("[source]\n{}{options}\n[[transforms]]\n{transform}", site.cluster.options("in"));
     let mut process = Process::streamsort(site.dir.path(), "print", &config);
     assert!(process.wait().success() && !process.log().contains("warning"), "{}", process.log());
-    process.wait_for_lines(0).iter().map(|event| event["n"].as_u64().unwrap()).collect()
+    let printed = std::fs::read_to_string(site.dir.path().join("print.out")).unwrap();
+    printed
+        .lines()
+        .map(|line| serde_json::from_str::<serde_json::Value>(line).unwrap()["n"].as_u64().unwrap())
+        .collect()
 }
 
 const SORT: &str = "type = 'sort'\nsort_paths = ['%timestamp']";

@@ -3,21 +3,16 @@
 use std::borrow::Cow;
 use std::sync::{Arc, Mutex, PoisonError};
 
-use foldhash::HashMap;
-
 use super::edit::as_log;
 use super::json::{from_json, signals, write_json};
 use super::request::{Refusal, read, write_request};
 use super::schema::REQUESTS;
-use super::{Block, NUMBER, Parts};
+use super::{NUMBER, Parts};
 use crate::codec::json::JsonDecoder;
 use crate::codec::{Decoder, Frame, Framer, Opened, Piece, Terms, wire};
 use crate::error::Result;
-use crate::event::{Batch, Context, Event, OrderedBy, Origin};
+use crate::event::{Batch, Event, OrderedBy, Origin};
 use crate::time::RateLimit;
-
-/// So many blocks are remembered. Most lines repeat one, and its events then share it.
-const MOST_SHARED: usize = 1024;
 
 /// An event as a request of its own. One that cannot be a log record stays as it is.
 pub(super) fn line<'a>(event: Event<'a>, ordered_by: &OrderedBy) -> Cow<'a, [u8]> {
@@ -30,8 +25,6 @@ pub(super) fn line<'a>(event: Event<'a>, ordered_by: &OrderedBy) -> Cow<'a, [u8]
 
 #[derive(Default)]
 pub(crate) struct OtlpDecoder {
-    /// The context of each block that a file has had lately.
-    shared: Mutex<HashMap<(usize, Block), Context>>,
     bad_lines: Mutex<RateLimit>,
 }
 
@@ -46,7 +39,7 @@ impl OtlpDecoder {
     fn unpack(&self, lines: &Batch) -> Batch {
         let mut events = Batch::in_pool(lines.pool.as_ref());
         for line in lines.iter() {
-            match self.records(line) {
+            match records(line) {
                 Ok(records) => {
                     records.iter().for_each(|record| {
                         events.push(Event { origin: Origin::new(NUMBER, line.origin.line()), ..record })
@@ -63,24 +56,13 @@ impl OtlpDecoder {
         }
         events
     }
+}
 
-    fn records(&self, line: Event<'_>) -> Result<Batch, String> {
-        let signal =
-            crate::event::json::is_valid(line.bytes).then(|| signals(line.bytes.trim_ascii()).next()).flatten();
-        let signal = signal.ok_or("it has no resourceLogs, resourceMetrics or resourceSpans")?;
-        let share = |block: Block| {
-            let mut shared = self.shared.lock().unwrap_or_else(PoisonError::into_inner);
-            if shared.len() >= MOST_SHARED {
-                shared.clear();
-            }
-            let context = shared.entry((line.file().map_or(0, |file| file.number), block));
-            context
-                .or_insert_with_key(|(_, block)| Context::new(line.file().cloned(), Some(Box::new(block.clone()))))
-                .clone()
-        };
-        read(from_json(line.bytes, signal)?, signal, true, share)
-            .map_err(|(Refusal::Malformed(cause) | Refusal::TooMany(cause))| cause)
-    }
+fn records(line: Event<'_>) -> Result<Batch, String> {
+    let signal = crate::event::json::is_valid(line.bytes).then(|| signals(line.bytes.trim_ascii()).next()).flatten();
+    let signal = signal.ok_or("it has no resourceLogs, resourceMetrics or resourceSpans")?;
+    read(from_json(line.bytes, signal)?, signal, Some(line))
+        .map_err(|(Refusal::Malformed(cause) | Refusal::TooMany(cause))| cause)
 }
 
 struct Requests {

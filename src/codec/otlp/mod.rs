@@ -59,8 +59,8 @@ impl Signal {
     }
 }
 
-/// The encoding: what the records of one resource in one request share. Each part is a message without what is inside it.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+/// The encoding: what some records of one resource share. Each part is a message without what is inside it.
+#[derive(Debug)]
 struct Block {
     signal: Signal,
     /// Whether its events came from a file, and so are written back as that has them.
@@ -106,13 +106,16 @@ impl Block {
         {
             out.extend(event.iter().take(2).chain(&new.record));
         } else {
-            out.extend(OWN.to_le_bytes());
-            (1..)
-                .zip([new.resource, new.scope, new.metric, new.record])
-                .for_each(|(number, part)| wire::put_bytes(number, &part, out));
+            write_own([&new.resource, &new.scope, &new.metric, &new.record], out);
         }
         Ok(())
     }
+}
+
+/// Writes an event that has its own resource, scope and metric before its record.
+fn write_own(parts: [&[u8]; 4], out: &mut Vec<u8>) {
+    out.extend(OWN.to_le_bytes());
+    (1..).zip(parts).for_each(|(number, part)| wire::put_bytes(number, part, out));
 }
 
 impl Encoding for Block {
@@ -133,6 +136,20 @@ impl Encoding for Block {
     fn footprint(&self) -> usize {
         let parts = self.scopes.iter().chain(self.entries.iter().map(|(_, metric)| metric)).chain([&self.resource]);
         size_of::<Block>() + parts.map(|part| size_of::<(usize, Vec<u8>)>() + part.len()).sum::<usize>()
+    }
+
+    fn shared_size(&self, event: Event<'_>) -> usize {
+        let Parts { resource, scope, metric, .. } = self.parts(event.bytes);
+        if event.bytes.starts_with(&OWN.to_le_bytes()) { 0 } else { resource.len() + scope.len() + metric.len() }
+    }
+
+    fn bare(&self) -> Option<Box<dyn Encoding>> {
+        Some(Box::new(Block { resource: Vec::new(), scopes: Vec::new(), entries: Vec::new(), ..*self }))
+    }
+
+    fn write_standalone(&self, event: Event<'_>, out: &mut Vec<u8>) {
+        let Parts { resource, scope, metric, record, .. } = self.parts(event.bytes);
+        write_own([resource, scope, metric, record], out);
     }
 
     fn json(&self, event: Event<'_>) -> Vec<u8> {

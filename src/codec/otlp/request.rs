@@ -10,6 +10,10 @@ use crate::event::{Batch, Context, Contexts, Event, OrderedBy, Origin, Span};
 /// A record can be two bytes, and takes more than that to hold. So their number is limited too, and that of scopes and metrics.
 pub(super) const MAX_RECORDS: usize = 1_000_000;
 const MAX_BLOCKS: usize = 100_000;
+/// Each record may come to need a copy of its resource, scope and metric. This limits the work that one request can ask for.
+const MAX_FULL_SIZE: usize = 2 << 30;
+/// A block has about so many bytes of scopes and metrics, or as many as its resource has. So one held point keeps little else alive.
+const BLOCK_ENTRIES: usize = 4 << 10;
 /// The most that a field's tag and length take.
 const FRAME: usize = 6;
 
@@ -22,15 +26,16 @@ pub(crate) enum Refusal {
 
 /// The events of a request, which stay where they lie in its body.
 pub(crate) fn read_request(body: Vec<u8>, signal: Signal) -> Result<Batch, Refusal> {
-    read(body, signal, false, |block| Context::new(None, Some(Box::new(block))))
+    read(body, signal, None)
 }
 
-pub(super) fn read(
-    mut body: Vec<u8>,
-    signal: Signal,
-    is_from_file: bool,
-    mut share: impl FnMut(Block) -> Context,
-) -> Result<Batch, Refusal> {
+/// `line` is the line of a file that the request was, if it was one.
+pub(super) fn read(mut body: Vec<u8>, signal: Signal, line: Option<Event<'_>>) -> Result<Batch, Refusal> {
+    let is_from_file = line.is_some();
+    let share = |block: Block| {
+        let context = Context::new(line.and_then(|line| line.file()).cloned(), Some(Box::new(block)));
+        context.shared().unwrap_or(context)
+    };
     check(&body, &REQUESTS[signal as usize], MAX_DEPTH).map_err(Refusal::Malformed)?;
     if !body.is_empty() && wire::single(&body, RESOURCES).is_none() {
         return Err(Refusal::Malformed("it has no field that OTLP knows".to_owned()));
@@ -41,6 +46,7 @@ pub(super) fn read(
     for resource in wire::repeated(&body, RESOURCES) {
         let mut block =
             Block { signal, is_from_file, resource: without_inside(resource), scopes: Vec::new(), entries: Vec::new() };
+        let mut listed = 0;
         let inside = if wire::single(resource, INSIDE).is_some() { INSIDE } else { EARLIER_INSIDE };
         for scope in wire::repeated(resource, inside) {
             if inside == EARLIER_INSIDE {
@@ -49,18 +55,23 @@ pub(super) fn read(
             // Each is what its records share, and the message and the field that list them.
             let metrics = wire::repeated(scope, INSIDE).filter(|_| signal == Signal::Metrics).filter_map(split_metric);
             let lists = metrics.chain((signal != Signal::Metrics).then(|| (Vec::new(), scope, INSIDE)));
-            let mut is_listed = false;
+            let (mut is_listed, mut bare_scope) = (false, None);
             for (metric, list, number) in
                 lists.filter(|(_, list, number)| wire::repeated(list, *number).next().is_some())
             {
-                if block.entries.len() == usize::from(OWN) {
+                let scope_size = block.scopes.last().map_or(0, Vec::len);
+                if block.entries.len() == usize::from(OWN)
+                    || listed > BLOCK_ENTRIES.max(block.resource.len() + 2 * scope_size)
+                {
                     let next =
                         Block { resource: block.resource.clone(), scopes: Vec::new(), entries: Vec::new(), ..block };
                     contexts.push(share(std::mem::replace(&mut block, next)));
-                    is_listed = false;
+                    (is_listed, listed) = (false, 0);
                 }
                 if !std::mem::replace(&mut is_listed, true) {
-                    block.scopes.push(without_inside(scope));
+                    let bare = bare_scope.get_or_insert_with(|| without_inside(scope));
+                    listed += bare.len();
+                    block.scopes.push(bare.clone());
                 }
                 let origin = Origin::new(NUMBER, 0).in_slot(contexts.all().len() + 1);
                 for record in wire::repeated(list, number).take(MAX_RECORDS + 1 - spans.len()) {
@@ -69,6 +80,7 @@ pub(super) fn read(
                     spans.push(Span { start: start as u32, len: record.len() as u32 + 2, origin });
                     indexes.push(block.entries.len() as u16);
                 }
+                listed += metric.len() + size_of::<(usize, Vec<u8>)>();
                 block.entries.push((block.scopes.len() - 1, metric));
                 blocks += 1;
                 if spans.len() > MAX_RECORDS || blocks > MAX_BLOCKS {
@@ -85,7 +97,13 @@ pub(super) fn read(
     for (span, index) in spans.iter().zip(indexes) {
         body[span.start as usize..][..2].copy_from_slice(&index.to_le_bytes());
     }
-    Ok(Batch::from_spans(body, spans, contexts))
+    let batch = Batch::from_spans(body, spans, contexts);
+    if !is_from_file && !batch.is_within(MAX_FULL_SIZE) {
+        return Err(Refusal::TooMany(
+            "its records are over 2 GiB, if each is counted with its resource and its scope".to_owned(),
+        ));
+    }
+    Ok(batch)
 }
 
 /// The schema of a scope with its records.

@@ -173,7 +173,7 @@ fn a_large_resource_is_held_and_stored_once() {
         let (size, mut stored) = (body.len(), Vec::new());
         let batch = read_request(body, signal).unwrap();
         batch.put(&mut stored).unwrap();
-        let batch = batch.into_stored(crate::registry::load_encoding).unwrap();
+        let batch = batch.into_stored().unwrap();
         assert!(
             batch.len() == 8192 && batch.footprint().max(stored.len()) <= 2 * size,
             "{size}: {}, {}",

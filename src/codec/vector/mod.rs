@@ -12,7 +12,7 @@ mod schema;
 mod tree;
 mod value;
 
-pub(crate) use request::{MAX_REQUEST, append_to_request, read_request, set_connection, weigh};
+pub(crate) use request::{MAX_EVENTS, MAX_REQUEST, append_to_request, read_request, set_connection, weigh};
 
 use std::borrow::Cow;
 use std::sync::LazyLock;

@@ -11,15 +11,18 @@ use crate::event::{Batch, Context, Contexts, Event, Field, Span, json};
 /// The largest request that Vector takes, and that we do.
 pub(crate) const MAX_REQUEST: usize = 100 << 20;
 
+/// An event can be two bytes, and takes more than that to hold, so their number is limited too.
+pub(crate) const MAX_EVENTS: usize = 2_000_000;
+
 const EVENTS: u32 = 1;
 
-/// The events of a request, where they lie. `None` if the list is cut short or is not one.
+/// The events of a request, where they lie. `None` if the list is cut short or is not one. It stops at one over [`MAX_EVENTS`].
 pub(crate) fn read_request(body: Vec<u8>) -> Option<Batch> {
     let mut contexts = Contexts::default();
     let origin = contexts.admit(super::event(&[]));
     let mut spans = Vec::new();
     let mut rest = &body[..];
-    while !rest.is_empty() {
+    while !rest.is_empty() && spans.len() <= MAX_EVENTS {
         match wire::field(&mut rest)? {
             (EVENTS, Wire::Bytes(event)) => {
                 let end = u32::try_from(body.len() - rest.len()).ok()?;

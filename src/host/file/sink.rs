@@ -14,6 +14,7 @@ use super::named::Converter;
 use super::{Identity, Shape, Spelling};
 use crate::codec::{BYTE_ORDER_MARK, Inputs, Style, WriteLine};
 use crate::error::{Error, Result};
+use crate::event::BLOCK_SIZE;
 use crate::event::{Encoding, OrderedBy, json};
 use crate::runtime::{Delivery, Feed, Request, Sink};
 use crate::transform::Port;
@@ -216,6 +217,11 @@ impl FileSink {
                 && self.lines.ends_with(b"\r")
                 && event.encoding().is_some_and(|own| !own.has_header());
             self.lines.extend_from_slice(&self.line_end[usize::from(has_return)..]);
+            // The text of a batch can be a thousand times its size, if its events share much.
+            if self.lines.len() >= 4 * BLOCK_SIZE {
+                self.write_own_lines()?;
+                self.lines.clear();
+            }
         }
         self.write_own_lines()
     }

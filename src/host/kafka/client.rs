@@ -13,8 +13,10 @@ use rdkafka::producer::ProducerContext;
 use rdkafka::{ClientConfig, ClientContext, Message};
 
 use super::brokers::Brokers;
+use super::reader::MILLISECOND;
 use crate::error::{Error, Result};
 use crate::options::Parsed;
+use crate::time::Nanos;
 
 /// How long a broker may take over one thing, before all is tried anew.
 pub(super) const BROKER_TIMEOUT: Duration = Duration::from_secs(30);
@@ -94,6 +96,7 @@ pub(super) struct Undelivered {
     /// The bytes of its key and its value.
     pub size: usize,
     pub has_key: bool,
+    pub time: Option<Nanos>,
 }
 
 pub(super) fn lock<T>(shared: &Mutex<T>) -> MutexGuard<'_, T> {
@@ -152,6 +155,7 @@ impl ProducerContext for Reports {
                 topic: record.topic().to_owned(),
                 size: record.key_len() + record.payload_len(),
                 has_key: record.key().is_some(),
+                time: record.timestamp().to_millis().map(|time| Nanos::from(time) * MILLISECOND),
             });
         }
     }

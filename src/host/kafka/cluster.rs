@@ -15,9 +15,10 @@ use super::brokers::Brokers;
 use super::client::{self, BROKER_TIMEOUT, QUERY_TIMEOUT, Reports};
 use super::native;
 use super::options::Subscription;
+use super::reader::MILLISECOND;
 use crate::error::{Error, Result};
 use crate::runtime::grouped::{Attempt, LogError};
-use crate::time::RateLimit;
+use crate::time::{Nanos, RateLimit};
 
 /// Kafka's default for `max.message.bytes`, for a topic that does not tell its own.
 const USUAL_RECORD_LIMIT: usize = 1 << 20;
@@ -57,6 +58,8 @@ pub(super) struct Output {
     pub partitions: u32,
     /// The most bytes that it takes at once.
     pub limit: usize,
+    /// How far before and after the broker's clock a record's time may be.
+    pub time_limits: (Nanos, Nanos),
 }
 
 /// A topic's settings, by name.
@@ -173,8 +176,20 @@ impl Cluster {
 
     pub async fn output(&self, topic: &str) -> Attempt<Output> {
         let layout = self.layout(topic).await?;
-        let limit = Settings::record_limit(self.settings(topic, &layout).await.as_ref());
-        Ok(Output { partitions: layout.partitions, limit })
+        let settings = self.settings(topic, &layout).await;
+        let time_limit = |side: &str| {
+            let limit =
+                |side: &str| settings.as_ref()?.get(&format!("message.timestamp.{side}.max.ms"))?.parse::<Nanos>().ok();
+            [side, "difference"]
+                .into_iter()
+                .filter_map(limit)
+                .min()
+                .unwrap_or(i64::MAX.into())
+                .saturating_mul(MILLISECOND)
+        };
+        let (limit, time_limits) =
+            (Settings::record_limit(settings.as_ref()), (time_limit("before"), time_limit("after")));
+        Ok(Output { partitions: layout.partitions, limit, time_limits })
     }
 
     /// `None` if the cluster does not answer. They are empty if this user may not read them.

@@ -33,8 +33,6 @@ pub(super) struct KafkaGroup {
     shared: Arc<Shared>,
     /// What all partitions together are.
     whole: Assignment,
-    /// How many partitions the state had at the start.
-    partitions: u32,
     /// `None` once the worker has left.
     membership: Mutex<Option<Membership>>,
     /// The outputs as they last were, and when that was.
@@ -75,9 +73,8 @@ impl KafkaGroup {
         }
         let merging = needs.merging.filter(|_| settings.merges_partitions());
         Ok(KafkaGroup {
-            shared: Arc::new(Shared { producers, state, state_limit, progress: Mutex::default() }),
+            shared: Arc::new(Shared { producers, state, state_limit, partitions, progress: Mutex::default() }),
             whole: Assignment { fetcher, numbers: None, merging, first_start },
-            partitions,
             membership: Mutex::new(Some(Membership::new(settings)?)),
             outputs: Mutex::new((outputs.into(), Instant::now())),
             state_width: Mutex::new((partitions, RateLimit::new(1, BROKER_TIMEOUT))),
@@ -150,7 +147,7 @@ fn stored_first_start(fetcher: &Fetcher, state: &str) -> Attempt<Option<FirstSta
 
 impl Group for KafkaGroup {
     fn partitions(&self) -> usize {
-        self.partitions as usize
+        self.shared.partitions as usize
     }
 
     /// A merge falls to the member that has partition 0, and the others stand by.

@@ -3,6 +3,7 @@
 //! The producer's `transactional.id` belongs to the partition and not to the worker. So a claim shuts out the last owner and
 //! aborts its transaction at once, whatever that owner or the group believes.
 
+use std::cell::Cell;
 use std::ops::Range;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
@@ -16,7 +17,7 @@ use super::client::{BROKER_TIMEOUT, cause, lock};
 use super::input::{Assignment, Input};
 use super::membership::Progress;
 use super::reader::{self, Fetched, Reader};
-use super::refusals::{self, Refusal, Refusals};
+use super::refusals::{self, Refusal, Refusals, Verdict};
 use super::writer::{BATCH_FRAMING, Destination, Outgoing, Unwritten, Writer};
 use crate::error::{Error, Result};
 use crate::event::{Batch, Event};
@@ -35,6 +36,8 @@ pub(super) struct Shared {
     pub state: String,
     /// The most bytes that the state topic takes at once.
     pub state_limit: usize,
+    /// How many partitions the state had at the start.
+    pub partitions: u32,
     pub progress: Progress,
 }
 
@@ -54,6 +57,8 @@ pub(super) struct KafkaLog {
     input: Option<Input>,
     writer: Writer,
     is_in_transaction: bool,
+    /// The part of a refused batch that the last record was sent in.
+    suspect_part: Cell<Option<usize>>,
     /// How many records the transaction has sent to the errors output for a refusal, and the words for the last.
     diverted: (u64, String),
     warnings: RateLimit,
@@ -65,9 +70,18 @@ impl KafkaLog {
         let settings = [("transactional.id", &id[..]), ("transaction.timeout.ms", TRANSACTION_TIMEOUT_MS)];
         let own_limits = [shared.state_limit, lock(&claim.refusals).batch_size + BATCH_FRAMING];
         let limits: Vec<usize> = claim.outputs.iter().map(|(_, to)| to.output.limit).chain(own_limits).collect();
-        let writer = Writer::new(&shared.producers, Some(claim.partition), &limits, &settings)?;
+        let writer = Writer::new(&shared.producers, Some(claim.partition), shared.partitions, &limits, &settings)?;
         let (diverted, warnings) = (Default::default(), RateLimit::new(3, BROKER_TIMEOUT));
-        let log = KafkaLog { shared, claim, input: None, writer, is_in_transaction: false, diverted, warnings };
+        let log = KafkaLog {
+            shared,
+            claim,
+            input: None,
+            writer,
+            is_in_transaction: false,
+            suspect_part: Cell::default(),
+            diverted,
+            warnings,
+        };
         // A producer that meets a topic for the first time in a transaction looks it up only at its next timer.
         for topic in log.claim.outputs.iter().map(|(_, to)| &to.topic).chain([&log.shared.state]) {
             log.check(log.writer.producer.client().fetch_metadata(Some(topic), BROKER_TIMEOUT / 6).map(drop))?;
@@ -103,7 +117,8 @@ impl KafkaLog {
                 {
                     return LogError::HeldUp(cause);
                 }
-                lock(&self.claim.refusals).learn(&undelivered, self.writer.batch_size);
+                let refusals = &mut lock(&self.claim.refusals);
+                self.claim.outputs.iter().for_each(|(_, to)| refusals.learn(to, &undelivered, self.writer.batch_size));
                 LogError::Refused
             }
         })
@@ -112,19 +127,22 @@ impl KafkaLog {
     /// Sends an event, unless its output has refused it before.
     fn offer(&self, to: &Destination, event: Event<'_>, part: usize) -> Attempt<Option<Refusal>> {
         let tag = refusals::tag(&to.topic, event).wrapping_add(part);
-        let refusal = lock(&self.claim.refusals).of(&to.topic, tag, event).cloned();
-        if refusal.is_none() {
-            self.written(self.writer.send(to, event, tag, BROKER_TIMEOUT))?;
+        let verdict = lock(&self.claim.refusals).judge(to, tag, event);
+        let suspect_part = match verdict {
+            Verdict::Refused(refusal) => return Ok(Some(refusal)),
+            Verdict::Send(part) => part,
+        };
+        if self.suspect_part.replace(suspect_part) != suspect_part {
+            self.written(self.writer.flush(BROKER_TIMEOUT))?;
         }
-        Ok(refusal)
+        self.written(self.writer.send(to, event, tag, BROKER_TIMEOUT)).map(|()| None)
     }
 
     /// Sends an event that the output `port` refuses to the errors output, in parts if it is too large for that too.
     #[cold]
     fn divert(&mut self, port: Port, event: Event<'_>, refusal: &Refusal) -> Attempt<()> {
         let hold_up = |cause: &str, more: &str| {
-            // The next claim tries the output again.
-            *lock(&self.claim.refusals) = Refusals::default();
+            lock(&self.claim.refusals).try_again();
             Err(LogError::HeldUp(format!("{}: {cause}{more}", event.place())))
         };
         let mut errors = self.claim.outputs.iter().filter(|(own, _)| *own == Port::Errors).peekable();

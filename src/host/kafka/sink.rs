@@ -122,7 +122,7 @@ impl KafkaSink {
         let (Producer { topic, brokers, is_by_key, .. }, (partition, is_for_all)) = (&self.settings, self.partition);
         let to = Destination { topic: topic.clone(), output, is_by_key: is_by_key.unwrap_or(usual) };
         to.check(partition).map_err(LogError::HeldUp)?;
-        let writer = Writer::new(brokers, (!is_for_all).then_some(partition), &[output.limit], SETTINGS)?;
+        let writer = Writer::new(brokers, (!is_for_all).then_some(partition), 1, &[output.limit], SETTINGS)?;
         self.batch_size = writer.batch_size;
         Ok((writer, to))
     }

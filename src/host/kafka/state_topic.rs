@@ -63,7 +63,13 @@ impl Cluster {
 
     /// Checks that the state topic forgets nothing, and lets it be trimmed. Gives the most bytes that it takes at once.
     pub async fn check_state(&self, topic: &str, layout: &Layout) -> Attempt<usize> {
-        let Some(settings) = self.settings(topic, layout).await else { return Ok(Settings::record_limit(None)) };
+        let (started, mut settings) = (Instant::now(), self.settings(topic, layout).await);
+        // A broker that has not heard of a new topic yet tells no settings either.
+        while settings.as_ref().is_some_and(|own| own.0.is_empty()) && started.elapsed() < QUERY_TIMEOUT {
+            sleep(Duration::from_millis(200)).await;
+            settings = self.settings(topic, layout).await;
+        }
+        let Some(settings) = settings else { return Ok(Settings::record_limit(None)) };
         let is_limited = |name: &&str| settings.get(name).is_some_and(|limit| limit != "-1");
         let limit = ["retention.ms", "retention.bytes"].into_iter().find(is_limited);
         match (settings.get("cleanup.policy").map(|policy| policy.contains("delete")), limit) {

@@ -1,5 +1,6 @@
 //! Writes records to any topic, in order and without repeats.
 
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
 use rdkafka::error::{KafkaError, KafkaResult, RDKafkaErrorCode as Code};
@@ -21,6 +22,11 @@ const FRAMING: usize = 36;
 pub(super) const LARGEST_BATCH: usize = 1_000_000;
 /// The bytes that may wait to be written, unless one record can be larger.
 const QUEUE_SIZE: usize = 8 << 20;
+/// What the queues of a process hold together, and what each may hold however many there are.
+const ALL_QUEUES: usize = 64 << 20;
+const LEAST_QUEUE: usize = 512 << 10;
+/// About what librdkafka keeps beside each record.
+const RECORD_COST: usize = 200;
 /// How Kafka says that a record has no time.
 const NO_TIME: i64 = -1;
 
@@ -53,6 +59,9 @@ pub(super) struct Writer {
     partition: Option<u32>,
     /// A record that weighs more is a batch of its own.
     pub batch_size: usize,
+    /// How many bytes may be on their way, and how many may be now.
+    allowance: usize,
+    unflushed: AtomicUsize,
 }
 
 /// A record on its way. Its last part is what its sender knows it by.
@@ -68,8 +77,14 @@ pub(super) enum Unwritten {
 }
 
 impl Writer {
-    /// `limits` are the most bytes that each of its topics takes at once.
-    pub fn new(brokers: &Brokers, partition: Option<u32>, limits: &[usize], more: &[(&str, &str)]) -> Result<Writer> {
+    /// `limits` are the most bytes that each of its topics takes at once. The process may have so many `writers`.
+    pub fn new(
+        brokers: &Brokers,
+        partition: Option<u32>,
+        writers: u32,
+        limits: &[usize],
+        more: &[(&str, &str)],
+    ) -> Result<Writer> {
         let batch_size =
             limits.iter().fold(LARGEST_BATCH, |size, limit| size.min(limit.saturating_sub(BATCH_FRAMING))).max(1);
         let queue_size = limits.iter().fold(QUEUE_SIZE, |size, limit| size.max(*limit));
@@ -89,7 +104,9 @@ impl Writer {
             ["compression.codec", "compression.type"].iter().any(|name| brokers.client_options.contains_key(*name));
         let compression = if has_own_codec { &[][..] } else { &COMPRESSION };
         let producer = client::create(brokers, &[&settings, compression, more].concat(), Reports::default())?;
-        Ok(Writer { producer, partition, batch_size })
+        let allowance = Some(ALL_QUEUES / writers.max(1) as usize).filter(|share| *share < QUEUE_SIZE);
+        let allowance = allowance.map_or(usize::MAX, |share| share.max(LEAST_QUEUE));
+        Ok(Writer { producer, partition, batch_size, allowance, unflushed: AtomicUsize::new(0) })
     }
 
     /// At most what an event adds to a batch.
@@ -127,6 +144,12 @@ impl Writer {
     }
 
     pub fn enqueue(&self, mut record: Outgoing<'_>, patience: Duration) -> Result<(), Unwritten> {
+        // The producer's own limit must leave room for the largest record, so a smaller one is kept here.
+        if self.unflushed.load(Relaxed) > self.allowance {
+            self.flush(patience)?;
+        }
+        self.unflushed
+            .store(self.unflushed.load(Relaxed) + RECORD_COST + record.payload.map_or(0, <[u8]>::len), Relaxed);
         loop {
             match self.producer.send(record) {
                 Ok(()) => return Ok(()),
@@ -142,6 +165,7 @@ impl Writer {
                             topic,
                             size,
                             has_key,
+                            time: None,
                         });
                         return self.check(Ok(()));
                     }
@@ -158,6 +182,7 @@ impl Writer {
         while let waiting @ 1.. = self.producer.in_flight_count() {
             self.wait_until_fewer(waiting, patience)?;
         }
+        self.unflushed.store(0, Relaxed);
         self.check(Ok(()))
     }
 

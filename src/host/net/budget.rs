@@ -32,6 +32,14 @@ impl Share {
             self.budget.0.fetch_update(Relaxed, Relaxed, |used| Some(used + bytes).filter(|total| *total <= LIMIT));
         taken.map(|_| self.bytes += bytes).map_err(|_| Flaw::Busy)
     }
+
+    /// One that would be more than the whole budget is refused for good.
+    pub fn resize(&mut self, bytes: usize) -> Result<(), Flaw> {
+        let spare = self.bytes.saturating_sub(bytes);
+        self.budget.0.fetch_sub(spare, Relaxed);
+        self.bytes -= spare;
+        if bytes > LIMIT { Err(Flaw::TooLarge) } else { self.grow(bytes - self.bytes) }
+    }
 }
 
 impl Drop for Share {

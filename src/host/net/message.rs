@@ -5,7 +5,7 @@
 
 use std::convert::Infallible;
 use std::future::ready;
-use std::io::{self, Read};
+use std::io::Read;
 use std::time::Duration;
 
 use bytes::Bytes;
@@ -17,11 +17,13 @@ use tonic::codegen::http::header::CONTENT_TYPE;
 use tonic::codegen::http::{HeaderMap, HeaderValue, Request, Response};
 
 use super::budget::{Budget, Share};
-use crate::event::excerpt;
+use crate::event::{Batch, excerpt};
 
 /// Whether the message is compressed, and its length.
 const PREFIX: usize = 5;
-const UNPACKED_AT_ONCE: u64 = 1 << 20;
+const UNPACKED_AT_ONCE: usize = 64 << 10;
+/// About what the server keeps for a request beside its body.
+const REQUEST_OVERHEAD: usize = 8 << 10;
 
 /// With more at once, large requests would fill the budget half each, and all be refused.
 static UNPACKING: Semaphore = Semaphore::const_new(2);
@@ -92,7 +94,7 @@ async fn receive(
     limit: usize,
     budget: &Budget,
 ) -> Result<(Vec<u8>, Vec<u8>, Share), Flaw> {
-    let (mut prefix, mut message, mut share) = (Vec::new(), Vec::new(), budget.take(0)?);
+    let (mut prefix, mut message, mut share) = (Vec::new(), Vec::new(), budget.take(REQUEST_OVERHEAD)?);
     let (prefix_len, mut length) =
         if is_grpc { (PREFIX, None) } else { (0, body.size_hint().exact().map(|length| length as usize)) };
     while let Some(frame) = body.frame().await {
@@ -108,15 +110,24 @@ async fn receive(
         } else if length.is_some_and(|length| size > length) {
             return Err(damaged("it holds more than one message"));
         }
-        // Pages cost nothing until they are written, and growing would copy.
-        let _ = message.try_reserve_exact(length.map_or(0, |length| length - message.len()));
-        share.grow(rest.len())?;
+        make_room(&mut message, size, length.unwrap_or(limit), &mut share)?;
         message.extend_from_slice(rest);
     }
     if is_grpc && length != Some(message.len()) {
         return Err(Flaw::Cut("it does not hold one whole message".to_owned()));
     }
     Ok((prefix, message, share))
+}
+
+/// Lets `message` hold `size` bytes. It grows with what has come, and not with what a sender has `promised`, which may never come.
+fn make_room(message: &mut Vec<u8>, size: usize, promised: usize, share: &mut Share) -> Result<(), Flaw> {
+    if size > message.capacity() {
+        // The steps are large, since each copies.
+        let capacity = (size + (7 * size).min(32 << 20)).min(promised).max(size);
+        share.grow(capacity - message.capacity())?;
+        message.reserve_exact(capacity - message.len());
+    }
+    Ok(())
 }
 
 fn unpack(packed: &[u8], coding: Coding, limit: usize, budget: &Budget) -> Result<(Vec<u8>, Share), Flaw> {
@@ -131,16 +142,38 @@ fn unpack(packed: &[u8], coding: Coding, limit: usize, budget: &Budget) -> Resul
         ),
     };
     let (mut message, mut share) = (Vec::new(), budget.take(0)?);
-    let _ = message.try_reserve_exact(claimed.unwrap_or(0).min(limit as u64) as usize);
+    let (claimed, mut piece) = (claimed.and_then(|size| usize::try_from(size).ok()), vec![0; UNPACKED_AT_ONCE]);
     loop {
-        let read = io::copy(&mut (&mut decoder).take(UNPACKED_AT_ONCE), &mut message).map_err(damaged)?;
+        let read = decoder.read(&mut piece).map_err(damaged)?;
+        let size = message.len() + read;
         if read == 0 {
             return Ok((message, share));
-        } else if message.len() > limit {
+        } else if size > limit {
             return Err(Flaw::TooLarge);
         }
-        share.grow(read as usize)?;
+        make_room(
+            &mut message,
+            size,
+            claimed.filter(|claimed| (size..limit).contains(claimed)).unwrap_or(limit),
+            &mut share,
+        )?;
+        message.extend_from_slice(&piece[..read]);
     }
+}
+
+/// Runs `decode` on a message, and makes its share that of the events which that gives. They can take many times its size, so only
+/// a few messages are decoded at once.
+pub(crate) async fn decode<E: Send + 'static>(
+    (message, mut share): (Vec<u8>, Share),
+    decode: impl FnOnce(Vec<u8>) -> Result<Batch, E> + Send + 'static,
+) -> Result<Result<(Batch, Share), E>, Flaw> {
+    let turn = UNPACKING.acquire().await;
+    let decoding = tokio::task::spawn_blocking(move || {
+        let (_turn, decoded) = (turn, decode(message));
+        decoded.as_ref().map_or(Ok(()), |batch| share.resize(batch.footprint()))?;
+        Ok(decoded.map(|batch| (batch, share)))
+    });
+    decoding.await.map_err(damaged)?
 }
 
 /// An answer that says all is well, with this message.

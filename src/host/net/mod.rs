@@ -7,8 +7,8 @@ pub(crate) mod http;
 pub(crate) mod message;
 pub(crate) mod peer;
 pub(crate) mod raw;
-mod seats;
 pub(crate) mod server;
+mod slots;
 mod socket;
 mod tls;
 

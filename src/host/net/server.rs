@@ -22,8 +22,8 @@ use tonic::transport::server::TlsConnectInfo;
 use tower::service_fn;
 
 use super::budget::Budget;
-use super::seats::{Seat, Seats};
-use super::socket::Socket;
+use super::slots::{Slot, Slots};
+use super::socket::{LARGEST_READ, Socket};
 use super::{PING, message, peer, root_cause, tls};
 use crate::error::{Error, Result};
 use crate::host::descriptors;
@@ -35,9 +35,8 @@ const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
 /// How long a stop waits for the requests in flight. One that is cut off is sent again, and recognised.
 const GRACE: Duration = Duration::from_secs(2);
 
-/// Lets a usual request come in few frames, with no pause for flow control.
+/// Lets a usual request come with no pause for flow control.
 const WINDOW: u32 = 4 << 20;
-const FRAME: u32 = 256 << 10;
 
 /// gRPC's own health check, which Kubernetes and load balancers call.
 const HEALTH_CHECK: &str = "/grpc.health.v1.Health/Check";
@@ -84,7 +83,7 @@ impl Listener {
             .accept_http1(true)
             .initial_stream_window_size(WINDOW)
             .initial_connection_window_size(WINDOW)
-            .max_frame_size(FRAME)
+            .max_frame_size(LARGEST_READ as u32)
             .http2_keepalive_interval(Some(PING))
             .http2_keepalive_timeout(Some(PING));
         let connections = futures_util::stream::repeat(()).then(|()| reception.accept(&self.listener)).boxed();
@@ -99,7 +98,7 @@ impl Listener {
             Some(tls) => {
                 let handshakes = connections.map(|(connection, peer)| reception.handshake(tls, connection, peer));
                 let connections =
-                    handshakes.buffer_unordered(reception.seats.limit).filter_map(ready).map(Ok::<_, Infallible>);
+                    handshakes.buffer_unordered(reception.slots.limit).filter_map(ready).map(Ok::<_, Infallible>);
                 server.serve_with_incoming_shutdown(service, connections.boxed(), stop.requested()).boxed()
             }
         };
@@ -122,7 +121,7 @@ fn exposure(address: SocketAddr, has_tls: bool) -> Option<String> {
 /// What all the ports of one source share: the room for connections and requests, and the limits on warnings.
 pub(crate) struct Reception {
     pub budget: Budget,
-    seats: Seats,
+    slots: Slots,
     flow: Arc<Flow>,
     warned: Mutex<HashMap<Code, RateLimit>>,
 }
@@ -131,7 +130,7 @@ impl Reception {
     pub fn new(flow: Arc<Flow>) -> Reception {
         Reception {
             budget: Budget::default(),
-            seats: Seats::new(descriptors::for_inputs()),
+            slots: Slots::new(descriptors::for_inputs()),
             flow,
             warned: Mutex::default(),
         }
@@ -140,7 +139,7 @@ impl Reception {
     async fn accept(&self, listener: &TcpListener) -> (Socket, SocketAddr) {
         loop {
             match listener.accept().await.and_then(|accepted| accepted.0.set_nodelay(true).map(|()| accepted)) {
-                Ok((stream, peer)) => return (Socket::new(stream, self.seat(peer).await), peer),
+                Ok((stream, peer)) => return (Socket::new(stream, self.slot(peer).await), peer),
                 Err(error) => self.complain(Code::Unknown, format_args!("cannot accept a connection: {error}")),
             }
             // Out of file descriptors, the next try would fail at once.
@@ -148,15 +147,15 @@ impl Reception {
         }
     }
 
-    async fn seat(&self, peer: SocketAddr) -> Arc<Seat> {
+    async fn slot(&self, peer: SocketAddr) -> Arc<Slot> {
         loop {
-            if let Some(seat) = self.seats.take(peer) {
-                return seat;
+            if let Some(slot) = self.slots.take(peer) {
+                return slot;
             }
             let advice = "the idlest are closed to make room; raise the hard limit on open files (LimitNOFILE), or run more instances";
             self.warn(
                 Code::AlreadyExists,
-                format_args!("{} connections are open, which is the limit; {advice}", self.seats.limit),
+                format_args!("{} connections are open, which is the limit; {advice}", self.slots.limit),
             );
             sleep(Duration::from_millis(2)).await;
         }
@@ -187,10 +186,10 @@ impl Reception {
 
 /// Notes that a request's connection is in use.
 pub(crate) fn note_request(request: &http::Request<Body>) -> Connection {
-    let behind_tls = request.extensions().get::<TlsConnectInfo<Arc<Seat>>>().map(TlsConnectInfo::get_ref);
-    let Some(seat) = behind_tls.or(request.extensions().get()) else { return Connection::default() };
-    seat.note_request();
-    seat.connection.clone()
+    let behind_tls = request.extensions().get::<TlsConnectInfo<Arc<Slot>>>().map(TlsConnectInfo::get_ref);
+    let Some(slot) = behind_tls.or(request.extensions().get()) else { return Connection::default() };
+    slot.note_request();
+    slot.connection.clone()
 }
 
 /// It reads the request first, since some clients take an earlier answer for a failure.

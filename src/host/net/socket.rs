@@ -1,4 +1,4 @@
-//! A sender's connection. It ends if it is silent or loses its seat, and it acknowledges at once what it has read.
+//! A sender's connection. It ends if it is silent or loses its slot, and it acknowledges at once what it has read.
 //!
 //! Vector leaves Nagle's algorithm on, so it holds the end of a message until the rest is acknowledged. Linux holds that
 //! acknowledgement for 40 ms, to send it with our answer. With one request in flight, each would wait that long.
@@ -15,25 +15,28 @@ use tokio::time::{Instant, Sleep, sleep_until};
 use tonic::transport::server::Connected;
 
 use super::PING;
-use super::seats::Seat;
+use super::slots::Slot;
 
 /// How long a new connection may send nothing.
 const FIRST_SILENCE: Duration = Duration::from_secs(10);
 /// A peer that speaks the protocol answers our pings, so it is never silent for this long.
 const SILENCE: Duration = PING.saturating_mul(3);
 
+/// A connection keeps a buffer of about twice the most that it has read at once, for as long as it lasts.
+pub(super) const LARGEST_READ: usize = 30 << 10;
+
 pub(crate) struct Socket {
     stream: TcpStream,
-    seat: Arc<Seat>,
+    slot: Arc<Slot>,
     silent_at: Instant,
     /// It is moved on to `silent_at` only when it fires, since reads are many.
     timer: Pin<Box<Sleep>>,
 }
 
 impl Socket {
-    pub fn new(stream: TcpStream, seat: Arc<Seat>) -> Socket {
+    pub fn new(stream: TcpStream, slot: Arc<Slot>) -> Socket {
         let silent_at = Instant::now() + FIRST_SILENCE;
-        Socket { stream, seat, silent_at, timer: Box::pin(sleep_until(silent_at)) }
+        Socket { stream, slot, silent_at, timer: Box::pin(sleep_until(silent_at)) }
     }
 
     fn is_silent(&mut self, context: &mut Context<'_>) -> bool {
@@ -53,12 +56,14 @@ impl AsyncRead for Socket {
         context: &mut Context<'_>,
         buffer: &mut ReadBuf<'_>,
     ) -> Poll<io::Result<()>> {
-        let read = Pin::new(&mut self.stream).poll_read(context, buffer);
+        let mut part = ReadBuf::new(buffer.initialize_unfilled_to(buffer.remaining().min(LARGEST_READ)));
+        let (read, count) = (Pin::new(&mut self.stream).poll_read(context, &mut part), part.filled().len());
+        buffer.advance(count);
         if matches!(read, Poll::Ready(Err(_))) {
-            self.seat.connection.set_broken();
+            self.slot.connection.set_broken();
         } else if read.is_ready() {
             self.silent_at = Instant::now() + SILENCE;
-        } else if self.seat.is_evicted(context.waker()) || self.is_silent(context) {
+        } else if self.slot.is_evicted(context.waker()) || self.is_silent(context) {
             return Poll::Ready(Err(io::ErrorKind::TimedOut.into()));
         } else {
             // The kernel forgets the option whenever we answer, so it is set before each wait.
@@ -81,7 +86,7 @@ impl AsyncWrite for Socket {
     ) -> Poll<io::Result<usize>> {
         let written = Pin::new(&mut self.stream).poll_write_vectored(context, parts);
         if matches!(written, Poll::Ready(Err(_))) {
-            self.seat.connection.set_broken();
+            self.slot.connection.set_broken();
         }
         written
     }
@@ -100,10 +105,10 @@ impl AsyncWrite for Socket {
 }
 
 impl Connected for Socket {
-    type ConnectInfo = Arc<Seat>;
+    type ConnectInfo = Arc<Slot>;
 
-    fn connect_info(&self) -> Arc<Seat> {
-        self.seat.clone()
+    fn connect_info(&self) -> Arc<Slot> {
+        self.slot.clone()
     }
 }
 
@@ -111,14 +116,14 @@ impl Connected for Socket {
 mod tests {
     use tokio::net::TcpListener;
 
-    use super::super::seats::Seats;
+    use super::super::slots::Slots;
     use super::*;
 
     async fn connect() -> (TcpListener, Socket) {
         let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
         let stream = TcpStream::connect(listener.local_addr().unwrap()).await.unwrap();
-        let seat = Seats::new(1).take(stream.peer_addr().unwrap()).unwrap();
-        (listener, Socket::new(stream, seat))
+        let slot = Slots::new(1).take(stream.peer_addr().unwrap()).unwrap();
+        (listener, Socket::new(stream, slot))
     }
 
     #[tokio::test]

@@ -7,7 +7,6 @@ use std::sync::{Arc, Once};
 use async_trait::async_trait;
 use hyper::header::{CONTENT_TYPE, HeaderValue, RETRY_AFTER};
 use hyper::{Method, Response, StatusCode};
-use tokio::task::spawn_blocking;
 use tonic::body::Body;
 use tonic::{Code, Status};
 
@@ -147,8 +146,7 @@ impl Receiver {
             intake.ready().map_err(Failure::later)?;
         }
         let read = async {
-            let (body, mut share) =
-                message::read(request, wire == Wire::Grpc, MAX_REQUEST, &self.reception.budget).await?;
+            let message = message::read(request, wire == Wire::Grpc, MAX_REQUEST, &self.reception.budget).await?;
             if !self.taken.contains(&signal.name()) {
                 let cause = format!(
                     "no sink takes {}; turn them off in the sender, or add them to a sink's `signals`",
@@ -156,14 +154,12 @@ impl Receiver {
                 );
                 return Err(Failure(Code::Unimplemented, StatusCode::NOT_FOUND, cause));
             }
-            // Its events take up to as much again.
-            share.grow(body.len())?;
-            let decode = move || {
+            let decode = move |body: Vec<u8>| {
                 let body =
                     if wire == Wire::Json { from_json(&body, signal).map_err(Refusal::Malformed)? } else { body };
-                read_request(body, signal).map(|batch| (batch, share))
+                read_request(body, signal)
             };
-            spawn_blocking(decode).await.map_err(Failure::later)?.map_err(|refusal| match refusal {
+            message::decode(message, decode).await?.map_err(|refusal| match refusal {
                 Refusal::Malformed(cause) => Failure::malformed(cause),
                 Refusal::TooMany(cause) => Failure::too_large(&cause),
             })

@@ -8,7 +8,7 @@ use tonic::body::Body;
 use tonic::codegen::http;
 
 use super::{HEALTH_CHECK, PUSH_EVENTS};
-use crate::codec::vector::{self, MAX_REQUEST};
+use crate::codec::vector::{self, MAX_EVENTS, MAX_REQUEST};
 use crate::error::Result;
 use crate::host::net::message::{self, Flaw};
 use crate::host::net::server::{Listener, Reception, answer_probe, note_request};
@@ -49,12 +49,14 @@ impl Receiver {
         let connection = note_request(&request);
         self.intake.ready().map_err(later)?;
         let read = async {
-            let (bytes, mut share) = message::read(request, true, MAX_REQUEST, &self.reception.budget).await?;
-            let size = bytes.len();
-            let mut batch =
-                vector::read_request(bytes).ok_or_else(|| Flaw::Damaged("it is not a list of events".to_owned()))?;
+            let message = message::read(request, true, MAX_REQUEST, &self.reception.budget).await?;
+            let (mut batch, share) = message::decode(message, |bytes| {
+                let batch = vector::read_request(bytes)
+                    .ok_or_else(|| Flaw::Damaged("it is not a list of events".to_owned()))?;
+                if batch.len() > MAX_EVENTS { Err(Flaw::TooLarge) } else { Ok(batch) }
+            })
+            .await??;
             vector::set_connection(&mut batch, &connection.peer);
-            share.grow(size_of_val(&batch.spans[..]).min(2 * MAX_REQUEST - size))?;
             Ok((batch, share))
         };
         let (batch, _share) = read.await.map_err(|flaw| self.refuse(flaw))?;
@@ -68,7 +70,7 @@ impl Receiver {
                 "it was cut short or damaged ({cause}); if this lasts, check the network and any proxy"
             )),
             Flaw::TooLarge => Status::resource_exhausted(
-                "it is larger than 100 MiB; lower batch.max_bytes or batch.max_events in the `vector` sink",
+                "it is larger than 100 MiB, or has over 2,000,000 events; lower batch.max_bytes or batch.max_events in the `vector` sink",
             ),
             Flaw::Busy => Status::unavailable(
                 "200 MiB of requests are being read already; if this lasts, lower batch.max_bytes or request.concurrency in the senders",

@@ -480,6 +480,10 @@ impl Machine for Reorder {
         [self.hold_deadline(), self.alarm_deadline(), senders, self.idle_deadline()].into_iter().flatten().min()
     }
 
+    fn set_budget(&mut self, budget: usize) {
+        self.budget = budget;
+    }
+
     fn measure(&self, counts: &mut Counts) {
         counts.held_events = self.store.len() as u64;
         counts.held_bytes = self.footprint() as u64;

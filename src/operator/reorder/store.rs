@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use super::queue::Entry;
 use crate::event::prefetch::{EVENTS_AHEAD, prefetch};
-use crate::event::{Batch, Event, Span};
+use crate::event::{Batch, ContextUse, Event, Span};
 use crate::key::Column;
 
 /// Names a held event by its block's serial number and its index in the batch. A later arrival has a greater handle.
@@ -125,7 +125,7 @@ impl Block {
 
     fn footprint(&self) -> usize {
         size_of::<Block>()
-            + self.batch.footprint()
+            + self.batch.own_footprint()
             + self.keys.footprint()
             + (self.owners.capacity() + self.indexes.capacity()) * size_of::<u32>()
     }
@@ -142,6 +142,7 @@ pub(super) struct Store {
     /// Serials of blocks that have fallen under half their weight.
     sparse: VecDeque<u64>,
     block_bytes: usize,
+    contexts: ContextUse,
     weight: usize,
     events: usize,
 }
@@ -152,6 +153,7 @@ impl Store {
         let owners = vec![0; batch.len()];
         let block = Block::new(batch, keys, owners, Vec::new(), arrived, clock);
         self.block_bytes += block.footprint();
+        self.contexts.add(&block.batch.contexts);
         self.weight += block.weight;
         self.events += block.events;
         let first = self.end();
@@ -257,8 +259,10 @@ impl Store {
 
     #[cold]
     fn free(&mut self, serial: u64) {
-        self.block_bytes -=
-            self.blocks[(serial - self.first_serial) as usize].take().map_or(0, |block| block.footprint());
+        if let Some(block) = self.blocks[(serial - self.first_serial) as usize].take() {
+            self.block_bytes -= block.footprint();
+            self.contexts.remove(&block.batch.contexts);
+        }
         while self.blocks.pop_front_if(|block| block.is_none()).is_some() {
             self.first_serial += 1;
         }
@@ -315,7 +319,9 @@ impl Store {
         if let Some(Some(block)) = serial.checked_sub(self.first_serial).and_then(|at| self.blocks.get_mut(at as usize))
         {
             self.block_bytes -= block.footprint();
+            self.contexts.remove(&block.batch.contexts);
             **block = block.compacted();
+            self.contexts.add(&block.batch.contexts);
             self.block_bytes += block.footprint();
         }
         true
@@ -338,6 +344,8 @@ impl Store {
     }
 
     pub fn footprint(&self) -> usize {
-        self.block_bytes + (self.blocks.capacity() + self.sparse.capacity()) * size_of::<u64>()
+        self.block_bytes
+            + self.contexts.footprint()
+            + (self.blocks.capacity() + self.sparse.capacity()) * size_of::<u64>()
     }
 }

@@ -31,7 +31,7 @@ impl Block {
     pub fn footprint(&self) -> usize {
         self.keys.footprint()
             + match &self.events {
-                Events::InMemory(batch) => batch.footprint(),
+                Events::InMemory(batch) => batch.own_footprint(),
                 Events::InFile(positions) => positions.footprint(),
             }
     }

@@ -8,7 +8,7 @@ use super::block::{Block, Events};
 use super::order::{self, Entry, HANDLE_BITS};
 use crate::error::Result;
 use crate::event::prefetch::{EVENTS_AHEAD, PAGES_AT_ONCE, prefetch};
-use crate::event::{Batch, BlockPool, Event};
+use crate::event::{Batch, BlockPool, ContextUse, Event};
 use crate::key::Column;
 use crate::time::Nanos;
 
@@ -38,6 +38,7 @@ pub(super) struct SortBuffer {
     first_serial: u64,
     windows: BTreeMap<Nanos, Vec<Stretch>>,
     bytes: usize,
+    contexts: ContextUse,
     /// The bytes that were left in files. Once read again they count as this process's memory, until the sort ends.
     in_files: usize,
     events: usize,
@@ -51,6 +52,7 @@ impl SortBuffer {
     /// Takes in a batch, whose events are then assigned to windows, and then [`SortBuffer::seal`] is called.
     pub fn admit(&mut self, mut batch: Batch, keys: Column, arrived: Duration) {
         batch.tighten();
+        self.contexts.add(&batch.contexts);
         self.pool = self.pool.take().or_else(|| batch.pool.clone());
         let block = Block { events: Events::InMemory(batch), keys, arrived, uses: 1 };
         self.bytes += block.footprint();
@@ -94,8 +96,9 @@ impl SortBuffer {
         block.uses -= 1;
         if block.uses == 0 {
             self.bytes -= block.footprint();
-            if let (Events::InMemory(mut batch), Some(pool)) = (std::mem::take(block).events, &self.pool) {
-                pool.reserve(std::mem::take(&mut batch.data));
+            if let Events::InMemory(mut batch) = std::mem::take(block).events {
+                self.contexts.remove(&batch.contexts);
+                self.pool.iter().for_each(|pool| pool.reserve(std::mem::take(&mut batch.data)));
             }
             while self.blocks.pop_front_if(|block| block.uses == 0).is_some() {
                 self.first_serial += 1;
@@ -215,6 +218,7 @@ impl SortBuffer {
     /// With the entries that sorting will need.
     pub fn footprint(&self) -> usize {
         self.bytes
+            + self.contexts.footprint()
             + self.in_files
             + self.events.max(self.spare_entries.capacity()) * size_of::<Entry>()
             + self.blocks.capacity() * size_of::<Block>()

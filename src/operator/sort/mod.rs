@@ -285,6 +285,10 @@ impl Machine for Sort {
         self.watermark.deadline(self.first_window())
     }
 
+    fn set_budget(&mut self, budget: usize) {
+        self.budget = budget;
+    }
+
     fn measure(&self, counts: &mut Counts) {
         counts.held_events = self.buffer.len() as u64;
         counts.held_bytes = (self.buffer.footprint() + self.runs.footprint()) as u64;

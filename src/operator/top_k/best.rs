@@ -3,7 +3,7 @@
 use super::panes::{Entry, Summary};
 use super::ranker::{Cut, Ranks, Ties};
 use crate::error::Result;
-use crate::event::{Context, Encoding, Event, Origin};
+use crate::event::{Context, Event, Origin};
 use crate::key::prefix;
 
 /// An event with its key, in one allocation.
@@ -44,7 +44,7 @@ impl Candidate {
     /// What it owns on the heap, with the allocator's rounding.
     pub fn footprint(&self) -> usize {
         (self.bytes.len() + self.bytes.len() / 8).next_multiple_of(16)
-            + self.context.as_ref().and_then(Context::encoding).map_or(0, Encoding::footprint)
+            + self.context.as_ref().map_or(0, Context::footprint)
     }
 }
 

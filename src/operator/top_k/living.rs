@@ -13,7 +13,7 @@ use crate::time::Nanos;
 
 pub(super) struct Living {
     cut: Cut,
-    budget: usize,
+    pub budget: usize,
     /// `None` where there is no disk.
     dir: Option<PathBuf>,
     groups: GroupTable<Alive>,

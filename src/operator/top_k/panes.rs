@@ -129,20 +129,15 @@ pub(super) struct Panes<S: Summary> {
 }
 
 impl<S: Summary> Panes<S> {
-    pub fn new(rules: S::Rules, grid: Grid, disk: &SpillSettings, budget: usize) -> Panes<S> {
+    /// It has no room until [`Panes::set_budget`].
+    pub fn new(rules: S::Rules, grid: Grid, disk: &SpillSettings) -> Panes<S> {
+        let (panes, blocks, runs) = (BTreeMap::new(), Vec::new(), Runs::new(disk));
+        Panes { rules, grid, budget: 0, panes, blocks, runs, closed: DAWN, due: None, bytes: 0 }
+    }
+
+    pub fn set_budget(&mut self, budget: usize) {
         // The blocks can take as much as the panes that they combine.
-        let budget = if blocks::are_used(grid.size, grid.hop) { budget / 2 } else { budget };
-        Panes {
-            rules,
-            grid,
-            budget,
-            panes: BTreeMap::new(),
-            blocks: Vec::new(),
-            runs: Runs::new(disk),
-            closed: DAWN,
-            due: None,
-            bytes: 0,
-        }
+        self.budget = if blocks::are_used(self.grid.size, self.grid.hop) { budget / 2 } else { budget };
     }
 
     /// Notes the time by which windows are closed, which has not reached `due`.

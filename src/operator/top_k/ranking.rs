@@ -53,20 +53,32 @@ impl Ranking {
         let panes_grid = grid.clone().unwrap_or(Grid::INSTANTS);
         let totals = settings.totals.as_ref().map(|totalling| {
             let rows = Rows::new(totalling, grid.is_some());
-            (Panes::new(rows.functions(), panes_grid.clone(), &settings.disk, budget / 2), rows)
+            (Panes::new(rows.functions(), panes_grid.clone(), &settings.disk), rows)
         });
-        let (best_grid, best_budget) =
-            if totals.is_some() { (Grid::INSTANTS, budget / 2) } else { (panes_grid, budget) };
-        Ranking {
+        let best_grid = if totals.is_some() { Grid::INSTANTS } else { panes_grid };
+        let mut ranking = Ranking {
             grid,
-            best: Panes::new(settings.cut, best_grid, &settings.disk, best_budget),
+            best: Panes::new(settings.cut, best_grid, &settings.disk),
             totals,
             totalling: None,
             leaving: None,
             results: ResultWriter::new(settings, is_late),
             left: DAWN,
             name: Vec::new(),
-        }
+        };
+        ranking.set_budget(budget);
+        ranking
+    }
+
+    pub fn set_budget(&mut self, budget: usize) {
+        self.totals.iter_mut().for_each(|(totals, _)| totals.set_budget(budget / 2));
+        self.best.set_budget(if self.totals.is_some() { budget / 2 } else { budget });
+    }
+
+    /// Spills if the budget has shrunk below what is held.
+    pub fn keep_within_budget(&mut self, counts: &mut Counts) -> Result<()> {
+        self.totals.iter_mut().try_for_each(|(totals, _)| totals.keep_within_budget(counts))?;
+        self.best.keep_within_budget(counts)
     }
 
     /// The end of the first window that events have gone into.

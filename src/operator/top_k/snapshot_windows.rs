@@ -218,6 +218,10 @@ impl Machine for SnapshotTopK {
         self.watermark.deadline(self.due())
     }
 
+    fn set_budget(&mut self, budget: usize) {
+        (self.budget, self.living.budget) = (budget, budget / 2);
+    }
+
     fn measure(&self, counts: &mut Counts) {
         (counts.held_events, counts.held_bytes) = (self.edges.len() as u64, self.edge_bytes as u64);
         self.runs.measure(counts);

@@ -47,6 +47,10 @@ fn late_budget(settings: &Settings, budget: usize) -> usize {
     if settings.reopens && settings.timing.lateness.is_some() { (budget / 8).min(LATE_BUDGET) } else { 0 }
 }
 
+fn ranking_budget(settings: &Settings, budget: usize) -> usize {
+    budget - late_budget(settings, budget) - settings.timing.budget_of_senders(budget)
+}
+
 impl Reopened {
     fn new(settings: &Settings, budget: usize, first: Duration) -> Box<Reopened> {
         let ranking = Ranking::new(settings, late_budget(settings, budget), true);
@@ -62,9 +66,8 @@ impl Reopened {
 
 impl TopK {
     pub fn new(settings: Settings, budget: usize) -> TopK {
-        let set_aside = late_budget(&settings, budget) + settings.timing.budget_of_senders(budget);
         TopK {
-            ranking: Ranking::new(&settings, budget - set_aside, false),
+            ranking: Ranking::new(&settings, ranking_budget(&settings, budget), false),
             reopened: None,
             watermark: Watermark::new(settings.timing.clone(), settings.grid(), budget),
             settings,
@@ -169,6 +172,7 @@ impl Machine for TopK {
             } else if !self.cursor.is_done() {
                 self.feed(out)?;
             } else if !self.watermark.settle(self.ranking.due().is_some(), out) {
+                self.ranking.keep_within_budget(&mut out.counts)?;
                 if mark == Nanos::MAX {
                     *self = TopK::new(self.settings.clone(), self.budget);
                 }
@@ -186,6 +190,12 @@ impl Machine for TopK {
         let reopened = self.reopened.as_ref().filter(|_| self.settings.timing.has_clock);
         let reopened = reopened.map(|reopened| reopened.deadline(&self.settings));
         self.watermark.deadline(self.ranking.due()).into_iter().chain(reopened).min()
+    }
+
+    fn set_budget(&mut self, budget: usize) {
+        self.budget = budget;
+        self.ranking.set_budget(ranking_budget(&self.settings, budget));
+        self.reopened.iter_mut().for_each(|reopened| reopened.ranking.set_budget(late_budget(&self.settings, budget)));
     }
 
     fn measure(&self, counts: &mut Counts) {

@@ -24,6 +24,7 @@ use self::owner::Owner;
 use super::clock::Clock;
 use super::journal::Plan;
 use super::metrics::{Flow, Meters, Metrics};
+use super::shares::Shares;
 use super::threads::{Failure, ThreadGroup};
 use super::{Control, Listeners, Pipeline, Report, Stop};
 use crate::error::{Error, Result};
@@ -79,6 +80,7 @@ pub(crate) async fn run(
         let worker = Worker {
             pipeline: pipeline.clone(),
             plan,
+            shares: Shares::new(group.partitions(), 0),
             group,
             metrics: metrics.clone(),
             failure,
@@ -114,6 +116,7 @@ async fn connect(pipeline: Pipeline) -> Result<(Pipeline, Arc<dyn Group>)> {
 struct Worker {
     pipeline: Pipeline,
     plan: Plan,
+    shares: Shares,
     group: Arc<dyn Group>,
     metrics: Arc<Metrics>,
     failure: Failure,
@@ -152,6 +155,7 @@ impl Worker {
         let (group, plan, flows) = (self.group.clone(), self.plan.clone(), flows.collect());
         let run = PartitionRun {
             partition,
+            shares: self.shares.clone(),
             group,
             plan,
             meters,
@@ -191,6 +195,7 @@ struct PartitionRun {
     partition: u32,
     group: Arc<dyn Group>,
     plan: Plan,
+    shares: Shares,
     meters: Arc<Meters>,
     /// The counters of each sink.
     flows: Vec<(Port, Arc<Flow>)>,
@@ -247,7 +252,7 @@ impl PartitionRun {
         if !std::mem::take(&mut self.is_retrying) {
             tracing::info!("serving, with {} events held", owner.held_events());
         }
-        let served_since = Instant::now();
+        let (served_since, mut shares) = (Instant::now(), self.shares.join());
         let (mut turned, mut committed) = (Instant::now(), Instant::now());
         while !self.stop.is_requested() {
             let reading = owner.log().read(TICK)?;
@@ -261,7 +266,7 @@ impl PartitionRun {
                 self.meters.source.events.add(batch.len() as u64);
             }
             let now = Now::new(SystemTime::now(), clock.waited(at));
-            owner.step(reading, now).await?;
+            owner.step(reading, now, &mut shares).await?;
             if committed.elapsed() >= COMMIT_INTERVAL {
                 committed = Instant::now();
                 self.commit(&mut owner)?;
@@ -285,7 +290,7 @@ impl PartitionRun {
     fn commit(&self, owner: &mut Owner) -> Attempt<()> {
         let sent = owner.commit()?;
         self.flows.iter().for_each(|(port, flow)| flow.events.add(sent[*port as usize]));
-        self.meters.set_transforms(owner.counts());
+        self.meters.set_transforms(owner.counts().to_vec());
         Ok(())
     }
 }

@@ -15,6 +15,7 @@ use crate::error::{Error, Result};
 use crate::event::{Batch, Counts};
 use crate::runtime::REPLAY;
 use crate::runtime::journal::Plan;
+use crate::runtime::shares::Member;
 use crate::time::{Nanos, Now, SECOND};
 use crate::transform::{Chain, Output, Port, Transform};
 
@@ -36,6 +37,8 @@ const LONGEST_REST: Nanos = 3600 * SECOND;
 pub(super) struct Owner {
     plan: Plan,
     chain: Chain,
+    /// Those of `chain`, which an idle partition is asked for often.
+    counts: Vec<Counts>,
     sender: Sender,
     generation: Generation,
     waited: Duration,
@@ -52,6 +55,7 @@ impl Owner {
         let found = Generation::find(&mut *log)?;
         let mut owner = Owner {
             chain: (plan.build)(&plan.transforms)?,
+            counts: Vec::new(),
             plan,
             sender: Sender { log, is_muted: true, sent: Default::default(), log_error: None },
             generation: Generation::default(),
@@ -89,6 +93,7 @@ impl Owner {
         if has_changed || !is_own_build || doubt.is_some() {
             owner.checkpoint()?;
         }
+        owner.counts = owner.chain.counts();
         Ok(owner)
     }
 
@@ -119,15 +124,18 @@ impl Owner {
     }
 
     /// Gives the transforms what was read, and wakes them if that is due.
-    pub async fn step(&mut self, reading: Reading, now: Now) -> Attempt<()> {
+    pub async fn step(&mut self, reading: Reading, now: Now, shares: &mut Member) -> Attempt<()> {
         let now = Now { waited: now.waited.max(self.waited), ..now };
-        let wakes = self.chain.deadline().is_some_and(|deadline| deadline <= now.waited);
+        let incoming = if let Reading::Events { batch, .. } = &reading { Some(batch) } else { None };
+        let (share, has_shrunk) = shares.share(&self.counts, incoming.into_iter());
+        let wakes = has_shrunk || self.chain.deadline().is_some_and(|deadline| deadline <= now.waited);
         let (batch, receipt) = match reading {
             Reading::Events { batch, receipt } => (Some(batch), Some(receipt)),
             Reading::Quiet if wakes => (None, None),
+            _ if has_shrunk => (None, None),
             _ => return Ok(()),
         };
-        let step = Step { now, wakes, receipt, digest: batch.as_ref().map_or(0, digest) };
+        let step = Step { now, wakes, receipt, share, digest: batch.as_ref().map_or(0, digest) };
         self.has_uncommitted = true;
         self.generation.add(&step, &mut *self.sender.log)?;
         self.apply(&step, batch).await
@@ -136,6 +144,7 @@ impl Owner {
     async fn apply(&mut self, step: &Step, batch: Option<Batch>) -> Attempt<()> {
         self.waited = step.now.waited;
         self.replay.get_or_insert((step.now.wall, 0)).1 += batch.as_ref().map_or(0, |batch| batch.data.len() as u64);
+        self.chain.set_share(step.share);
         if let Some(batch) = batch {
             // A transform must not be able to tell from a batch's spare room how it was read.
             let mut exact = Batch::with_capacity(batch.len(), batch.iter().map(|event| event.bytes.len() + 1).sum());
@@ -147,6 +156,7 @@ impl Owner {
             let woken = self.chain.wake(step.now, &mut self.sender).await;
             self.sender.outcome(woken)?;
         }
+        self.counts = self.chain.counts();
         Ok(())
     }
 
@@ -175,7 +185,9 @@ impl Owner {
     /// Replaces the steps with a checkpoint, and goes on from it.
     pub fn checkpoint(&mut self) -> Attempt<()> {
         self.write_checkpoint()?;
-        self.generation.load(&mut *self.sender.log, |_, snapshot| self.chain.restore(snapshot)).map(drop)
+        self.generation.load(&mut *self.sender.log, |_, snapshot| self.chain.restore(snapshot))?;
+        self.counts = self.chain.counts();
+        Ok(())
     }
 
     /// Leaves no steps behind, so that the next owner starts quickly, and exactly also if it is another release.
@@ -201,8 +213,8 @@ impl Owner {
         self.waited
     }
 
-    pub fn counts(&self) -> Vec<Counts> {
-        self.chain.counts()
+    pub fn counts(&self) -> &[Counts] {
+        &self.counts
     }
 
     pub fn held_events(&self) -> u64 {

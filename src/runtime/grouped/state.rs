@@ -11,6 +11,7 @@ use super::log::{Attempt, Entries, Log, LogError};
 use crate::error::{Error, Result};
 use crate::event::binary::{Get, Put};
 use crate::time::Now;
+use crate::transform::Share;
 
 const FORMAT: u8 = 1;
 /// Well under the megabyte that a log usually takes at once.
@@ -96,6 +97,8 @@ pub(super) struct Step {
     pub receipt: Option<Vec<u8>>,
     /// A hash of the events, which shows whether the input still has them.
     pub digest: u64,
+    /// The partition's share of the memory budgets from this step on.
+    pub share: Share,
 }
 
 impl Step {
@@ -105,12 +108,15 @@ impl Step {
         out.put_duration(self.now.waited)?;
         out.put_flag(self.wakes)?;
         out.put_optional_bytes(self.receipt.as_deref())?;
-        out.put_u64(self.digest).map(|()| out)
+        out.put_u64(self.digest)?;
+        out.put_u64(self.share.0).map(|()| out)
     }
 
     fn get(from: &mut dyn Read) -> io::Result<Step> {
         let now = Now { wall: from.get_i128()?.clamp(i64::MIN.into(), u64::MAX.into()), waited: from.get_duration()? };
-        Ok(Step { now, wakes: from.get_flag()?, receipt: from.get_optional_bytes()?, digest: from.get_u64()? })
+        let (wakes, receipt, digest) = (from.get_flag()?, from.get_optional_bytes()?, from.get_u64()?);
+        // The first release wrote none.
+        Ok(Step { now, wakes, receipt, digest, share: from.get_u64().map_or(Share::WHOLE, Share) })
     }
 }
 

@@ -9,6 +9,7 @@ use super::owner::Owner;
 use crate::event::Batch;
 use crate::registry::load_encoding;
 use crate::runtime::journal::Plan;
+use crate::runtime::shares::Shares;
 use crate::time::{Now, SECOND};
 use crate::transform::Port;
 use crate::{Environment, Registry};
@@ -179,7 +180,7 @@ async fn serve(owner: &mut Owner, until: usize) -> Attempt<()> {
         let (read, has_ended) = (usize::from(owner.log().position()[0]), matches!(reading, Reading::Quiet));
         let seconds = read as u64 + if has_ended { 3600 } else { 0 };
         let now = Now { wall: (1_700_000_004 + i128::from(seconds)) * SECOND, waited: Duration::from_secs(seconds) };
-        owner.step(reading, now).await?;
+        owner.step(reading, now, &mut Shares::new(1, 0).join()).await?;
         if has_ended || read >= until {
             return owner.commit().map(drop);
         } else if read % (5 * BATCH) == 0 {

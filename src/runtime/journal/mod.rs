@@ -124,10 +124,10 @@ impl Journal {
         let was_stale = std::mem::replace(&mut self.is_stale, true);
         self.waited = step.now.waited;
         self.position = step.position.or(self.position.take());
+        step.share.into_iter().for_each(|share| self.chain.set_share(share));
         let mut batches = step.batches.into_iter().filter(|batch| !batch.is_empty()).peekable();
         while batches.peek().is_some() {
-            let next =
-                batches.by_ref().take(self.plan.cores.max(1)).map(|batch| batch.into_stored(self.plan.load_encoding));
+            let next = batches.by_ref().take(self.plan.cores.max(1)).map(Batch::into_stored);
             let mut next = next.collect::<io::Result<Vec<_>>>().map_err(Error::io("take in a batch"))?;
             self.chain.preparer().inspect(|preparer| prepare_together(preparer, &mut next, step.now));
             for batch in next {

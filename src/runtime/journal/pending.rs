@@ -33,7 +33,12 @@ pub(super) struct Parcel {
 
 impl Parcel {
     fn new(first: u64, batch: Batch) -> Parcel {
-        Parcel { first, end: first + batch.len() as u64, bytes: batch.data.len() as u64, batch: Some(Arc::new(batch)) }
+        Parcel {
+            first,
+            end: first + batch.len() as u64,
+            bytes: batch.stored_size() as u64,
+            batch: Some(Arc::new(batch)),
+        }
     }
 
     fn memory(&self) -> usize {
@@ -135,7 +140,7 @@ pub(crate) struct Backlog {
 
 pub(super) struct PendingOutput {
     disk: Arc<dyn Disk>,
-    memory_limit: usize,
+    pub memory_limit: usize,
     load_encoding: LoadEncoding,
     queues: Mutex<[Queue; PORTS.len()]>,
     /// Tells the sinks of an output that there is more.

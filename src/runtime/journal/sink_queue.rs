@@ -13,6 +13,9 @@ use crate::event::Batch;
 use crate::runtime::Request;
 use crate::transform::Port;
 
+/// A partition among very many may still load this much for a request.
+const LEAST_REQUEST: usize = 512 << 10;
+
 pub(crate) struct SinkQueue {
     pending: Arc<PendingOutput>,
     pub(super) port: Port,
@@ -28,8 +31,9 @@ impl SinkQueue {
         SinkQueue { bell: pending.listen(port), pending, port, index, cursor, loaded: VecDeque::new() }
     }
 
-    /// Brings about `bytes` of waiting events into memory, and says whether there are any.
+    /// Brings about `bytes` of waiting events into memory, or as many as may wait there, and says whether there are any.
     pub fn load(&mut self, bytes: usize) -> Result<bool> {
+        let bytes = bytes.clamp(1, self.pending.memory_limit.max(LEAST_REQUEST));
         self.bell.mark_unchanged();
         let loaded: u64 = self.loaded.iter().map(|parcel| parcel.bytes).sum();
         let from = self.loaded.back().map_or(self.cursor.count(), |last| last.end);

@@ -8,6 +8,7 @@ use crate::error::{Error, Result};
 use crate::event::binary::{Get, Put, damaged};
 use crate::event::{Batch, LoadEncoding};
 use crate::time::Now;
+use crate::transform::Share;
 
 #[derive(Default)]
 pub(crate) struct Step {
@@ -21,6 +22,8 @@ pub(crate) struct Step {
     pub position: Option<Vec<u8>>,
     /// Whether the transforms are woken after the batches.
     pub wakes: bool,
+    /// The partition's share of the memory budgets from this step on.
+    pub share: Option<Share>,
     pub(super) then: Then,
 }
 
@@ -55,7 +58,8 @@ impl Step {
         Fingerprint::put_all(out, &self.requests)?;
         Fingerprint::put_all(out, &self.settled)?;
         out.put_optional_bytes(self.position.as_deref())?;
-        out.put_flag(self.wakes)?;
+        out.write_all(&[u8::from(self.wakes) | u8::from(self.share.is_some()) << 1])?;
+        self.share.iter().try_for_each(|share| out.put_u64(share.0))?;
         match &self.then {
             Then::GoOn => out.write_all(&[0])?,
             Then::Drain => out.write_all(&[1])?,
@@ -65,12 +69,16 @@ impl Step {
     }
 
     pub(super) fn get(from: &mut dyn Read, load: LoadEncoding) -> io::Result<Step> {
+        let now = Now { wall: from.get_i128()?.clamp(i64::MIN.into(), u64::MAX.into()), waited: from.get_duration()? };
+        let (requests, settled) = (Fingerprint::get_all(from)?, Fingerprint::get_all(from)?);
+        let (position, [flags]) = (from.get_optional_bytes()?, from.get_array()?);
         Ok(Step {
-            now: Now { wall: from.get_i128()?.clamp(i64::MIN.into(), u64::MAX.into()), waited: from.get_duration()? },
-            requests: Fingerprint::get_all(from)?,
-            settled: Fingerprint::get_all(from)?,
-            position: from.get_optional_bytes()?,
-            wakes: from.get_flag()?,
+            now,
+            requests,
+            settled,
+            position,
+            wakes: flags & 1 != 0,
+            share: (flags & 2 != 0).then(|| from.get_u64().map(Share)).transpose()?,
             then: match from.get_array()? {
                 [0] => Then::GoOn,
                 [1] => Then::Drain,

@@ -28,6 +28,7 @@ use super::permits::BytePermits;
 use super::readers::Readers;
 use super::retry::RetryingSink;
 use super::service::{Durability, OnShutdown};
+use super::shares::{Member, Shares};
 use super::sink::OpenSink;
 use super::threads::{Failure, ThreadGroup};
 use super::{Delivery, Intake, Request, Sink, Source, Stop};
@@ -39,7 +40,7 @@ pub(crate) use assembly::run;
 /// Memory for input that is not yet journaled, and for output that is not yet confirmed. Partitions share them.
 const QUEUE_MEMORY: usize = 32 << 20;
 const PENDING_MEMORY: usize = 64 << 20;
-const LEAST_PARTITION_MEMORY: usize = 4 << 20;
+const LEAST_PARTITION_MEMORY: usize = 512 << 10;
 /// What the smallest batch counts for in the queue, which bounds their number.
 const LEAST_WEIGHT: usize = 1 << 10;
 const LEAST_JOURNAL_SIZE: u64 = 16 << 20;
@@ -75,16 +76,17 @@ async fn run_partitions(
     let (threads, partitions_stop, ending) =
         (ThreadGroup::new(failure.clone()), Stop::default(), Arc::new(OnceLock::new()));
     let count = partitions.len().max(1);
-    let max_backlog = (settings.max_journal / count as u64).max(1);
+    let shares = Shares::new(count, settings.max_journal);
     let pending_memory = (PENDING_MEMORY / count).max(LEAST_PARTITION_MEMORY);
-    let plan = Plan { pending_memory, least_size: LEAST_JOURNAL_SIZE.min(max_backlog), ..plan };
+    let plan =
+        Plan { pending_memory, least_size: LEAST_JOURNAL_SIZE.min(settings.max_journal / count as u64).max(1), ..plan };
     let mut opening = Vec::new();
     for parts in partitions {
         let (opened, intake) = oneshot::channel();
         let queue_size = (QUEUE_MEMORY / count).max(LEAST_PARTITION_MEMORY);
         let run = PartitionRun {
             plan: plan.clone(),
-            max_backlog,
+            shares: shares.join(),
             queue_size,
             shutdown_timeout: settings.shutdown_timeout,
             failure: failure.clone(),
@@ -131,7 +133,7 @@ async fn run_partitions(
 /// One partition, from its recovery to its last checkpoint.
 struct PartitionRun {
     plan: Plan,
-    max_backlog: u64,
+    shares: Member,
     queue_size: usize,
     shutdown_timeout: Duration,
     failure: Failure,
@@ -158,7 +160,7 @@ impl PartitionRun {
             (sinks.iter().map(|sink| sink.id.clone()).collect::<Vec<_>>(), self.plan.load_encoding);
         let (journal, queues) = Journal::open(disk.clone(), self.plan, &ids)?;
         let gate = Arc::new(Gate::default());
-        let mut partition = Partition::new(journal, self.max_backlog, gate.clone(), meters.clone());
+        let mut partition = Partition::new(journal, self.shares, gate.clone(), meters.clone());
         let mut has_started = partition.start().await?;
         meters.kept_before.add(undeliverable::count(&*disk, load_encoding));
 

@@ -16,6 +16,7 @@ use crate::runtime::intake::{Arrival, Arrivals, Gate, Retry, Sender};
 use crate::runtime::journal::{Admission, Fingerprint, Journal, Step, Unanswered, is_disk_full};
 use crate::runtime::metrics::{JournalGauges, Meters};
 use crate::runtime::permits::Permit;
+use crate::runtime::shares::Member;
 use crate::time::RateLimit;
 
 /// An answer is taken to have reached its sender this long after it was given.
@@ -34,7 +35,7 @@ const CHECKPOINT_PAUSE: Duration = Duration::from_secs(10);
 pub(super) struct Partition {
     pub journal: Journal,
     clock: Clock,
-    max_backlog: u64,
+    shares: Member,
     gate: Arc<Gate>,
     meters: Arc<Meters>,
     /// Not yet journaled. Requests are answered in each turn; what was read from a source waits here until there is room.
@@ -56,13 +57,13 @@ pub(super) struct Partition {
 type Waiting = (Fingerprint, Admission, oneshot::Sender<Result<(), Retry>>);
 
 impl Partition {
-    pub fn new(journal: Journal, max_backlog: u64, gate: Arc<Gate>, meters: Arc<Meters>) -> Partition {
+    pub fn new(journal: Journal, shares: Member, gate: Arc<Gate>, meters: Arc<Meters>) -> Partition {
         let now = Instant::now();
         let clock = Clock::after_stop(Duration::ZERO, now);
         let mut partition = Partition {
             journal,
             clock,
-            max_backlog,
+            shares,
             gate,
             meters,
             arrived: Vec::new(),
@@ -132,7 +133,9 @@ impl Partition {
             self.refuse(&mut step, &mut waiting, obstacle);
         }
         let has_settled = self.journal.settle(at.checked_sub(ANSWER_TRAVEL).unwrap_or(at), step.now.waited);
-        step.wakes = self.deadline().is_some_and(|deadline| deadline <= step.now.waited);
+        let (share, has_shrunk) = self.shares.share(self.journal.counts(), step.batches.iter());
+        step.share = Some(share);
+        step.wakes = has_shrunk || self.deadline().is_some_and(|deadline| deadline <= step.now.waited);
         let mut is_committed = false;
         if (!step.batches.is_empty() || step.wakes || has_settled) && self.can_write() {
             let committed = self.journal.commit(&mut step);
@@ -181,7 +184,7 @@ impl Partition {
             }
             has_room = self.journal.has_room(incoming)?;
         }
-        Ok((self.journal.backlog().bytes >= self.max_backlog)
+        Ok((!self.shares.admits_backlog(self.journal.backlog().bytes))
             .then_some(Retry::Backlog)
             .or((!has_room).then_some(Retry::DiskFull)))
     }

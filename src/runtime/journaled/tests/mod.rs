@@ -240,7 +240,7 @@ async fn max_journal_limits_what_waits_for_a_sink_but_not_what_is_held() {
         Running::partitions(&[(&disk, &peer)], &HOLD_TEN.replace("10", "2000"), settings(50_000, OnShutdown::Drain))
             .await;
     let (next, retry) = running.fill(0).await;
-    assert_eq!((next, retry, running.intakes[0].ready()), (2500, Retry::Backlog, Err(Retry::Backlog)));
+    assert_eq!((next, retry, running.intakes[0].ready()), (2400, Retry::Backlog, Err(Retry::Backlog)));
     peer.state().is_down = false;
     running.insist(next..next + 100).await;
     running.stop().await;

@@ -16,7 +16,7 @@ const MOST: usize = 16_384;
 const LEAST_IDLE: Duration = Duration::from_secs(1);
 
 /// One connection's place.
-pub(crate) struct Seat {
+pub(crate) struct Slot {
     pub connection: Connection,
     /// Set by the first request for events, so that a health probe does not count as a sender.
     has_sent: AtomicBool,
@@ -25,7 +25,7 @@ pub(crate) struct Seat {
     reader: AtomicWaker,
 }
 
-impl Seat {
+impl Slot {
     pub fn note_request(&self) {
         self.has_sent.store(true, Ordering::Relaxed);
         *lock(&self.last_used) = Instant::now();
@@ -38,39 +38,39 @@ impl Seat {
     }
 }
 
-pub(crate) struct Seats {
+pub(crate) struct Slots {
     pub limit: usize,
     /// Those that have ended are swept out at the limit.
-    taken: Mutex<Vec<Weak<Seat>>>,
+    taken: Mutex<Vec<Weak<Slot>>>,
 }
 
-impl Seats {
-    pub fn new(limit: usize) -> Seats {
-        Seats { limit: limit.min(MOST), taken: Mutex::default() }
+impl Slots {
+    pub fn new(limit: usize) -> Slots {
+        Slots { limit: limit.min(MOST), taken: Mutex::default() }
     }
 
     /// If none is free, turns out the connection that has been idle longest, and one that never sent events before any that did.
-    pub fn take(&self, peer: SocketAddr) -> Option<Arc<Seat>> {
+    pub fn take(&self, peer: SocketAddr) -> Option<Arc<Slot>> {
         let mut taken = lock(&self.taken);
         if taken.len() >= self.limit {
-            taken.retain(|seat| seat.strong_count() > 0);
+            taken.retain(|slot| slot.strong_count() > 0);
         }
         if taken.len() < self.limit {
-            let seat = Arc::new(Seat {
+            let slot = Arc::new(Slot {
                 connection: Connection::to(peer),
                 has_sent: AtomicBool::new(false),
                 last_used: Mutex::new(Instant::now()),
                 is_evicted: AtomicBool::new(false),
                 reader: AtomicWaker::new(),
             });
-            taken.push(Arc::downgrade(&seat));
-            return Some(seat);
+            taken.push(Arc::downgrade(&slot));
+            return Some(slot);
         }
-        let seats = taken.iter().filter_map(Weak::upgrade).filter(|seat| !seat.is_evicted.load(Ordering::Acquire));
-        let idlest = seats.min_by_key(|seat| (seat.has_sent.load(Ordering::Relaxed), *lock(&seat.last_used)));
-        if let Some(seat) = idlest.filter(|seat| lock(&seat.last_used).elapsed() >= LEAST_IDLE) {
-            seat.is_evicted.store(true, Ordering::Release);
-            seat.reader.wake();
+        let slots = taken.iter().filter_map(Weak::upgrade).filter(|slot| !slot.is_evicted.load(Ordering::Acquire));
+        let idlest = slots.min_by_key(|slot| (slot.has_sent.load(Ordering::Relaxed), *lock(&slot.last_used)));
+        if let Some(slot) = idlest.filter(|slot| lock(&slot.last_used).elapsed() >= LEAST_IDLE) {
+            slot.is_evicted.store(true, Ordering::Release);
+            slot.reader.wake();
         }
         None
     }
