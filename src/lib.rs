@@ -47,7 +47,8 @@
 //!
 //! To name your transform in TOML, give it a [`State`], make it a [`TransformType`] with its own [`Setting`]s, and add that to a
 //! [`Registry`]. `streamsort::main(registry)` is then the whole program, with every source and sink, the journal and the
-//! metrics. `examples/plugin.rs` shows all of it.
+//! metrics. A [`Reader`] gives it times and keys, a [`Budget`] its memory, and [`Output::reject`] takes its bad events.
+//! `examples/plugin` shows all of it.
 //!
 //! # Features
 //!
@@ -77,6 +78,7 @@ mod host;
 mod key;
 mod operator;
 mod options;
+mod plugin;
 mod progress;
 mod registry;
 #[cfg(feature = "cli")]
@@ -92,8 +94,9 @@ pub use cli::main;
 pub use config::{from_toml, from_toml_in};
 pub use error::{ConfigError, Error, Result};
 pub use event::record::Record;
-pub use event::{Batch, Counts, Event, OwnedEvent, Path, Value};
-pub use options::{Options, Setting};
+pub use event::{BadEvent, Batch, Counts, Event, OwnedEvent, Path, Paths, Value};
+pub use options::Setting;
+pub use plugin::{Budget, Keys, Options, Reader, Row, State, TimeKey};
 pub use registry::Registry;
 pub use time::Now;
-pub use transform::{Chain, Environment, Output, Port, Preparer, State, Transform, TransformType};
+pub use transform::{Chain, Environment, Output, Port, Preparer, Transform, TransformType};

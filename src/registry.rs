@@ -41,6 +41,7 @@ static BUILT_IN: LazyLock<Registry> = LazyLock::new(|| Registry {
         host::fluvio::source_type(),
         host::otlp::source_type(),
         host::kafka::source_type(),
+        host::http::source_type(),
     ],
     #[cfg(feature = "cli")]
     sinks: vec![
@@ -51,6 +52,7 @@ static BUILT_IN: LazyLock<Registry> = LazyLock::new(|| Registry {
         host::fluvio::sink_type(),
         host::otlp::sink_type(),
         host::kafka::sink_type(),
+        host::http::sink_type(),
     ],
 });
 

@@ -1,4 +1,4 @@
-//! `reorder` with its journal, in Vector's protocol and in OTLP, beside a relay that only syncs each request and forwards it.
+//! `reorder` with its journal, in Vector's protocol, OTLP and plain HTTP, beside a relay that only syncs each request and forwards it.
 //!
 //! The requests are encoded beforehand. The rate from the senders straight to the receiver shows that neither holds the stage up.
 
@@ -12,6 +12,7 @@ use std::thread;
 use std::time::Instant;
 
 use bytes::Bytes;
+use http_body_util::BodyExt;
 use prost::Message;
 use serde_json::{Value as Json, json};
 use tokio::runtime::Runtime;
@@ -20,7 +21,7 @@ use tower::service_fn;
 
 use crate::measure::median;
 use crate::otlp_proto::{EXPORT, Log, Request, attributes, request, value};
-use crate::peer::{Client, PUSH_EVENTS, Raw, eventually, free_address};
+use crate::peer::{Client, HttpClient, JSON_LINES, PUSH_EVENTS, Raw, eventually, free_address};
 use crate::process::Process;
 use crate::{Bench, proto};
 
@@ -45,7 +46,7 @@ struct Pushed {
     events: Vec<Bytes>,
 }
 
-const PROTOCOLS: [Protocol; 2] = [
+const PROTOCOLS: [Protocol; 3] = [
     Protocol {
         name: "vector",
         method: PUSH_EVENTS,
@@ -78,6 +79,19 @@ const PROTOCOLS: [Protocol; 2] = [
         },
         sink_options: "compression = 'none'",
     },
+    Protocol {
+        name: "http",
+        method: JSON_LINES,
+        request: |number, logs| {
+            let line = |(time, mut fields): (u64, Json)| {
+                (fields["timestamp"], fields["host"]) = (time.into(), format!("web-{}", number % 10).into());
+                format!("{fields}\n").into_bytes()
+            };
+            logs.into_iter().flat_map(line).collect()
+        },
+        count: |request| Some(memchr::memchr_iter(b'\n', &request).count()),
+        sink_options: "",
+    },
 ];
 
 /// Logs of about 200 bytes from ten hosts. One in five is up to half a second late.
@@ -100,20 +114,33 @@ fn requests(protocol: &Protocol, events: u64) -> Vec<Vec<u8>> {
 /// Answers each request once `take` has returned.
 fn serve(take: impl Fn(Vec<u8>) + Send + Sync + 'static) -> io::Result<(Runtime, SocketAddr)> {
     let (runtime, address, take) = (Runtime::new()?, free_address(), Arc::new(take));
-    let export = service_fn(move |request: tonic::Request<Vec<u8>>| {
-        tokio::task::block_in_place(|| take(request.into_inner()));
-        std::future::ready(Ok(tonic::Response::new(Vec::new())))
-    });
     let service = service_fn(move |request: http::Request<tonic::body::Body>| {
-        let export = export.clone();
+        let take = take.clone();
         async move {
-            Ok::<_, Infallible>(
-                tonic::server::Grpc::new(Raw).max_decoding_message_size(usize::MAX).unary(export, request).await,
-            )
+            if request.uri().path() == JSON_LINES {
+                let body = request.into_body().collect().await.unwrap_or_default().to_bytes();
+                tokio::task::block_in_place(|| take(body.into()));
+                return Ok(http::Response::default());
+            }
+            let export = service_fn(move |request: tonic::Request<Vec<u8>>| {
+                tokio::task::block_in_place(|| take(request.into_inner()));
+                std::future::ready(Ok(tonic::Response::new(Vec::new())))
+            });
+            let mut grpc = tonic::server::Grpc::new(Raw).max_decoding_message_size(usize::MAX);
+            Ok::<_, Infallible>(grpc.unary(export, request).await)
         }
     });
-    runtime.spawn(tonic::transport::Server::builder().serve(address, service));
+    runtime.spawn(tonic::transport::Server::builder().accept_http1(true).serve(address, service));
     Ok((runtime, address))
+}
+
+/// What sends a request, and says whether it was taken.
+fn sender(method: &'static str, address: SocketAddr) -> impl FnMut(Vec<u8>) -> bool {
+    let (grpc, mut http) = (Client::new(address), HttpClient::new(address));
+    move |request| match method {
+        JSON_LINES => http.post(method, "", &request).is_ok_and(|(status, _)| status == 200),
+        _ => grpc.call(method, request).is_ok(),
+    }
 }
 
 /// Records a second at the receiver. `start` gives the stage that sends to it, and where that listens.
@@ -132,9 +159,9 @@ fn carry<Stage>(
     thread::scope(|scope| {
         for _ in 0..SENDERS {
             scope.spawn(|| {
-                let client = Client::new(address);
+                let mut send = sender(protocol.method, address);
                 while let Some(request) = requests.get(next.fetch_add(1, Relaxed) as usize) {
-                    eventually("the request to be taken", || client.call(protocol.method, request.clone()).ok());
+                    eventually("the request to be taken", || send(request.clone()).then_some(()));
                 }
             });
         }
@@ -148,10 +175,7 @@ fn carry<Stage>(
 
 fn relay(bench: &Bench, method: &'static str, behind: SocketAddr) -> io::Result<(Runtime, SocketAddr)> {
     let (log, (queue, queued)) = (Mutex::new(File::create(bench.folder.join("relay"))?), mpsc::sync_channel(256));
-    thread::spawn(move || {
-        let client = Client::new(behind);
-        queued.into_iter().try_for_each(|request| client.call(method, request).map(drop)).ok();
-    });
+    thread::spawn(move || queued.into_iter().all(sender(method, behind)));
     serve(move |request| {
         let mut log = log.lock().unwrap();
         log.write_all(&request).and_then(|()| log.sync_data()).unwrap();
@@ -164,7 +188,8 @@ fn ours(bench: &Bench, protocol: &Protocol, behind: SocketAddr) -> io::Result<(P
     let source = format!("data_dir = 'data'\n[source]\ntype = '{name}'\naddress = '{address}'");
     // The records are old, and are not to be waited for as a backlog.
     let order = "[[transforms]]\ntype = 'reorder'\nsort_paths = ['.timestamp']\nrange = '1s'\ncatch_up = 'off'";
-    let sink = format!("[[sinks]]\ntype = '{name}'\naddress = '{behind}'\n{sink_options}");
+    let path = if protocol.method == JSON_LINES { JSON_LINES } else { "" };
+    let sink = format!("[[sinks]]\ntype = '{name}'\naddress = '{behind}{path}'\n{sink_options}");
     fs::write(bench.folder.join("stage.toml"), [&source, order, &sink].join("\n"))?;
     let mut command = bench.shell("rm -rf data; exec \"$STREAMSORT\" run -c stage.toml");
     Ok((Process::spawn(&mut command, &bench.folder, "stage"), address))

@@ -99,3 +99,9 @@ pub(crate) fn each_line(block: &[u8]) -> impl Iterator<Item = (usize, &[u8])> {
         (start, &block[start..end])
     })
 }
+
+/// The same for a text that has ended, whose last line may have no line feed.
+pub(crate) fn all_lines(text: &[u8]) -> impl Iterator<Item = (usize, &[u8])> {
+    let last = memchr::memrchr(b'\n', text).map_or(0, |end| end + 1);
+    each_line(text).chain([(last, &text[last..])])
+}

@@ -24,7 +24,7 @@ use crate::options::{Setting, Table};
 
 pub(crate) use framer::{Frame, Framer, Opened, Pace, Piece, Place, Terms};
 pub(crate) use inputs::{Excerpts, Heading, Inputs, Style, label_name};
-pub(crate) use lines::{LineRead, LineReader};
+pub(crate) use lines::{LineRead, LineReader, all_lines};
 pub(crate) use stream::{BYTE_ORDER_MARK, Bytes, Input, Stream};
 
 /// A format, as the registry lists it.

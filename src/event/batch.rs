@@ -14,6 +14,13 @@ pub(crate) struct Span {
     pub origin: Origin,
 }
 
+impl Span {
+    #[inline]
+    pub fn new(event: std::ops::Range<usize>, origin: Origin) -> Span {
+        Span { start: event.start as u32, len: event.len() as u32, origin }
+    }
+}
+
 /// A run of events, in order. A batch holds less than 4 GiB.
 #[derive(Debug, Default)]
 pub struct Batch {

@@ -68,7 +68,7 @@ struct Shared {
     source: Source,
     /// In a topic, it is that of the records' values.
     encoding: Option<Box<dyn Encoding>>,
-    /// What its encoding takes in memory.
+    /// What its encoding and its path take in memory.
     footprint: usize,
     /// That of those of its events that have been made to [stand alone](Event::standalone).
     bare: OnceLock<Option<Context>>,
@@ -81,6 +81,11 @@ enum Source {
     /// The address of the sender.
     Connection(Box<str>),
     Topic(Box<str>),
+    /// A request in plain HTTP.
+    Request {
+        connection: Box<str>,
+        path: Box<str>,
+    },
 }
 
 impl Source {
@@ -96,6 +101,10 @@ impl Source {
             }
             Source::Connection(name) => out.write_all(&[2]).and_then(|()| out.put_bytes(name.as_bytes())),
             Source::Topic(name) => out.write_all(&[3]).and_then(|()| out.put_bytes(name.as_bytes())),
+            Source::Request { connection, path } => {
+                out.write_all(&[4])?;
+                [connection, path].iter().try_for_each(|text| out.put_bytes(text.as_bytes()))
+            }
         }
     }
 
@@ -110,6 +119,7 @@ impl Source {
             }),
             [2] => Source::Connection(input.get_text()?.into()),
             [3] => Source::Topic(input.get_text()?.into()),
+            [4] => Source::Request { connection: input.get_text()?.into(), path: input.get_text()?.into() },
             _ => return Err(damaged("an event has a source that this version does not know")),
         })
     }
@@ -121,7 +131,8 @@ static IN_USE: LazyLock<Mutex<HashMap<u128, Weak<Shared>>>> = LazyLock::new(Mute
 
 impl Context {
     fn of(source: Source, encoding: Option<Box<dyn Encoding>>) -> Context {
-        let footprint = encoding.as_deref().map_or(0, Encoding::footprint);
+        let path_len = if let Source::Request { path, .. } = &source { path.len() } else { 0 };
+        let footprint = encoding.as_deref().map_or(0, Encoding::footprint) + path_len;
         Context(Arc::new(Shared { source, encoding, footprint, bare: OnceLock::new() }))
     }
 
@@ -131,6 +142,15 @@ impl Context {
 
     pub fn on_connection(connection: &str, encoding: Option<Box<dyn Encoding>>) -> Context {
         Context::of(Source::Connection(connection.into()), encoding)
+    }
+
+    /// The shared context of a request's events. Their encoding is given as for [`Context::in_topic`].
+    pub fn in_request(
+        (connection, path): (&str, &str),
+        (number, saved): (u8, &[u8]),
+        load: impl FnOnce(&[u8]) -> io::Result<Box<dyn Encoding>>,
+    ) -> io::Result<Context> {
+        Context::find_or_load(Source::Request { connection: connection.into(), path: path.into() }, number, saved, load)
     }
 
     /// The shared context of a topic's records whose values have the encoding of this number, which `load` makes from what it saved.
@@ -191,7 +211,15 @@ impl Context {
     }
 
     pub fn connection(&self) -> Option<&str> {
-        if let Source::Connection(connection) = &self.0.source { Some(connection) } else { None }
+        match &self.0.source {
+            Source::Connection(connection) | Source::Request { connection, .. } => Some(connection),
+            _ => None,
+        }
+    }
+
+    #[inline]
+    pub fn request_path(&self) -> Option<&str> {
+        if let Source::Request { path, .. } = &self.0.source { Some(path) } else { None }
     }
 
     pub fn topic(&self) -> Option<&str> {

@@ -48,11 +48,12 @@ pub use path::Path;
 pub(crate) use path::Segment;
 pub(crate) use picker::Picker;
 pub(crate) use positions::{Backing, FileOffset, Positions};
+pub use problem::BadEvent;
 pub(crate) use problem::{Code, Problem, excerpt, is_control, printable};
 pub(crate) use selector::Selector;
 pub(crate) use senders::{Holder, SenderReport, SenderState, SenderStatus};
 pub(crate) use snapshot::{SNAPSHOT_FORMAT, SnapshotReader, SnapshotWriter, loading, saving};
-pub use value::Value;
+pub use value::{Paths, Value};
 
 /// One event, borrowed from a [`Batch`].
 #[derive(Clone, Copy, Debug, Default)]
@@ -104,7 +105,8 @@ impl<'a> Event<'a> {
 
     /// Its size with all that it shares with other events, as a copy of any of its fields could have it.
     pub(crate) fn full_size(&self) -> usize {
-        self.bytes.len() + self.encoding().map_or(0, |encoding| encoding.shared_size(*self))
+        let shared = self.encoding().map_or(0, |encoding| encoding.shared_size(*self));
+        self.bytes.len() + shared + self.request_path().map_or(0, str::len)
     }
 
     /// Replaces `out` with this event in a form that holds what it shares with others, and needs only a small context. `None` if
@@ -157,6 +159,12 @@ impl<'a> Event<'a> {
         self.context?.file()
     }
 
+    /// The path that it was posted to.
+    #[inline]
+    pub(crate) fn request_path(&self) -> Option<&'a str> {
+        self.context?.request_path()
+    }
+
     /// The name of its file, if `with_file` asks for it.
     #[inline]
     pub(crate) fn label(&self) -> Option<&'a str> {
@@ -181,6 +189,9 @@ impl<'a> Event<'a> {
         match (self.file(), self.origin.line()) {
             (Some(file), 0) => file.name.clone(),
             (Some(file), line) => format!("{}, line {line}", file.name),
+            (None, line) if let Some(path) = self.request_path() => {
+                format!("line {line} of a request to {:?}", excerpt(path.as_bytes()))
+            }
             (None, 0) => "an event".to_owned(),
             (None, line) => format!("event {line}"),
         }
@@ -196,6 +207,9 @@ impl<'a> Event<'a> {
         }
         if let (Some(slot), Some(file)) = (selector.file_slot, self.file()) {
             fields[slot] = Field::Text(file.name.as_bytes().into());
+        }
+        if let Some((slot, path)) = selector.path_slot.and_then(|slot| Some((slot, self.request_path()?))) {
+            fields[slot] = Field::Text(path.as_bytes().into());
         }
         Ok(())
     }

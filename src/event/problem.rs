@@ -98,6 +98,25 @@ impl std::ops::Deref for Problem {
     }
 }
 
+/// Why a transform cannot use an event. Give it to [`Output::reject`](crate::Output::reject).
+#[derive(Debug)]
+pub struct BadEvent(pub(crate) Problem);
+
+impl BadEvent {
+    /// One with the code `invalid_event`. `message` gives the cause and the fix; the place is added to it.
+    pub fn new(message: impl Into<String>) -> BadEvent {
+        BadEvent(Problem::new(Code::InvalidEvent, message.into()))
+    }
+}
+
+impl std::fmt::Display for BadEvent {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str(&self.0.message)
+    }
+}
+
+impl std::error::Error for BadEvent {}
+
 /// Enough of a user's text to recognise it in a message.
 pub(crate) fn excerpt(text: &[u8]) -> String {
     const LONGEST: usize = 80;

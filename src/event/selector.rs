@@ -45,7 +45,9 @@ pub(crate) struct Selector {
     pub root: Node,
     /// The slots of the paths into its metadata.
     pub metadata_slots: Vec<usize>,
+    /// Those of `%file` and `%path`, which an event has from its source, whatever its encoding.
     pub file_slot: Option<usize>,
+    pub path_slot: Option<usize>,
     /// How many paths into the event nobody has asked for. They are read where they can be, and make no event bad.
     pub optional_paths: usize,
 }
@@ -82,8 +84,10 @@ impl Selector {
         } else {
             self.root.insert(slot, &path.segments);
         }
-        if path.metadata_name() == Some("file") {
-            self.file_slot = Some(slot);
+        match path.metadata_name() {
+            Some("file") => self.file_slot = Some(slot),
+            Some("path") => self.path_slot = Some(slot),
+            _ => {}
         }
         slot
     }

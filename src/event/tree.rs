@@ -134,6 +134,7 @@ impl<'a> Event<'a> {
         if let Some(file) = self.file() {
             metadata.insert("file".into(), file.name.as_str().into());
         }
+        metadata.extend(self.request_path().map(|path| ("path".into(), path.into())));
         if self.record().is_some() {
             let parts = record::METADATA.map(|name| (name, self.record_metadata(name)));
             let present = parts.iter().filter(|(_, part)| *part != Field::Missing);

@@ -4,7 +4,7 @@ use std::fmt;
 use std::str::FromStr;
 use std::time::SystemTime;
 
-use super::{Event, Field, OwnedEvent, Path, Placement, json};
+use super::{BadEvent, Event, Field, OwnedEvent, Path, Placement, Selector, json};
 use crate::error::{Error, Result};
 use crate::time::{Now, since_epoch};
 
@@ -98,8 +98,33 @@ impl FromStr for Path {
     }
 }
 
+/// Several paths, made ready for [`Event::get_all`].
+#[derive(Debug)]
+pub struct Paths {
+    selector: Selector,
+    slots: Vec<usize>,
+}
+
+impl FromIterator<Path> for Paths {
+    fn from_iter<I: IntoIterator<Item = Path>>(paths: I) -> Paths {
+        let mut selector = Selector::default();
+        Paths { slots: paths.into_iter().map(|path| selector.add(&path)).collect(), selector }
+    }
+}
+
 impl Event<'_> {
-    /// What `path` names, if the event has it.
+    /// What each of `paths` names, in their order. It goes through the event once.
+    ///
+    /// # Errors
+    ///
+    /// If the event cannot be read, such as a line that is not JSON.
+    pub fn get_all(&self, paths: &Paths) -> Result<Vec<Option<Value>>, BadEvent> {
+        let mut fields = vec![Field::Missing; paths.selector.paths.len()];
+        self.pick(&paths.selector, &mut fields).map_err(BadEvent)?;
+        Ok(paths.slots.iter().map(|slot| Value::of(&fields[*slot])).collect())
+    }
+
+    /// What `path` names, if the event has it. Each call goes through the whole event, so for several use [`Event::get_all`].
     ///
     /// # Errors
     ///
@@ -112,6 +137,11 @@ impl Event<'_> {
 }
 
 impl OwnedEvent {
+    /// The bytes that it keeps in memory, with those that it may share with other events, such as a resource.
+    pub fn size(&self) -> usize {
+        self.as_event().full_size()
+    }
+
     /// Sets one field. All others keep their bytes, their types and their metadata. Text and CSV become JSON.
     ///
     /// # Errors

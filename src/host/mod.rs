@@ -3,6 +3,7 @@
 pub(crate) mod descriptors;
 pub(crate) mod file;
 pub(crate) mod fluvio;
+pub(crate) mod http;
 pub(crate) mod kafka;
 mod net;
 pub(crate) mod otlp;

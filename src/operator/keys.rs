@@ -41,7 +41,7 @@ pub(super) const MAX_FUTURE: Setting =
 
 /// What a key takes from its transform.
 #[derive(Clone, Copy)]
-pub(super) struct Inherited {
+pub(crate) struct Inherited {
     pub descending: bool,
     /// Whether null is the greatest value. `None` puts it last in either direction.
     pub nulls_greatest: Option<bool>,
@@ -55,21 +55,43 @@ pub(super) fn fields(table: &Table<'_>, environment: &Environment, is_ranking: b
         nulls_greatest: table.get("nulls_last", read::switch).or((!is_ranking).then_some(false)),
         lenient: table.value("lenient_paths", read::switch),
     };
-    let entries = table.require("sort_paths", "[\".timestamp\"]", |node| match node.items() {
-        [] => Err("it is empty; name at least one key, like [\".timestamp\"]".to_owned()),
-        entries => Ok(entries.to_vec()),
-    });
+    let entries = table.require("sort_paths", "[\".timestamp\"]", |node| Ok(node.clone()));
+    let keys = entries.map(|node| list(&node, "sort_paths", table, inherited, environment)).unwrap_or_default();
+    let when = table.get("when", |node| condition(node, environment));
+    Fields { keys, when, has_set_leniency: table.has("lenient_paths"), ..Fields::default() }
+}
+
+/// Reads the list of keys that stands under `option`.
+pub(crate) fn list(
+    node: &Node,
+    option: &str,
+    table: &Table<'_>,
+    inherited: Inherited,
+    environment: &Environment,
+) -> Vec<Key> {
+    if node.items().is_empty() {
+        table.refuse(option, "it is empty; name at least one key, like [\".timestamp\"]");
+    }
     let mut keys: Vec<Key> = Vec::new();
-    for entry in entries.unwrap_or_default() {
-        match key(&entry, "sort_paths", table, inherited, environment) {
+    for entry in node.items() {
+        match key(entry, option, table, inherited, environment) {
             Some(key) if keys.iter().any(|earlier| earlier.label == key.label) => {
-                table.faults.add(entry.line, "sort_paths", format!("{} is listed twice; remove one", key.label));
+                table.faults.add(entry.line, option, format!("{} is listed twice; remove one", key.label));
             }
             key => keys.extend(key),
         }
     }
-    let when = table.get("when", |node| condition(node, environment));
-    Fields { keys, when, has_set_leniency: table.has("lenient_paths"), ..Fields::default() }
+    keys
+}
+
+/// Reads a key that must be a time.
+pub(crate) fn time(node: &Node, option: &str, table: &Table<'_>, environment: &Environment) -> Option<Key> {
+    let key =
+        key(node, option, table, Inherited { descending: false, nulls_greatest: None, lenient: true }, environment)?;
+    if !matches!(key.kind, KeyType::Auto | KeyType::Timestamp) {
+        table.refuse(option, "it is always read as a timestamp; remove its type");
+    }
+    Some(Key { kind: KeyType::Timestamp, nulls: Nulls::Error, ..key })
 }
 
 /// The most memory for one event as VRL values. It is no share of the machine's, so that a replay is exact on any machine.

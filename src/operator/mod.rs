@@ -4,7 +4,7 @@
 mod fields;
 pub(crate) mod filter;
 pub(crate) mod inspect;
-mod keys;
+pub(crate) mod keys;
 pub(crate) mod merge;
 pub(crate) mod remap;
 pub(crate) mod reorder;

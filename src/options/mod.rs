@@ -1,7 +1,6 @@
 //! The machinery of options. Each component declares its own once, and its checks, flags, schema and reference follow.
 
 mod catalog;
-mod checked;
 mod node;
 pub(crate) mod read;
 mod schema;
@@ -9,10 +8,9 @@ mod table;
 pub(crate) mod variables;
 
 pub(crate) use catalog::Catalog;
-pub use checked::Options;
 pub(crate) use node::{Node, Value, normalize};
 pub(crate) use read::Parsed;
-pub(crate) use table::{Faults, Table};
+pub(crate) use table::{Faults, Table, choose};
 
 use std::iter::once;
 

@@ -158,7 +158,7 @@ impl<'a> Table<'a> {
     }
 }
 
-pub(super) fn choose<'c>(node: &Node, choices: impl Iterator<Item = &'c str> + Clone) -> Result<&'c str, String> {
+pub(crate) fn choose<'c>(node: &Node, choices: impl Iterator<Item = &'c str> + Clone) -> Result<&'c str, String> {
     let written = match &node.value {
         Value::Text(text) => normalize(text),
         _ => node.to_string(),

@@ -9,7 +9,6 @@ pub(crate) mod hints;
 mod machine;
 mod operator;
 mod outbox;
-mod plugin;
 mod policy;
 mod stage;
 mod tombstones;
@@ -21,7 +20,7 @@ use std::time::Duration;
 use async_trait::async_trait;
 
 use crate::error::{Error, Result};
-use crate::event::{Batch, Counts};
+use crate::event::{BadEvent, Batch, Counts, Event};
 use crate::time::Now;
 
 pub(crate) use budget::{Budget, MEMORY, Share};
@@ -34,7 +33,6 @@ pub(crate) use machine::{Input, MAX_BATCH_EVENTS, Machine, Progress};
 pub(crate) use operator::{Lookahead, OnTombstone, Operator, extracted};
 pub(crate) use outbox::Outbox;
 pub use outbox::Port;
-pub use plugin::State;
 pub(crate) use policy::{ERROR_FATES, FORWARD_ERRORS, OnError, OnFalse, OnLate, Policy};
 pub use stage::TransformType;
 pub(crate) use stage::{Blueprint, Merging, Stage};
@@ -47,7 +45,7 @@ pub(crate) use stage::{Blueprint, Merging, Stage};
 /// # What blocks
 ///
 /// The built-in transforms await only their [`Output`]. In between they work on the caller's thread: they parse, and `sort` and
-/// `top_k` also sort, and read and write their runs on disk, which can take seconds. `snapshot`, `restore` and
+/// `top_k` also sort, and read and write their runs on disk, which can take seconds. [`State`](crate::State) and
 /// [`Preparer::prepare`] block too. So give a transform a thread of its own, as the program does, where yours may block as well.
 #[async_trait]
 pub trait Transform: Send {
@@ -88,18 +86,20 @@ pub trait Transform: Send {
     #[doc(hidden)]
     fn set_share(&mut self, _share: Share) {}
 
-    /// Whether it has `snapshot` and `restore`. For a transform that the program is to run, implement [`State`]
-    /// in place of these three.
+    /// Whether it has `snapshot` and `restore`. These three are how the runtime reaches a [`State`](crate::State).
+    #[doc(hidden)]
     fn can_snapshot(&self) -> bool {
         false
     }
 
     /// Writes all its state. From the restored state, the same batches and [`Now`]s must always give the same output.
+    #[doc(hidden)]
     fn snapshot(&mut self, _out: &mut dyn Write) -> Result<()> {
         Err(Error::Failed(format!("{} cannot write a snapshot", self.name())))
     }
 
     /// Replaces its state with a snapshot that was written under the same settings, and reads no further than its end.
+    #[doc(hidden)]
     fn restore(&mut self, _input: &mut dyn Read) -> Result<()> {
         Err(Error::Failed(format!("{} cannot read a snapshot", self.name())))
     }
@@ -110,6 +110,12 @@ pub trait Transform: Send {
 pub trait Output: Send {
     /// Takes a batch for one of the outputs.
     async fn send(&mut self, port: Port, batch: Batch) -> Result<()>;
+
+    /// Takes an event that the transform cannot use. For a [`TransformType`], it is counted and warned of, and `on_error` says
+    /// whether it is passed on, dropped, or made an error record. Elsewhere it is passed on.
+    async fn reject(&mut self, event: Event<'_>, _cause: BadEvent) -> Result<()> {
+        self.send(Port::Main, Batch::from_iter([event])).await
+    }
 }
 
 /// Collects everything, in order.

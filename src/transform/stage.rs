@@ -13,14 +13,14 @@ use crate::time::TimeReader;
 const NAME: Setting =
     option("name", Shape::Text, "The transform's name in messages and metrics").unless_set("its type");
 
-pub(super) type Read = dyn Fn(&Table<'_>, &Environment) -> Option<Blueprint> + Send + Sync;
+pub(crate) type Read = dyn Fn(&Table<'_>, &Environment) -> Option<Blueprint> + Send + Sync;
 type Build = dyn Fn(&Stage, &Environment) -> Result<Box<dyn Transform>> + Send + Sync;
 
 /// A `type` of `[[transforms]]`: its name, its options, and how it is built.
 #[derive(Clone)]
 pub struct TransformType {
     pub(crate) kind: Kind,
-    pub(super) read: Arc<Read>,
+    pub(crate) read: Arc<Read>,
     /// The crate that it comes from, unless it is built in.
     pub(crate) plugin_crate: Option<&'static str>,
 }

@@ -7,12 +7,14 @@ mod cluster;
 mod files;
 #[cfg(feature = "fluvio")]
 mod fluvio;
+mod http;
 #[cfg(feature = "kafka")]
 mod kafka;
 #[cfg(feature = "kafka")]
 #[allow(dead_code)]
 #[path = "../kafka/cluster.rs"]
 mod kafka_cluster;
+mod memory;
 mod otlp;
 #[path = "../otlp/proto.rs"]
 mod otlp_proto;
@@ -123,6 +125,7 @@ suite!(vector_to_file: crate::vector::Before => crate::files::Regular, [order, b
 suite!(vector_to_vector: crate::vector::Before => crate::vector::Behind, [order, backpressure, bad_input, refusals, troubles, stops, crashes]);
 suite!(pipe_to_otlp: crate::files::Pipe => crate::otlp::Behind<false>, [order, backpressure, bad_input, refusals, stops]);
 suite!(otlp_to_otlp: crate::otlp::Before => crate::otlp::Behind<false>, [order, backpressure, bad_input, refusals, troubles, stops, crashes]);
+suite!(http_to_http: crate::http::Before => crate::http::Behind, [order, backpressure, bad_input, refusals, troubles, stops, crashes]);
 suite!(otlp_to_otlp_over_http: crate::otlp::Before => crate::otlp::Behind<true>, [refusals, troubles]);
 #[cfg(feature = "fluvio")]
 suite!(#[ignore = "needs FLUVIO_RUN_BIN"] fluvio_to_vector: crate::fluvio::Topic => crate::vector::Behind, [order, backpressure, bad_input, stops, crashes]);

@@ -30,7 +30,7 @@ impl Sender for Before {
 }
 
 pub struct Behind {
-    address: SocketAddr,
+    pub address: SocketAddr,
     server: Option<Server>,
     /// What earlier servers took.
     earlier: Vec<Vec<u8>>,

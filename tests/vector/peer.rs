@@ -3,8 +3,8 @@
 
 use std::collections::VecDeque;
 use std::convert::Infallible;
-use std::io::Read;
-use std::net::{SocketAddr, TcpListener};
+use std::io::{self, BufRead, BufReader, Read, Write};
+use std::net::{SocketAddr, TcpListener, TcpStream};
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
@@ -52,7 +52,7 @@ pub fn free_address() -> SocketAddr {
         let port = 10_000 + (std::process::id().wrapping_mul(997).wrapping_add(*next)) % 20_000;
         let address = SocketAddr::from(([127, 0, 0, 1], port as u16));
         // Binding would not do as a probe: a child that is being spawned could inherit the socket for a moment.
-        if std::net::TcpStream::connect(address).is_err() {
+        if TcpStream::connect(address).is_err() {
             return address;
         }
     }
@@ -133,6 +133,33 @@ impl Client {
     }
 }
 
+/// The path to which JSON lines are posted.
+pub const JSON_LINES: &str = "/events";
+
+/// Speaks HTTP/1.1. It connects when it is used, and again after a failure.
+pub struct HttpClient(SocketAddr, Option<BufReader<TcpStream>>);
+
+impl HttpClient {
+    pub fn new(address: SocketAddr) -> HttpClient {
+        HttpClient(address, None)
+    }
+
+    /// Gives the status and the body of the answer. Each of `headers` ends with its line end.
+    pub fn post(&mut self, path: &str, headers: &str, body: &[u8]) -> io::Result<(u16, String)> {
+        let mut stream = self.1.take().map_or_else(|| TcpStream::connect(self.0).map(BufReader::new), Ok)?;
+        stream.get_ref().set_nodelay(true)?;
+        let head = format!("POST {path} HTTP/1.1\r\nhost: test\r\ncontent-length: {}\r\n{headers}\r\n", body.len());
+        [head.as_bytes(), body].iter().try_for_each(|part| stream.get_mut().write_all(part))?;
+        let head = (&mut stream).lines().take_while(|line| !line.as_ref().is_ok_and(String::is_empty));
+        let head = head.collect::<io::Result<Vec<_>>>()?;
+        let status = head.first().and_then(|line| line.get(9..12)?.parse().ok()).ok_or(io::ErrorKind::UnexpectedEof)?;
+        let length = head.iter().find_map(|line| line.strip_prefix("content-length: ")?.parse().ok());
+        let answer = io::read_to_string((&mut stream).take(length.unwrap_or(0)))?;
+        self.1 = Some(stream).filter(|_| status == 200);
+        Ok((status, answer))
+    }
+}
+
 /// How a receiver, or what stands before it, can fail for a while.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Trouble {
@@ -161,8 +188,8 @@ struct Ledger {
 }
 
 /// Keeps the request, unless there is a reason to refuse it.
-async fn take(ledger: Arc<Mutex<Ledger>>, request: Vec<u8>) -> Result<(), Status> {
-    let events = proto::events(&request);
+async fn take(ledger: Arc<Mutex<Ledger>>, request: Vec<u8>, cut: fn(&[u8]) -> Vec<Vec<u8>>) -> Result<(), Status> {
+    let events = cut(&request);
     let (wait, refusal) = {
         let mut ledger = ledger.lock().unwrap();
         let too_large = ledger.limit.filter(|(limit, _)| request.len() > *limit).map(|(_, code)| code);
@@ -187,7 +214,7 @@ async fn take(ledger: Arc<Mutex<Ledger>>, request: Vec<u8>) -> Result<(), Status
     refusal.map_or(Ok(()), Err)
 }
 
-/// It speaks Vector's protocol, and OTLP's for logs over gRPC and HTTP.
+/// It speaks Vector's protocol and OTLP's for logs, and takes JSON lines.
 async fn answer(ledger: Arc<Mutex<Ledger>>, request: http::Request<Body>) -> http::Response<Body> {
     let plain = |status: u16, kind: &str, body: &str| {
         http::Response::builder().status(status).header("content-type", kind).body(Body::new(body.to_owned())).unwrap()
@@ -196,10 +223,16 @@ async fn answer(ledger: Arc<Mutex<Ledger>>, request: http::Request<Body>) -> htt
     if trouble == Some(Trouble::LoginPage) {
         request.into_body().collect().await.ok();
         plain(200, "text/html", "<html>Please log in</html>")
-    } else if path == "/v1/logs" {
-        let (packed, mut message) = (request.into_body().collect().await.unwrap_or_default().to_bytes(), Vec::new());
-        flate2::read::GzDecoder::new(&packed[..]).read_to_end(&mut message).ok();
-        let status = match take(ledger, message).await.map_err(|status| status.code()) {
+    } else if path == "/v1/logs" || path == JSON_LINES {
+        let (body, mut message) = (request.into_body().collect().await, Vec::new());
+        let Ok(body) = body.map(|body| body.to_bytes()) else { return plain(408, "text/plain", "") };
+        let taken = if path == JSON_LINES {
+            take(ledger, body.into(), |body| body.split_inclusive(|byte| *byte == b'\n').map(Vec::from).collect()).await
+        } else {
+            flate2::read::GzDecoder::new(&body[..]).read_to_end(&mut message).ok();
+            take(ledger, message, proto::events).await
+        };
+        let status = match taken.map_err(|status| status.code()) {
             Ok(()) => 200,
             Err(Code::InvalidArgument) => 400,
             Err(Code::Unauthenticated) => 401,
@@ -221,7 +254,7 @@ async fn answer(ledger: Arc<Mutex<Ledger>>, request: http::Request<Body>) -> htt
             grpc = grpc.send_compressed(CompressionEncoding::Gzip);
         }
         let push = move |request: Request<Vec<u8>>| {
-            take(ledger.clone(), request.into_inner()).map_ok(|()| Response::new(Vec::new()))
+            take(ledger.clone(), request.into_inner(), proto::events).map_ok(|()| Response::new(Vec::new()))
         };
         grpc.unary(service_fn(push), request).await
     } else {

@@ -1,4 +1,4 @@
-//! `examples/plugin.rs`, as a user of it would run it.
+//! `examples/plugin`, as a user of it would run it.
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
@@ -90,4 +90,55 @@ fn it_runs_between_vectors_and_keeps_its_state_through_kills() {
     );
     let figure = r#"component_type="number",name="groups"} 3"#;
     eventually(figure, || get(metrics, "/metrics").filter(|page| page.contains(figure)));
+}
+
+#[test]
+fn the_latest_of_each_key_leaves_by_its_timer_after_a_stop_and_a_kill() {
+    let (dir, source, server) = (TempDir::new().unwrap(), free_address(), Server::start());
+    let start = |every: &str| {
+        let latest = format!("[[transforms]]\ntype = 'latest'\nby = ['.k']\ntime_path = '.t'\nevery = '{every}'");
+        let ends = format!("[source]\ntype = 'vector'\naddress = '{source}'\n{}", sink(server.address));
+        std::fs::write(dir.path().join("p.toml"), format!("data_dir = 'data'\n{ends}{latest}")).unwrap();
+        Process::spawn(Command::new(program()).args(["run", "-c", "p.toml"]), dir.path(), "plugin")
+    };
+    let client = Client::new(source);
+    let push = |rows: &[(&str, i64)]| {
+        let events: Vec<_> = rows.iter().map(|(k, t)| proto::log(json!({"k": k, "t": t}))).collect();
+        eventually("an answer", || client.push(&events).ok());
+    };
+    let got = |count| {
+        server.wait_for(count).iter().map(|event| proto::json(event)["t"].as_i64().unwrap()).collect::<Vec<_>>()
+    };
+    let mut process = start("1h");
+    push(&[("a", 5), ("b", -7), ("a", 9)]);
+    process.terminate();
+    process = start("1h");
+    push(&[("a", 8), ("c", 3), ("b", -8)]);
+    drop(process);
+    process = start("1h");
+    push(&[("c", 4)]);
+    process.terminate();
+    assert!(server.events().is_empty());
+    // A changed option finishes the old transform.
+    let _process = start("200ms");
+    assert_eq!(got(3), [-7, 4, 9]);
+    push(&[("a", 2), ("a", 1)]);
+    assert_eq!(got(4)[3..], [2]);
+}
+
+#[test]
+fn the_latest_leave_early_to_keep_to_the_budget_and_a_bad_event_is_passed_on() {
+    let dir = TempDir::new().unwrap();
+    let lines = (0..20_000).map(|n| format!("{{\"k\":{},\"timestamp\":{n}}}\n", n % 5000));
+    let mut lines: Vec<_> = lines.collect();
+    lines.insert(1, "{\n".to_owned());
+    std::fs::write(dir.path().join("in"), lines.concat()).unwrap();
+    let lines_with = |limit: &str| {
+        let config = format!("[[transforms]]\ntype = 'latest'\nby = ['.k']\nevery = '1h'\nmemory_limit = '{limit}'");
+        std::fs::write(dir.path().join("p.toml"), config).unwrap();
+        let ran = Command::new(program()).args(["run", "-c", "p.toml", "in"]).current_dir(&dir).output().unwrap();
+        assert!(String::from_utf8_lossy(&ran.stderr).contains("in, line 2: "), "{ran:?}");
+        ran.stdout.split(|byte| *byte == b'\n').count() - 1
+    };
+    assert_eq!([lines_with("100M"), lines_with("128K")], [5001, 20_001]);
 }

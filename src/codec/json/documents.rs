@@ -1,6 +1,7 @@
 //! JSON that is not one event to a line: arrays, whose elements are the events, and pretty-printed values.
 
-use std::mem::replace;
+use std::mem::{replace, take};
+use std::ops::Range;
 use std::time::Duration;
 
 use memchr::memchr_iter;
@@ -83,40 +84,59 @@ pub(crate) struct Documents {
     max_event: usize,
     /// It starts between events.
     block: Vec<u8>,
-    line: u64,
+    scanner: Scanner,
+    has_ended: bool,
+}
+
+/// Finds the events among documents, by brackets and quotes alone.
+pub(super) struct Scanner {
+    pub line: u64,
     /// The line of the bracket, while inside an array at the top.
     array: Option<u64>,
-    has_ended: bool,
+    /// How much of the block is done with.
+    pub done: usize,
+}
+
+impl Scanner {
+    pub fn new() -> Scanner {
+        Scanner { line: 1, array: None, done: 0 }
+    }
+
+    /// Where the next whole event lies, and its line. `has_ended` says that nothing follows the block.
+    #[inline]
+    pub fn next(&mut self, block: &[u8], has_ended: bool) -> Option<(Range<usize>, u64)> {
+        loop {
+            let rest = &block[self.done..];
+            match (*rest.first()?, self.array) {
+                (b'\n', _) => self.line += 1,
+                (b' ' | b'\t' | b'\r' | b',', _) => {}
+                (b'[', None) => self.array = Some(self.line),
+                (b']', Some(_)) => self.array = None,
+                _ if rest.starts_with(BYTE_ORDER_MARK) => self.done += BYTE_ORDER_MARK.len() - 1,
+                (first, _) => {
+                    let is_last = has_ended && !matches!(first, b'{' | b'[');
+                    let len = value_len(rest).or(is_last.then_some(rest.len()))?;
+                    let found = (self.done..self.done + len, self.line);
+                    self.line += memchr_iter(b'\n', &rest[..len]).count() as u64;
+                    self.done += len;
+                    return Some(found);
+                }
+            }
+            self.done += 1;
+        }
+    }
 }
 
 impl Documents {
     pub fn new(Opened { stream, head, place, .. }: Opened) -> Documents {
         let max_event = place.inputs.max_event_size;
-        Documents { stream, place, max_event, block: head, line: 1, array: None, has_ended: false }
+        Documents { stream, place, max_event, block: head, scanner: Scanner::new(), has_ended: false }
     }
 
     /// The whole events in the block, and how many of its bytes are done with.
     fn scan(&mut self) -> (Vec<Span>, usize) {
-        let (mut spans, mut at) = (Vec::new(), 0);
-        while let Some(&byte) = self.block.get(at) {
-            match (byte, self.array) {
-                (b'\n', _) => self.line += 1,
-                (b' ' | b'\t' | b'\r' | b',', _) => {}
-                (b'[', None) => self.array = Some(self.line),
-                (b']', Some(_)) => self.array = None,
-                _ if self.block[at..].starts_with(BYTE_ORDER_MARK) => at += BYTE_ORDER_MARK.len() - 1,
-                _ => {
-                    let value = &self.block[at..];
-                    let is_last = || self.has_ended && !matches!(byte, b'{' | b'[');
-                    let Some(len) = value_len(value).or_else(|| is_last().then_some(value.len())) else { break };
-                    spans.push(self.place.span(at..at + len, self.line));
-                    self.line += memchr_iter(b'\n', &value[..len]).count() as u64;
-                    at += len - 1;
-                }
-            }
-            at += 1;
-        }
-        (spans, at)
+        let events = std::iter::from_fn(|| self.scanner.next(&self.block, self.has_ended));
+        (events.map(|(event, line)| self.place.span(event, line)).collect(), take(&mut self.scanner.done))
     }
 
     fn unclosed(&self, what: &str, line: u64) -> Error {
@@ -140,8 +160,8 @@ impl Framer for Documents {
             self.block.drain(..done);
             let open = self.block.len();
             if self.has_ended {
-                return match self.array {
-                    _ if open > 0 => Err(self.unclosed("value", self.line)),
+                return match self.scanner.array {
+                    _ if open > 0 => Err(self.unclosed("value", self.scanner.line)),
                     Some(line) => Err(self.unclosed("array", line)),
                     None => Ok(None),
                 };
@@ -149,7 +169,7 @@ impl Framer for Documents {
                 // Where the value ends is unknown, so not even a live input can go on after it.
                 return Err(Error::Failed(format!(
                     "{}, line {}: the JSON value is over max_event_size ({} bytes); raise max_event_size, or check its brackets and quotes",
-                    self.place.file.name, self.line, self.max_event
+                    self.place.file.name, self.scanner.line, self.max_event
                 )));
             }
             // An open value is scanned afresh after each read, which doubling keeps cheap.
@@ -166,7 +186,7 @@ impl Framer for Documents {
 }
 
 /// The length of the value that `text` starts with, by its brackets and quotes alone. `None` if it may go on.
-fn value_len(text: &[u8]) -> Option<usize> {
+pub(super) fn value_len(text: &[u8]) -> Option<usize> {
     let (mut at, mut depth) = (0, 0usize);
     loop {
         match *text.get(at)? {
@@ -196,12 +216,17 @@ fn string_end(text: &[u8], start: usize) -> Option<usize> {
     }
 }
 
-/// Events leave as lines, so a value of several lines is put on one, in its place.
 fn cut(mut block: Vec<u8>, mut spans: Vec<Span>, place: Place) -> Batch {
+    put_on_lines(&mut block, &mut spans);
+    place.batch(block, spans)
+}
+
+/// Events leave as lines, so a value of several lines is put on one, in its place.
+pub(super) fn put_on_lines(block: &mut [u8], spans: &mut [Span]) {
     let mut compact = Vec::new();
-    for span in &mut spans {
+    for span in spans {
         let value = &mut block[span.start as usize..][..span.len as usize];
-        if !value.contains(&b'\n') {
+        if memchr::memchr(b'\n', value).is_none() {
             continue;
         } else if json::is_valid(value) {
             compact.clear();
@@ -213,5 +238,4 @@ fn cut(mut block: Vec<u8>, mut spans: Vec<Span>, place: Place) -> Batch {
             value.iter_mut().filter(|byte| matches!(byte, b'\r' | b'\n')).for_each(|byte| *byte = b'\t');
         }
     }
-    place.batch(block, spans)
 }

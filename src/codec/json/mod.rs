@@ -1,5 +1,6 @@
 //! The `json` codec: an event on each line, or else arrays and pretty-printed values.
 
+pub(crate) mod body;
 pub(crate) mod documents;
 
 use std::ops::Range;

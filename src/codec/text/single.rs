@@ -8,8 +8,8 @@ use regex::bytes::Regex;
 use super::entry::{Entry, Trailer, first_line};
 use super::layout::{Layout, Opening};
 use super::line;
-use crate::codec::Format;
-use crate::event::{Encoding, Event, Field, Problem, Selector};
+use crate::codec::{BYTE_ORDER_MARK, Format, all_lines};
+use crate::event::{Context, Encoding, Event, Field, Origin, Problem, Selector, Span};
 use crate::time::{DateOrder, Spelling, TimeReader};
 
 pub(crate) const NUMBER: u8 = 6;
@@ -23,6 +23,31 @@ struct SingleEntry(Layout);
 pub(crate) fn load(saved: &[u8]) -> io::Result<Box<dyn Encoding>> {
     let pattern = (!saved.is_empty()).then(|| Regex::new(&String::from_utf8_lossy(saved))).transpose();
     Ok(Box::new(SingleEntry(Layout::new(pattern.map_err(io::Error::other)?, TimeReader::default()))))
+}
+
+/// Where the entries of a text that comes whole lie, up to `most` of them. `context` has this encoding.
+///
+/// A line that is indented or has no time belongs to the entry above it, if that has a time, so a stack trace stays whole.
+pub(crate) fn cut(text: &[u8], context: &Context, most: usize) -> Vec<Span> {
+    let (mut spans, mut is_open, encoding) = (Vec::<Span>::new(), false, context.encoded_by::<SingleEntry>());
+    let start = if text.starts_with(BYTE_ORDER_MARK) { BYTE_ORDER_MARK.len() } else { 0 };
+    for ((at, line), number) in all_lines(&text[start..]).zip(1..) {
+        let (at, line) = (start + at, line.strip_suffix(b"\r").unwrap_or(line));
+        let is_indented = matches!(line, [b' ' | b'\t', ..]);
+        let opens = !(is_open && is_indented) && encoding.is_some_and(|encoding| encoding.opening(line).is_some());
+        let end = at + line.len();
+        if line.trim_ascii().is_empty() {
+            continue;
+        } else if let Some(entry) = spans.last_mut().filter(|_| is_open && !opens) {
+            entry.len = end as u32 - entry.start;
+        } else if spans.len() == most {
+            break;
+        } else {
+            spans.push(Span::new(at..end, Origin::new(NUMBER, number)));
+            is_open = opens;
+        }
+    }
+    spans
 }
 
 impl SingleEntry {

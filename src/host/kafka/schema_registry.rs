@@ -73,7 +73,7 @@ impl SchemaRegistry {
         Ok(SchemaRegistry(Mutex::new(State {
             client: HttpClient::new(endpoint.clone(), "a schema registry"),
             address: endpoint.client.address.clone(),
-            path: endpoint.client.path.clone(),
+            path: endpoint.path().trim_end_matches('/').to_owned(),
             known: HashMap::new(),
             unknown: HashMap::new(),
             failed: None,

@@ -14,6 +14,12 @@ use crate::time::{DateOrder, TimeReader, duration, wall_clock};
 const CHECK_ADDRESS: &str = "check the address, and its path";
 const CHECK_TOKEN: &str = "check the token or the password, and its rights";
 
+/// A request with no answer after a minute is sent again.
+pub(crate) async fn in_time(sending: impl Future<Output = Delivery>) -> Delivery {
+    let sent = tokio::time::timeout(Duration::from_secs(60), sending).await;
+    sent.unwrap_or_else(|_| Delivery::retry("it has not answered for 60 s".to_owned()))
+}
+
 /// For an answer that is not the protocol's success. `said` is its text.
 pub(crate) fn of_status(status: StatusCode, headers: &HeaderMap, said: &[u8]) -> Delivery {
     let answer = format!("it answered {status} ({})", quote_peer(said));

@@ -1,16 +1,20 @@
 //! A client of HTTP/1.1 that keeps its connection, and the URL that it is pointed at.
 
+use std::io::Read;
+
 use base64::prelude::{BASE64_STANDARD, Engine};
 use bytes::Bytes;
 use http_body_util::{BodyExt, Full, Limited};
 use hyper::Request;
 use hyper::client::conn::http1;
-use hyper::header::{AUTHORIZATION, HOST, HeaderMap, HeaderName, HeaderValue};
+use hyper::header::{AUTHORIZATION, CONTENT_ENCODING, CONTENT_TYPE, HOST, HeaderMap, HeaderName, HeaderValue};
 use hyper::http::response::Parts;
-use percent_encoding::percent_decode_str;
+use percent_encoding::{AsciiSet, CONTROLS, percent_decode_str, utf8_percent_encode};
 
+use super::message::Coding;
 use super::peer::{Client, address_and_tls};
 use super::root_cause;
+use crate::options::read::Address;
 use crate::options::{Node, Parsed, Table, Value, read, variables};
 
 /// Where requests go, and the headers that each has.
@@ -21,32 +25,66 @@ pub(crate) struct Endpoint {
 }
 
 impl Endpoint {
-    /// Reads a URL from the option `name`. A user and a password in it become basic authentication, and reach no message.
+    /// Reads a URL from the option `name`. Its path and its query are kept as they are. A user and a password in it become basic
+    /// authentication, and reach no message.
     pub fn read(table: &Table<'_>, name: &str, tls_name: &str, example: &str) -> Endpoint {
         let mut headers = HeaderMap::new();
         let read = |node: &Node| {
             let text = read::text(node)?;
-            let (scheme, rest) = text.split_at(text.find("://").map_or(0, |at| at + 3));
-            let (before_query, query) = rest.split_at(rest.find('?').unwrap_or(rest.len()));
-            let (login, rest) =
-                before_query.rsplit_once('@').map_or((None, before_query), |(login, rest)| (Some(login), rest));
+            let url = text.trim();
+            let (scheme, rest) = url.split_at(url.find("://").filter(|at| *at <= "https".len()).map_or(0, |at| at + 3));
+            let locate = |rest: &str| {
+                let (authority, target) = rest.split_at(rest.find(['/', '?']).unwrap_or(rest.len()));
+                let bare = Node { line: node.line, value: Value::Text(format!("{scheme}{authority}")) };
+                let slash = if target.starts_with('?') { "/" } else { "" };
+                let path = format!("{slash}{}", utf8_percent_encode(target, NOT_IN_URL));
+                Ok(Address { path, ..read::address(example, |_| false)(&bare)? })
+            };
+            // A password may hold any sign, and so may a query. So it is a login only if the URL makes no sense without one.
+            let logins = rest.match_indices('@').map(|(at, _)| (Some(&rest[..at]), &rest[at + 1..]));
+            let mut readings = [(None, rest)].into_iter().chain(logins);
+            let Some((login, address)) = readings.find_map(|(login, rest)| Some((login, locate(rest).ok()?))) else {
+                return locate(rest.rsplit('@').next().unwrap_or(rest));
+            };
             if let Some(login) = login {
                 let pair: Vec<u8> = percent_decode_str(login).collect();
-                login
-                    .split_once(':')
-                    .into_iter()
-                    .for_each(|(_, password)| _ = variables::hide(password, "[a password]"));
+                variables::hide(login.split_once(':').map_or(login, |(_, password)| password), "[a password]");
                 headers.insert(AUTHORIZATION, secret_header(&format!("Basic {}", BASE64_STANDARD.encode(pair)))?);
             }
-            if query.contains('@') && login.is_none() && !rest.contains('/') {
-                return Err("a ? in a password must be written %3F".to_owned());
+            for (_, secret) in parameters(&address.path).filter_map(secret_parameter) {
+                variables::hide(secret, "[a password]");
+                variables::hide(&percent_decode_str(secret).decode_utf8_lossy(), "[a password]");
             }
-            let bare = Node { line: node.line, value: Value::Text(format!("{scheme}{rest}")) };
-            read::address(example, |path| path.bytes().all(|byte| byte.is_ascii_graphic() && byte != b'#'))(&bare)
+            Ok(address)
         };
         let (address, tls) = address_and_tls(table, [name, tls_name], read, example, false);
         Endpoint { client: Client { address: address.authority, path: address.path, tls }, headers }
     }
+
+    /// Its path, without the query.
+    pub fn path(&self) -> &str {
+        self.client.path.split('?').next().unwrap_or_default()
+    }
+
+    /// Its URL for people to read. That has no secret, so it also stays the same when one is changed.
+    pub fn place(&self) -> String {
+        let shown = parameters(&self.client.path).filter(|parameter| secret_parameter(parameter).is_none());
+        let query = shown.collect::<Vec<_>>().join("&");
+        format!("{}{}{}{query}", self.client.address, self.path(), if query.is_empty() { "" } else { "?" })
+    }
+}
+
+/// What people type into a URL, and a request line cannot carry.
+const NOT_IN_URL: &AsciiSet = &CONTROLS.add(b' ').add(b'"').add(b'#').add(b'<').add(b'>').add(b'`');
+
+fn parameters(target: &str) -> impl Iterator<Item = &str> {
+    target.split_once('?').into_iter().flat_map(|(_, query)| query.split('&'))
+}
+
+/// The name and the value of a parameter whose name says that it is a secret.
+fn secret_parameter(parameter: &str) -> Option<(&str, &str)> {
+    const ENDINGS: [&str; 8] = ["password", "pass", "token", "secret", "key", "sig", "signature", "auth"];
+    parameter.split_once('=').filter(|(name, _)| ENDINGS.iter().any(|ending| name.to_lowercase().ends_with(ending)))
 }
 
 /// Reads the option `headers`. No message here shows a value, and from here on no other does.
@@ -88,6 +126,28 @@ const MAX_ANSWER: usize = 16 << 20;
 impl HttpClient {
     pub fn new(endpoint: Endpoint, receiver: &'static str) -> HttpClient {
         HttpClient { endpoint, receiver, connection: None }
+    }
+
+    /// [Sends](HttpClient::send) a body of this `kind` to `target`, a path with any query.
+    pub async fn post(
+        &mut self,
+        target: &str,
+        kind: &'static str,
+        body: Vec<u8>,
+        coding: Option<Coding>,
+    ) -> Result<(Parts, Option<Bytes>), String> {
+        let post = Request::post(if target.is_empty() { "/" } else { target }).header(CONTENT_TYPE, kind);
+        let (post, body) = match coding {
+            None => (post, Ok(body)),
+            Some(Coding::Zstd) => (post.header(CONTENT_ENCODING, "zstd"), zstd::bulk::compress(&body, 1)),
+            Some(Coding::Gzip) => {
+                let (mut encoder, mut packed) =
+                    (flate2::read::GzEncoder::new(&body[..], flate2::Compression::fast()), Vec::new());
+                (post.header(CONTENT_ENCODING, "gzip"), encoder.read_to_end(&mut packed).map(|_| packed))
+            }
+        };
+        let body = body.map_err(|error| error.to_string())?;
+        self.send(post.body(body.into()).map_err(|error| error.to_string())?).await
     }
 
     /// Gives the answer's head, and its body if that came whole. An error says why no answer came.

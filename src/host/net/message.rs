@@ -13,8 +13,8 @@ use http_body_util::{BodyExt, Full};
 use hyper::body::Body as _;
 use tokio::sync::Semaphore;
 use tonic::body::Body;
-use tonic::codegen::http::header::CONTENT_TYPE;
-use tonic::codegen::http::{HeaderMap, HeaderValue, Request, Response};
+use tonic::codegen::http::header::{ALLOW, CONTENT_TYPE, RETRY_AFTER, WWW_AUTHENTICATE};
+use tonic::codegen::http::{HeaderMap, HeaderValue, Request, Response, StatusCode};
 
 use super::budget::{Budget, Share};
 use crate::event::{Batch, excerpt};
@@ -28,8 +28,8 @@ const REQUEST_OVERHEAD: usize = 8 << 10;
 /// With more at once, large requests would fill the budget half each, and all be refused.
 static UNPACKING: Semaphore = Semaphore::const_new(2);
 
-#[derive(Clone, Copy)]
-enum Coding {
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Coding {
     Gzip,
     Zstd,
 }
@@ -61,14 +61,26 @@ pub(crate) async fn read(
 ) -> Result<(Vec<u8>, Share), Flaw> {
     let named = request.headers().get(if is_grpc { "grpc-encoding" } else { "content-encoding" });
     let coding = match named.map(|value| value.as_bytes().to_ascii_lowercase()).as_deref() {
-        None | Some(b"identity" | b"") => None,
-        Some(b"gzip") => Some(Coding::Gzip),
-        Some(b"zstd") => Some(Coding::Zstd),
-        Some(other) => return Err(Flaw::Coding(excerpt(other))),
+        None | Some(b"identity" | b"") => Ok(None),
+        Some(b"gzip" | b"x-gzip") => Ok(Some(Coding::Gzip)),
+        Some(b"zstd") => Ok(Some(Coding::Zstd)),
+        Some(other) => Err(Flaw::Coding(excerpt(other))),
     };
-    let receiving = tokio::time::timeout(READ_TIMEOUT, receive(request.into_body(), is_grpc, limit, budget));
-    let (prefix, message, share) =
-        receiving.await.map_err(|_| Flaw::Cut("it took over a minute to arrive".to_owned()))??;
+    let mut body = request.into_body();
+    let receiving = async { Ok((coding?, receive(&mut body, is_grpc, limit, budget).await?)) };
+    let received = tokio::time::timeout(READ_TIMEOUT, receiving).await;
+    let received = received.map_err(|_| Flaw::Cut("it took over a minute to arrive".to_owned()))?;
+    let (coding, (prefix, message, share)) = received.inspect_err(|_: &Flaw| {
+        if !is_grpc {
+            discard(body);
+        }
+    })?;
+    // A file that is posted as it lies on disk has no header to say so. No text or protobuf of ours starts like this.
+    let coding = coding.or(match message[..] {
+        [0x1f, 0x8b, ..] if !is_grpc => Some(Coding::Gzip),
+        [0x28, 0xb5, 0x2f, 0xfd, ..] if !is_grpc => Some(Coding::Zstd),
+        _ => None,
+    });
     match (prefix.first(), coding) {
         (Some(0), _) | (None, None) => Ok((message, share)),
         (Some(1) | None, Some(coding)) => {
@@ -83,13 +95,35 @@ pub(crate) async fn read(
     }
 }
 
+/// Throws away the rest of a refused body, while the answer is on its way. In HTTP/1, a sender that is still writing would else
+/// get a broken connection in place of that answer.
+pub(crate) fn discard(mut body: Body) {
+    const PATIENCE: Duration = Duration::from_secs(10);
+    tokio::spawn(tokio::time::timeout(PATIENCE, async move { while let Some(Ok(_)) = body.frame().await {} }));
+}
+
+/// An answer in plain HTTP that says why a request was not taken.
+pub(crate) fn refusal(status: StatusCode, cause: &str) -> Response<Body> {
+    let mut response = Response::new(Body::new(format!("The request was not taken: {cause}.\n")));
+    *response.status_mut() = status;
+    let needed = match status {
+        StatusCode::UNAUTHORIZED => Some((WWW_AUTHENTICATE, "Bearer")),
+        StatusCode::METHOD_NOT_ALLOWED => Some((ALLOW, "POST")),
+        StatusCode::SERVICE_UNAVAILABLE => Some((RETRY_AFTER, "1")),
+        _ => None,
+    };
+    let headers = [(CONTENT_TYPE, "text/plain; charset=utf-8")].into_iter().chain(needed);
+    response.headers_mut().extend(headers.map(|(name, value)| (name, HeaderValue::from_static(value))));
+    response
+}
+
 fn damaged(cause: impl std::fmt::Display) -> Flaw {
     Flaw::Damaged(cause.to_string())
 }
 
 /// Gives the prefix, the message and its share.
 async fn receive(
-    mut body: Body,
+    body: &mut Body,
     is_grpc: bool,
     limit: usize,
     budget: &Budget,

@@ -11,6 +11,7 @@ pub(crate) mod server;
 mod slots;
 mod socket;
 mod tls;
+pub(crate) mod token;
 
 use std::error::Error;
 use std::time::Duration;

@@ -2,6 +2,7 @@
 
 use std::path::PathBuf;
 
+use super::token::Token;
 use crate::options::read::{self, Address};
 use crate::options::{Node, Parsed, Setting, Shape, Table, Value, option};
 
@@ -26,6 +27,7 @@ pub(crate) struct Server {
     /// `host:port`
     pub address: String,
     pub tls: Option<ServerTls>,
+    pub token: Option<Token>,
 }
 
 /// Where to send.
@@ -63,7 +65,13 @@ impl Server {
         Server {
             address,
             tls: tls.and_then(|Tls { identity, ca_file }| Some(ServerTls { identity: identity?, ca_file })),
+            token: None,
         }
+    }
+
+    /// For a source that has the option `token`.
+    pub fn with_token(self, table: &Table<'_>) -> Server {
+        Server { token: table.get("token", Token::read), ..self }
     }
 }
 

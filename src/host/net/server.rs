@@ -24,6 +24,7 @@ use tower::service_fn;
 use super::budget::Budget;
 use super::slots::{Slot, Slots};
 use super::socket::{LARGEST_READ, Socket};
+use super::token::Token;
 use super::{PING, message, peer, root_cause, tls};
 use crate::error::{Error, Result};
 use crate::host::descriptors;
@@ -45,6 +46,7 @@ pub(crate) struct Listener {
     listener: TcpListener,
     pub address: SocketAddr,
     tls: Option<TlsAcceptor>,
+    token: Option<Token>,
 }
 
 impl Listener {
@@ -57,23 +59,32 @@ impl Listener {
                 settings.address
             ))
         })?;
-        if let Some(warning) = exposure(address, tls.is_some()) {
-            tracing::warn!("{warning}");
+        if is_open_to_all(address, settings) {
+            let clear = if tls.is_some() { "" } else { " without TLS" };
+            tracing::warn!(
+                "the source listens on {address}{clear}, and anyone who can reach it can send events; demand a client certificate \
+                 with ca_file in tls, set token if the source is http or otlp, or listen on 127.0.0.1"
+            );
+        } else if tls.is_none() && !is_loopback(address) {
+            tracing::info!("the source has no tls, so the token and the events cross the network in the clear");
         }
-        Ok(Listener { listener, address, tls })
+        Ok(Listener { listener, address, tls, token: settings.token.clone() })
     }
 
     /// Gives each request to `answer`, until the `stop`.
     pub async fn serve<F: Future<Output = http::Response<Body>> + Send + 'static>(
         self,
-        reception: &Reception,
+        reception: &Arc<Reception>,
         stop: &Stop,
         answer: impl Fn(http::Request<Body>) -> F + Clone + Send + 'static,
     ) -> Result<()> {
+        let (token, guard) = (self.token.clone(), reception.clone());
         let service = service_fn(move |request: http::Request<Body>| {
             // Health does not depend on our sinks, or a loop through another stage could not start.
             let answered = if request.uri().path() == HEALTH_CHECK {
-                Either::Left(answer_probe(request, &[0x08, 1]))
+                Either::Left(Either::Left(answer_probe(request, &[0x08, 1])))
+            } else if token.as_ref().is_some_and(|token| !token.admits(request.headers())) {
+                Either::Left(Either::Right(ready(guard.turn_away(request))))
             } else {
                 Either::Right(answer(request))
             };
@@ -109,13 +120,12 @@ impl Listener {
     }
 }
 
-fn exposure(address: SocketAddr, has_tls: bool) -> Option<String> {
-    (!has_tls && !address.ip().to_canonical().is_loopback()).then(|| {
-        format!(
-            "the source listens on {address} without TLS; anyone who can reach it can send events, and events and their \
-             secrets cross the network in the clear; set tls in [source], or listen on 127.0.0.1"
-        )
-    })
+fn is_loopback(address: SocketAddr) -> bool {
+    address.ip().to_canonical().is_loopback()
+}
+
+fn is_open_to_all(address: SocketAddr, settings: &peer::Server) -> bool {
+    !is_loopback(address) && settings.token.is_none() && settings.tls.as_ref().is_none_or(|tls| tls.ca_file.is_none())
 }
 
 /// What all the ports of one source share: the room for connections and requests, and the limits on warnings.
@@ -127,13 +137,26 @@ pub(crate) struct Reception {
 }
 
 impl Reception {
-    pub fn new(flow: Arc<Flow>) -> Reception {
-        Reception {
+    pub fn new(flow: Arc<Flow>) -> Arc<Reception> {
+        Arc::new(Reception {
             budget: Budget::default(),
             slots: Slots::new(descriptors::for_inputs()),
             flow,
             warned: Mutex::default(),
+        })
+    }
+
+    /// Answers a request that lacks the token.
+    fn turn_away(&self, request: http::Request<Body>) -> http::Response<Body> {
+        const CAUSE: &str = "it lacks the right token; send the header Authorization: Bearer with the source's `token`";
+        let peer = slot_of(&request).map(|slot| format!(" from {}", slot.connection.peer)).unwrap_or_default();
+        self.complain(Code::PermissionDenied, format_args!("a request{peer} was not taken: {CAUSE}"));
+        let kind = request.headers().get(http::header::CONTENT_TYPE);
+        if kind.is_some_and(|kind| kind.as_bytes().starts_with(b"application/grpc")) {
+            return tonic::Status::unauthenticated(CAUSE).into_http();
         }
+        message::discard(request.into_body());
+        message::refusal(http::StatusCode::UNAUTHORIZED, CAUSE)
     }
 
     async fn accept(&self, listener: &TcpListener) -> (Socket, SocketAddr) {
@@ -184,10 +207,14 @@ impl Reception {
     }
 }
 
+fn slot_of(request: &http::Request<Body>) -> Option<&Arc<Slot>> {
+    let behind_tls = request.extensions().get::<TlsConnectInfo<Arc<Slot>>>().map(TlsConnectInfo::get_ref);
+    behind_tls.or(request.extensions().get())
+}
+
 /// Notes that a request's connection is in use.
 pub(crate) fn note_request(request: &http::Request<Body>) -> Connection {
-    let behind_tls = request.extensions().get::<TlsConnectInfo<Arc<Slot>>>().map(TlsConnectInfo::get_ref);
-    let Some(slot) = behind_tls.or(request.extensions().get()) else { return Connection::default() };
+    let Some(slot) = slot_of(request) else { return Connection::default() };
     slot.note_request();
     slot.connection.clone()
 }
@@ -200,14 +227,23 @@ pub(crate) async fn answer_probe(request: http::Request<Body>, status: &[u8]) ->
 
 #[cfg(test)]
 mod tests {
-    use super::exposure;
+    use super::*;
+    use crate::options::{Node, Value};
 
     #[test]
-    fn warns_beyond_loopback_without_tls() {
-        let warns = |address: &str, has_tls| exposure(address.parse().unwrap(), has_tls).is_some();
-        assert!(
-            ["0.0.0.0:1", "[::]:1", "192.0.2.1:1"].iter().all(|address| warns(address, false) && !warns(address, true))
-        );
-        assert!(["127.0.0.2:1", "[::1]:1", "[::ffff:127.0.0.1]:1"].iter().all(|address| !warns(address, false)));
+    fn beyond_loopback_only_a_token_or_a_client_certificate_protects() {
+        let identity = peer::KeyPair { crt_file: "a".into(), key_file: "b".into() };
+        let tls = |ca_file: Option<&str>| {
+            Some(peer::ServerTls { identity: identity.clone(), ca_file: ca_file.map(Into::into) })
+        };
+        let token = Token::read(&Node::flag(Value::Text("opensesame".into()))).ok();
+        let is_open = |address: &str, tls, token| {
+            is_open_to_all(address.parse().unwrap(), &peer::Server { address: address.into(), tls, token })
+        };
+        for address in ["0.0.0.0:1", "[::]:1", "192.0.2.1:1"] {
+            assert!(is_open(address, None, None) && is_open(address, tls(None), None));
+            assert!(!is_open(address, tls(Some("ca")), None) && !is_open(address, None, token.clone()));
+        }
+        assert!(["127.0.0.2:1", "[::1]:1", "[::ffff:127.0.0.1]:1"].iter().all(|address| !is_open(address, None, None)));
     }
 }

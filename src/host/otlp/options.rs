@@ -14,6 +14,7 @@ use crate::error::Result;
 use crate::host::net::http;
 use crate::host::net::peer::{CLIENT_TLS, Client, SERVER_TLS, Server};
 use crate::host::net::server::Listener;
+use crate::host::net::token::TOKEN;
 use crate::options::{Kind, Setting, Shape, Table, option, read};
 use crate::runtime::{Feed, Listeners, Needs, Sink, SinkSettings, SinkType, Source, SourceSettings, SourceType};
 use crate::transform::SenderKind;
@@ -21,6 +22,7 @@ use crate::transform::SenderKind;
 const SOURCE: &[Setting] = &[
     option("address", Shape::Text, "The host and port to listen on, such as 127.0.0.1:4317; it takes gRPC and HTTP"),
     option("http_address", Shape::Text, "A second such port, as 127.0.0.1:4318 for HTTP senders; give either or both"),
+    TOKEN,
     SERVER_TLS,
 ];
 
@@ -37,7 +39,8 @@ const SINK: &[Setting] = &[
 pub(crate) fn source_type() -> SourceType {
     let read = |table: &Table<'_>| -> Arc<dyn SourceSettings> {
         let given = ["address", "http_address"].into_iter().filter(|option| table.has(option));
-        let mut servers: Vec<Server> = given.map(|option| Server::read(table, option, "\"127.0.0.1:4317\"")).collect();
+        let mut servers: Vec<Server> =
+            given.map(|option| Server::read(table, option, "\"127.0.0.1:4317\"").with_token(table)).collect();
         if servers.is_empty() {
             table.refuse("address", "it or http_address is required; for example, address = \"127.0.0.1:4317\"");
         }

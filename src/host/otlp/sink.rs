@@ -1,29 +1,20 @@
 //! Sends to a receiver. One request is in flight at a time, since a receiver keeps no order between them.
 
-use std::io::{self, Read};
-use std::mem::take;
-use std::time::Duration;
-
 use async_trait::async_trait;
-use bytes::Bytes;
-use flate2::read::GzEncoder;
-use http_body_util::Full;
-use hyper::header::{CONTENT_ENCODING, CONTENT_TYPE};
 use hyper::http::uri::PathAndQuery;
 use tonic::codec::CompressionEncoding;
 use tonic::metadata::MetadataMap;
 
 use super::options::{Export, Protocol};
 use super::{PROTOBUF, answer, grpc_path, http_path};
-use crate::codec::otlp::{Scales, Signal, write_request};
+use crate::codec::otlp::{Scales, write_request};
 use crate::event::{Event, OrderedBy};
+use crate::host::net::answer::in_time;
 use crate::host::net::client::{GrpcClient, NotGrpc};
 use crate::host::net::http::{Endpoint, HttpClient};
+use crate::host::net::message::Coding;
 use crate::host::net::raw::Raw;
 use crate::runtime::{Delivery, Request, Sink};
-
-/// A request with no answer by then is sent again.
-const TIMEOUT: Duration = Duration::from_secs(60);
 
 pub(super) struct OtlpSink {
     settings: Export,
@@ -91,20 +82,10 @@ impl OtlpSink {
 
     async fn over_http(&mut self, request: &Request<'_>) -> Result<Delivery, String> {
         let (signal, body) = write_request(request.events(), &self.ordered_by);
-        let request = self.post(signal, body).map_err(|error| error.to_string())?;
-        let (head, body) = self.http.send(request).await?;
-        Ok(answer::of_http(head.status, &head.headers, body.as_deref()))
-    }
-
-    fn post(&self, signal: Signal, mut body: Vec<u8>) -> io::Result<hyper::Request<Full<Bytes>>> {
         let Export { client, gzips, .. } = &self.settings;
-        let mut post =
-            hyper::Request::post(format!("{}{}", client.path, http_path(signal))).header(CONTENT_TYPE, PROTOBUF);
-        if *gzips {
-            GzEncoder::new(&take(&mut body)[..], flate2::Compression::fast()).read_to_end(&mut body)?;
-            post = post.header(CONTENT_ENCODING, "gzip");
-        }
-        post.body(Full::from(body)).map_err(io::Error::other)
+        let target = format!("{}{}", client.path, http_path(signal));
+        let (head, body) = self.http.post(&target, PROTOBUF, body, gzips.then_some(Coding::Gzip)).await?;
+        Ok(answer::of_http(head.status, &head.headers, body.as_deref()))
     }
 }
 
@@ -125,7 +106,6 @@ impl Sink for OtlpSink {
     }
 
     async fn deliver(&mut self, request: &Request<'_>) -> Delivery {
-        let sent = tokio::time::timeout(TIMEOUT, self.over_either(request)).await;
-        sent.unwrap_or_else(|_| Delivery::retry(format!("it has not answered for {} s", TIMEOUT.as_secs())))
+        in_time(self.over_either(request)).await
     }
 }

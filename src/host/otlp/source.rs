@@ -98,7 +98,7 @@ struct Receiver {
     taken: Vec<&'static str>,
     /// For each signal, that no sink takes it is said once.
     told: [Once; 3],
-    reception: Reception,
+    reception: Arc<Reception>,
 }
 
 impl Receiver {
@@ -141,9 +141,9 @@ impl Receiver {
         connection: Connection,
     ) -> Result<(), Failure> {
         let intake = &self.intakes[signal as usize];
-        // Over HTTP/1, an answer before the body has been read would be lost with the connection.
-        if wire == Wire::Grpc {
-            intake.ready().map_err(Failure::later)?;
+        if let Err(retry) = intake.ready() {
+            message::discard(request.into_body());
+            return Err(Failure::later(retry));
         }
         let read = async {
             let message = message::read(request, wire == Wire::Grpc, MAX_REQUEST, &self.reception.budget).await?;

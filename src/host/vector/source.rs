@@ -30,7 +30,7 @@ impl Source for VectorSource {
 
 struct Receiver {
     intake: Intake,
-    reception: Reception,
+    reception: Arc<Reception>,
 }
 
 impl Receiver {

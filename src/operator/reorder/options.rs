@@ -266,7 +266,7 @@ fn clamped_path(key: &Key, table: &Table<'_>) -> Option<Path> {
     table.word("on_late").filter(|fate| *fate == "clamp")?;
     let path = key
         .path()
-        .filter(|path| !matches!(path.metadata_name(), Some("file" | "key" | "offset" | "partition")))
+        .filter(|path| !matches!(path.metadata_name(), Some("file" | "key" | "offset" | "partition" | "path")))
         .filter(|path| !path.to_string().starts_with("%headers"));
     if path.is_none() {
         let message = format!("\"clamp\" changes the first key, and {} cannot be changed; use \"flag\"", key.label);

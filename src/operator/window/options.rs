@@ -7,8 +7,8 @@ use jiff::tz::TimeZone;
 
 use super::{Grid, Timing};
 use crate::error::{Error, Result};
-use crate::key::{Key, KeyType, Nulls};
-use crate::operator::keys::{self, Inherited, MAX_FUTURE};
+use crate::key::Key;
+use crate::operator::keys::{self, MAX_FUTURE};
 use crate::operator::senders::{LEAST_CATCH_UP, SENDERS, SenderOptions, Tracking, USUAL_CATCH_UP, USUAL_TIMEOUT};
 use crate::operator::{FieldReader, Fields, KEY};
 use crate::options::{Kind, Setting, Shape, Table, Value, option, read};
@@ -155,12 +155,7 @@ fn shape(kind: &str, table: &Table<'_>, zone: Option<&TimeZone>) -> Option<Windo
 }
 
 fn time_key(option: &str, table: &Table<'_>, environment: &Environment) -> Option<Key> {
-    let inherited = Inherited { descending: false, nulls_greatest: None, lenient: true };
-    let key = keys::key(table.node.member(option)?, option, table, inherited, environment)?;
-    if !matches!(key.kind, KeyType::Auto | KeyType::Timestamp) {
-        table.refuse(option, "it is always read as a timestamp; remove its type");
-    }
-    Some(Key { kind: KeyType::Timestamp, nulls: Nulls::Error, ..key })
+    keys::time(table.node.member(option)?, option, table, environment)
 }
 
 fn timing(table: &Table<'_>, size: Nanos, environment: &Environment) -> Timing {

@@ -23,7 +23,10 @@ pub(crate) struct Fingerprint(u128);
 
 impl Fingerprint {
     pub fn of(batch: &Batch) -> Fingerprint {
-        Fingerprint(xxhash_rust::xxh3::xxh3_128(&batch.data))
+        // The same body to another path is another request.
+        let path = batch.iter().next().and_then(|event| event.request_path());
+        let seed = path.map_or(0, |path| xxhash_rust::xxh3::xxh3_64(path.as_bytes()));
+        Fingerprint(xxhash_rust::xxh3::xxh3_128_with_seed(&batch.data, seed))
     }
 
     pub(super) fn put_all(out: &mut dyn Write, all: &[Fingerprint]) -> io::Result<()> {

@@ -1,17 +1,9 @@
-//! streamsort with one more transform, which numbers the events of each group:
-//!
-//! ```toml
-//! [[transforms]]
-//! type = "number"
-//! by = ".host"
-//! ```
-//!
-//! Run it as `cargo run --example plugin -- run -c pipeline.toml`.
+//! A transform that changes events: it numbers those of each group.
 
 use std::collections::BTreeMap;
 use std::io::{self, Read, Write};
 
-use streamsort::{Batch, Counts, Now, Options, Output, Path, Port, Registry, Result, Setting, State};
+use streamsort::{Batch, Counts, Now, Options, Output, Path, Port, Result, Setting, State};
 use streamsort::{Transform, TransformType, Value, async_trait};
 
 const OPTIONS: &[Setting] = &[
@@ -77,7 +69,6 @@ impl State for Number {
     }
 }
 
-fn main() -> std::process::ExitCode {
-    let number = TransformType::new("number", "Numbers the events of each group", OPTIONS, Number::new);
-    streamsort::main(Registry::new().with(number))
+pub fn transform_type() -> TransformType {
+    TransformType::new("number", "Numbers the events of each group", OPTIONS, Number::new)
 }

@@ -2,11 +2,14 @@
 
 use std::any::{Any, type_name};
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
-use super::table::choose;
-use super::{Fallback, Node, Parsed, Setting, Shape, Table, option, read};
+use super::{Budget, Keys, TimeKey};
 use crate::error::{ConfigError, Error, Fault, Result};
 use crate::event::Number;
+use crate::operator::keys::{self, Inherited, KEY};
+use crate::options::{Fallback, Node, Parsed, Setting, Shape, Table, choose, option, read};
+use crate::transform::{Environment, MEMORY};
 
 /// Each constructor names the type that [`Options::get`] gives for it. `help` is a short sentence with no full stop.
 impl Setting {
@@ -55,9 +58,26 @@ impl Setting {
         option(name, Shape::Paths, help)
     }
 
-    fn check(&self, node: &Node) -> Parsed<Checked> {
+    /// [`Keys`], written as `sort_paths` is.
+    pub const fn keys(name: &'static str, help: &'static str) -> Setting {
+        option(name, Shape::Keys(KEY), help)
+    }
+
+    /// A [`TimeKey`], written as a window's `time_path` is: a path, or a table with a `format`, a `unit` or a `timezone`.
+    pub const fn time(name: &'static str, help: &'static str) -> Setting {
+        option(name, Shape::Key(KEY), help)
+    }
+
+    /// `memory_limit` and `memory_percent`, which give [`Options::budget`]. A change of them keeps the transform's state.
+    pub const BUDGET: &[Setting] = MEMORY;
+
+    pub(super) fn is_of_budget(&self) -> bool {
+        MEMORY.iter().any(|own| (own.name, own.help) == (self.name, self.help))
+    }
+
+    fn check(&self, node: &Node, table: &Table<'_>, environment: &Environment) -> Parsed<Checked> {
         fn checked<T: Any + Send + Sync>(value: Parsed<T>) -> Parsed<Checked> {
-            Ok(Box::new(value?))
+            Ok(Arc::new(value?))
         }
         match self.shape {
             Shape::Text => checked(read::text(node)),
@@ -69,32 +89,56 @@ impl Setting {
             Shape::Duration => checked(read::duration(node)),
             Shape::Path => checked(read::path(node)),
             Shape::Paths => checked(read::paths(node)),
+            Shape::Keys(_) => {
+                let inherited = Inherited { descending: false, nulls_greatest: Some(false), lenient: true };
+                checked(Ok(Keys(keys::list(node, self.name, table, inherited, environment))))
+            }
+            // A key that cannot be read has been noted in the table.
+            Shape::Key(_) => checked(Ok(TimeKey(keys::time(node, self.name, table, environment)))),
             built_in => Err(format!("{built_in:?} is read by its own component")),
         }
     }
 }
 
-type Checked = Box<dyn Any + Send + Sync>;
+type Checked = Arc<dyn Any + Send + Sync>;
 
 /// The options of one `[[transforms]]` table. Each has been checked against its [`Setting`], and has its default if it was left out.
 pub struct Options {
     node: Node,
     values: BTreeMap<&'static str, Option<Checked>>,
+    pub(super) budget: Option<Budget>,
 }
 
 impl Options {
     /// `None` if an option is wrong, which is noted in the table.
-    pub(crate) fn read(table: &Table<'_>, settings: &[Setting]) -> Option<Options> {
+    pub(super) fn read(table: &Table<'_>, settings: &[Setting], environment: &Environment) -> Option<Options> {
         let known = table.faults.count();
         let value = |setting: &Setting| {
-            let (name, check) = (setting.name, |node: &Node| setting.check(node));
+            let (name, check) = (setting.name, |node: &Node| setting.check(node, table, environment));
             if setting.fallback == Fallback::Required && !table.has(name) {
                 table.refuse(name, format!("it is required; add it. {}", setting.help));
             }
             (name, table.get(name, check).or_else(|| table.default(name, check)))
         };
-        let options = Options { node: table.node.clone(), values: settings.iter().map(value).collect() };
+        let values = settings.iter().filter(|setting| !setting.is_of_budget()).map(value).collect();
+        let options = Options { node: table.node.clone(), values, budget: None };
         (table.faults.count() == known).then_some(options)
+    }
+
+    /// The same for one instance of the transform, since each has a share of its own.
+    pub(super) fn with_budget(&self, budget: Option<Budget>) -> Options {
+        Options { node: self.node.clone(), values: self.values.clone(), budget }
+    }
+
+    /// The memory that the transform may use.
+    ///
+    /// # Errors
+    ///
+    /// If [`Setting::BUDGET`] is not among its settings.
+    pub fn budget(&self) -> Result<Budget> {
+        let undeclared =
+            || self.refuse("memory_limit", "the transform asks for a budget, but does not declare Setting::BUDGET");
+        self.budget.clone().ok_or_else(undeclared)
     }
 
     /// The value of an option that is required or has a default.
