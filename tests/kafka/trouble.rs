@@ -54,6 +54,33 @@ fn an_outage_makes_no_event_late_and_none_come_twice() {
     }
 }
 
+#[test]
+#[ignore = "needs KAFKA_BOOTSTRAP"]
+fn an_input_that_refuses_writes_for_a_while_makes_no_event_late() {
+    const COUNT: u64 = 2000;
+    let site = Site::new(Cluster::real(), 1);
+    let _worker =
+        site.start("worker", Form::Group, "[[transforms]]\ntype = 'reorder'\nsort_paths = ['.ts']\nrange = '2s'");
+    let (topic, usual) = (site.cluster.name("in"), site.cluster.setting("in", "min.insync.replicas"));
+    let start = jiff::Timestamp::now().as_millisecond() as u64;
+    // Fifty a second, of which one in five is a second late. The producer retries through the 25 s.
+    for (tick, n) in (0..COUNT + 50).flat_map(|tick| [(tick, tick), (tick, tick.wrapping_sub(50))]) {
+        if n < COUNT && (n % 5 == 0) == (n != tick) {
+            let value = json!({"n": n, "ts": start + n * 20}).to_string();
+            site.cluster.send(BaseRecord::to(&topic).partition(0).payload(value.as_bytes()));
+        }
+        match (tick, n) {
+            (500, 500) => site.cluster.set("in", "min.insync.replicas", "9"),
+            (1750, 1750) => site.cluster.set("in", "min.insync.replicas", &usual),
+            _ => {}
+        }
+        let ahead = (start + tick * 20).saturating_sub(jiff::Timestamp::now().as_millisecond() as u64);
+        std::thread::sleep(std::time::Duration::from_millis(ahead));
+    }
+    site.cluster.flush();
+    assert!(numbers(&site.cluster.reader("out", [0]).take(COUNT as usize)).into_iter().eq(0..COUNT));
+}
+
 /// A broker that offers SASL, and refuses every login.
 fn refusing_broker() -> String {
     let listener = TcpListener::bind("127.0.0.1:0").unwrap();

@@ -57,6 +57,8 @@ pub(super) struct KafkaLog {
     input: Option<Input>,
     writer: Writer,
     is_in_transaction: bool,
+    /// The topics that the producer has looked up.
+    met: Vec<String>,
     /// The part of a refused batch that the last record was sent in.
     suspect_part: Cell<Option<usize>>,
     /// How many records the transaction has sent to the errors output for a refusal, and the words for the last.
@@ -78,18 +80,23 @@ impl KafkaLog {
             input: None,
             writer,
             is_in_transaction: false,
+            met: Vec::new(),
             suspect_part: Cell::default(),
             diverted,
             warnings,
         };
-        // A producer that meets a topic for the first time in a transaction looks it up only at its next timer.
-        for topic in log.claim.outputs.iter().map(|(_, to)| &to.topic).chain([&log.shared.state]) {
-            log.check(log.writer.producer.client().fetch_metadata(Some(topic), BROKER_TIMEOUT / 6).map(drop))?;
-        }
         log.check(log.writer.producer.init_transactions(BROKER_TIMEOUT / 3)).map(|()| log)
     }
 
-    fn begin(&mut self) -> Attempt<()> {
+    /// Comes before each write to `topic`.
+    fn begin(&mut self, topic: &str) -> Attempt<()> {
+        // A producer that meets a topic in a transaction looks it up only at its next timer. It then keeps memory for each of the topic's
+        // partitions, so this waits until it is needed.
+        if !self.met.iter().any(|met| met == topic) {
+            let found = self.writer.producer.client().fetch_metadata(Some(topic), BROKER_TIMEOUT / 6);
+            found.map_err(|error| LogError::Passing(format!("cannot look up topic `{topic}`: {}", cause(&error))))?;
+            self.met.push(topic.to_owned());
+        }
         if !std::mem::replace(&mut self.is_in_transaction, true) {
             self.check(self.writer.producer.begin_transaction())?;
         }
@@ -206,8 +213,8 @@ impl Log for KafkaLog {
     }
 
     fn send(&mut self, port: Port, batch: &Batch) -> Attempt<u64> {
-        self.begin()?;
         let (outputs, before) = (self.claim.outputs.clone(), self.diverted.0);
+        outputs.iter().try_for_each(|(_, to)| self.begin(&to.topic))?;
         for event in batch.iter() {
             for (_, to) in outputs.iter().filter(|(own, _)| *own == port) {
                 if let Some(refusal) = self.offer(to, event, 0)? {
@@ -219,7 +226,7 @@ impl Log for KafkaLog {
     }
 
     fn put(&mut self, key: &str, entry: &[u8]) -> Attempt<()> {
-        self.begin()?;
+        self.begin(&self.shared.clone().state)?;
         let record = Outgoing::with_opaque_to(&self.shared.state, 0).partition(self.claim.partition as i32);
         self.written(self.writer.enqueue(record.key(key.as_bytes()).payload(entry), BROKER_TIMEOUT))
     }

@@ -38,14 +38,10 @@ impl Endpoint {
                 let bare = Node { line: node.line, value: Value::Text(format!("{scheme}{authority}")) };
                 let slash = if target.starts_with('?') { "/" } else { "" };
                 let path = format!("{slash}{}", utf8_percent_encode(target, NOT_IN_URL));
-                Ok(Address { path, ..read::address(example, |_| false)(&bare)? })
+                Parsed::Ok(Address { path, ..read::address(example, |_| false)(&bare)? })
             };
-            // A password may hold any sign, and so may a query. So it is a login only if the URL makes no sense without one.
-            let logins = rest.match_indices('@').map(|(at, _)| (Some(&rest[..at]), &rest[at + 1..]));
-            let mut readings = [(None, rest)].into_iter().chain(logins);
-            let Some((login, address)) = readings.find_map(|(login, rest)| Some((login, locate(rest).ok()?))) else {
-                return locate(rest.rsplit('@').next().unwrap_or(rest));
-            };
+            let (login, rest) = split_login(rest, |rest| locate(rest).is_ok())?;
+            let address: Address = locate(rest)?;
             if let Some(login) = login {
                 let pair: Vec<u8> = percent_decode_str(login).collect();
                 variables::hide(login.split_once(':').map_or(login, |(_, password)| password), "[a password]");
@@ -71,6 +67,26 @@ impl Endpoint {
         let shown = parameters(&self.client.path).filter(|parameter| secret_parameter(parameter).is_none());
         let query = shown.collect::<Vec<_>>().join("&");
         format!("{}{}{}{query}", self.client.address, self.path(), if query.is_empty() { "" } else { "?" })
+    }
+}
+
+/// Parts a URL with no scheme into its login and the rest. A password may hold any sign, and a path or a query an `@`, so each
+/// `@` is tried. A wrong choice would send the password to a stranger, so a doubt is refused.
+fn split_login(url: &str, is_address: impl Fn(&str) -> bool) -> Parsed<(Option<&str>, &str)> {
+    let logins = url.match_indices('@').map(|(at, _)| (Some(&url[..at]), &url[at + 1..]));
+    let mut readings: Vec<_> = [(None, url)].into_iter().chain(logins).filter(|(_, rest)| is_address(rest)).collect();
+    let is_before_query = |(login, _): &(Option<&str>, &str)| login.is_none_or(|login| !login.contains('?'));
+    let has_full_host =
+        |(_, rest): &(_, &str)| rest.split(['/', '?']).next().is_some_and(|host| host.contains([':', '.']));
+    for is_likely in [&is_before_query as &dyn Fn(&_) -> bool, &has_full_host] {
+        if readings.iter().any(is_likely) {
+            readings.retain(is_likely);
+        }
+    }
+    match readings[..] {
+        [] => Ok((None, url.rsplit('@').next().unwrap_or(url))),
+        [reading] => Ok(reading),
+        _ => Err("it is unclear where the host begins; write an @ in the password or in the path as %40, and a / in the password as %2F".to_owned()),
     }
 }
 
@@ -179,5 +195,30 @@ impl HttpClient {
         let body = Limited::new(body, MAX_ANSWER).collect().await.ok().map(|body| body.to_bytes());
         self.connection = body.is_some().then_some(connection);
         Ok((head, body))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::split_login;
+
+    #[test]
+    fn a_login_ends_where_a_host_begins() {
+        let is_address = |rest: &str| {
+            let host = rest.split(['/', '?']).next().unwrap();
+            !host.contains('@') && host.split_once(':').is_none_or(|(_, port)| port.parse::<u16>().is_ok())
+        };
+        for (login, rest) in [
+            (None, "store:81/in?to=a@b.example"),
+            (None, "store.example/users/@me"),
+            (Some("ann:pa?ss"), "store:81"),
+            (Some("ann:p@ss/word"), "store:81/in"),
+            (Some("ann:pass"), "store/in?to=a@b.example"),
+        ] {
+            let url = format!("{}{rest}", login.map(|login| format!("{login}@")).unwrap_or_default());
+            let split = split_login(&url, is_address);
+            assert_eq!(split, Ok((login, rest)));
+        }
+        assert!(split_login("ann:p@ss/word@store", is_address).is_err());
     }
 }
