@@ -55,7 +55,7 @@ pub(super) fn run_on(
     }
     // A service has threads for each partition and buffers for each connection. With huge pages, each would take megabytes.
     #[cfg(target_os = "linux")]
-    if pipeline.source.is_journaled || pipeline.any_stage(|stage| stage.frees_much) {
+    if pipeline.source.is_journaled || pipeline.any_stage(|stage| stage.avoids_huge_pages) {
         let _ = rustix::thread::disable_transparent_huge_pages(true);
     }
     block_on(async {

@@ -52,7 +52,7 @@ impl Service {
         match source {
             Some(SourceEntry { is_journaled: false, .. }) => top.forbid(
                 &["max_journal", "on_shutdown"],
-                "it applies to the journal, which a source that ends does not have; remove it",
+                "it applies to the journal, which a file source does not have, nor one with `until`; remove it",
             ),
             Some(source) if !top.has("data_dir") && source.settings.group().is_some() => top.forbid(
                 &["max_journal", "on_shutdown"],

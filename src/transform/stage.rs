@@ -73,6 +73,8 @@ pub(crate) struct Blueprint {
     pub ordered_by: Option<OrderedBy>,
     /// Whether it frees and takes so much memory that what an allocator keeps for reuse would raise the peak by a third.
     pub frees_much: bool,
+    /// Whether its budget is so small, and so finely divided, that huge pages would take it over that. They make a large sort faster.
+    pub avoids_huge_pages: bool,
     /// Of regular files with up to this many bytes in all, it holds the events' positions in place of the events.
     pub positions_up_to: u64,
     pub merging: Option<Merging>,
@@ -120,6 +122,7 @@ impl Blueprint {
             times: None,
             ordered_by: None,
             frees_much: false,
+            avoids_huge_pages: false,
             positions_up_to: 0,
             merging: None,
         }

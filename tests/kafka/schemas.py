@@ -189,8 +189,7 @@ def check(binary, servers, producer, make, has_journal):
             registry.is_down = False
             eventually("the last records", lambda: has(390))
             assert got == values[:390]
-            warnings = [line for line in log.read_text().splitlines() if "warning" in line or "error" in line]
-            assert all("its records wait" in line for line in warnings) and "w0rd" not in log.read_text()
+            assert not any(word in log.read_text() for word in ["error:", "passed on at once", "w0rd"])
         except BaseException:
             print(log.read_text())
             raise

@@ -38,7 +38,7 @@ fn its_options_get_the_checks_and_the_schema_that_ours_get() {
         (format!("{NUMBER}max_group = 3"), "line 4: max_group: unknown option; did you mean max_groups?"),
         (format!("{NUMBER}max_groups = -3\nfield = 7"), "has 2 problems"),
         (format!("{NUMBER}field = '.host'"), "p.toml, line 4: field: it would overwrite `by`"),
-        (format!("by = '.a'\n{NUMBER}"), "it belongs in [[transforms]] of type number"),
+        (format!("by = '.a'\n{NUMBER}"), "it belongs in [[transforms]] of type latest or number"),
     ] {
         let Output { status, stderr, .. } = validate(&config);
         let message = String::from_utf8(stderr).unwrap();

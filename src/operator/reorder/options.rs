@@ -67,12 +67,14 @@ pub(crate) fn transform_type() -> TransformType {
     TransformType::declare("reorder", help, &[KEYS, REORDER, SENDERS, HARD_TIME, MEMORY], |table, environment| {
         let ((fields, settings, senders), budget) = (read(table, environment), Budget::read(table));
         let (keys, rules) = (Arc::new(FieldReader::new(&fields)), Some(merging_rules(&settings, &senders)));
+        let is_tight = (!fields.group_by.is_empty() || settings.is_merged) && budget.bytes() <= 128 << 20;
         Some(Blueprint {
             lineage: Some(format!("{} {:?}", fields.lineage(), settings.sequence.and_then(|sequence| sequence.wrap))),
             times: fields.times(),
             ordered_by: Some(fields.ordered_by()),
             merging: Some(Merging { keys, rules, most_files: MOST_INPUTS }),
-            frees_much: (!fields.group_by.is_empty() || settings.is_merged) && budget.bytes() <= 128 << 20,
+            frees_much: is_tight,
+            avoids_huge_pages: is_tight,
             ..Blueprint::new(Policy::read(table, environment), move |stage, environment| {
                 let tracking = tracking(&settings, &senders, &fields.group_by, environment);
                 let naming = tracking.as_ref().map(|tracking| tracking.naming.clone()).unwrap_or_default();

@@ -91,9 +91,7 @@ impl Page {
         lock(&meters.source.senders).iter().for_each(|report| self.senders(report, &source));
         let kept: u64 = lock(&meters.sinks).iter().map(|sink| sink.flow.discarded.get()).sum();
         self.put(KEPT, &source, meters.kept_before.get() + kept);
-        if meters.partition.is_some() && lock(&meters.journal).is_none() {
-            self.put(HELD_UP, &source, u8::from(meters.is_held_up.load(std::sync::atomic::Ordering::Relaxed)));
-        }
+        self.put(HELD_UP, &source, u8::from(meters.is_held_up.load(std::sync::atomic::Ordering::Relaxed)));
         if let Some(journal) = *lock(&meters.journal) {
             self.put(OLDEST_WAITING, &source, journal.waiting_since.map_or(0.0, |since| since.elapsed().as_secs_f64()));
             self.put(
