@@ -154,6 +154,7 @@ impl Context {
     }
 
     /// The shared context of a topic's records whose values have the encoding of this number, which `load` makes from what it saved.
+    #[allow(dead_code, reason = "only a host behind a feature has topics")]
     pub fn in_topic(
         topic: &str,
         (number, saved): (u8, &[u8]),
