@@ -30,6 +30,8 @@ const COMMON: &[(&str, &str)] = &[
     ("socket.keepalive.enable", "true"),
     ("socket.nagle.disable", "true"),
     ("reconnect.backoff.max.ms", "1000"),
+    // It keeps histograms for each broker, and a worker has a client for each partition.
+    ("enable.metrics.push", "false"),
 ];
 
 /// A client of a cluster. The user's options win over `settings`.
