@@ -95,7 +95,12 @@ fn machine_memory() -> (u64, Option<u64>) {
     let Ok(mut system) = System::new() else { return (0, None) };
     system.refresh_memory_specifics(MemoryRefreshKind::nothing().with_ram());
     let own = sysinfo::Pid::from_u32(std::process::id());
-    system.refresh_processes_specifics(ProcessesToUpdate::Some(&[own]), false, ProcessRefreshKind::nothing());
+    // Each partition asks, and would else list the threads of all the others.
+    system.refresh_processes_specifics(
+        ProcessesToUpdate::Some(&[own]),
+        false,
+        ProcessRefreshKind::nothing().without_tasks(),
+    );
     let limits =
         system.process(own).and_then(sysinfo::Process::cgroup_limits).into_iter().chain(system.cgroup_limits());
     let machine = system.total_memory();
