@@ -103,9 +103,9 @@ fn keys_pass_and_a_records_own_time_can_be_sorted_on() -> Result<()> {
     let batch = vec![stamped(b"\xff", "{}", 300), stamped(b"", "{ }", -200), stamped(b"bad", "not JSON", 0), flush];
     let input = module.batch(batch)?;
     let output = module.call(input)?;
-    assert_eq!(texts(&output), ["not JSON", "{ }", "{}"]);
+    assert_eq!(texts(&output), ["{ }", "not JSON", "{}"]);
     let keys: Vec<_> = output.iter().map(|record| record.key().map(|key| key.to_vec())).collect();
-    assert_eq!(keys, [Some(b"bad".to_vec()), Some(vec![]), Some(vec![0xff])]);
+    assert_eq!(keys, [Some(vec![]), Some(b"bad".to_vec()), Some(vec![0xff])]);
     Ok(())
 }
 
