@@ -33,14 +33,14 @@ struct Group {
     /// What `reorder` measures the range from: the slowest source, and no further than the machine's clock.
     furthest: u128,
     /// When a new source last set `furthest` back: where that had been, and the lowest key then.
-    log_error: Option<Box<LogError>>,
+    setback: Option<Box<Setback>>,
     /// The greatest key that has been forgotten, or 0.
     forgotten: u128,
     keys: usize,
     disorder: Disorder,
 }
 
-struct LogError {
+struct Setback {
     furthest: u128,
     lowest: u128,
 }
@@ -156,8 +156,8 @@ impl Inspect {
         let Group { furthest, forgotten, greatest, .. } = self.groups[id];
         let successor = self.keys.range(filed(id, position) + 1..).next().map_or(greatest, |(key, _)| unfiled(*key).1);
         let mut ranges = self.ladder.releasing(furthest, successor);
-        if let Some(log_error) = &self.groups[id].log_error {
-            ranges = ranges.max(self.ladder.releasing(log_error.furthest, successor.max(log_error.lowest)));
+        if let Some(setback) = &self.groups[id].setback {
+            ranges = ranges.max(self.ladder.releasing(setback.furthest, successor.max(setback.lowest)));
         }
         if position < forgotten {
             let at_least = ranges.max(self.ladder.releasing(furthest, forgotten));
@@ -182,7 +182,7 @@ impl Inspect {
         let before = std::mem::replace(&mut group.furthest, slowest);
         let lowest = self.keys.range(filed(id, 0)..).next().map_or(0, |(key, _)| unfiled(*key).1);
         if group.furthest < before && lowest < before {
-            group.log_error = Some(Box::new(LogError { furthest: before, lowest }));
+            group.setback = Some(Box::new(Setback { furthest: before, lowest }));
         }
     }
 
