@@ -74,6 +74,9 @@ impl Endpoint {
 /// `@` is tried. A wrong choice would send the password to a stranger, so a doubt is refused.
 fn split_login(url: &str, is_address: impl Fn(&str) -> bool) -> Parsed<(Option<&str>, &str)> {
     let logins = url.match_indices('@').map(|(at, _)| (Some(&url[..at]), &url[at + 1..]));
+    // A user's name has no such sign, so there the `@` is in the path or the query.
+    let logins =
+        logins.filter(|(login, _)| !login.unwrap_or_default().split(':').take(1).any(|user| user.contains(['/', '?'])));
     let mut readings: Vec<_> = [(None, url)].into_iter().chain(logins).filter(|(_, rest)| is_address(rest)).collect();
     let is_before_query = |(login, _): &(Option<&str>, &str)| login.is_none_or(|login| !login.contains('?'));
     let has_full_host =
@@ -211,6 +214,7 @@ mod tests {
         for (login, rest) in [
             (None, "store:81/in?to=a@b.example"),
             (None, "store.example/users/@me"),
+            (None, "store/users/ann@b.example"),
             (Some("ann:pa?ss"), "store:81"),
             (Some("ann:p@ss/word"), "store:81/in"),
             (Some("ann:pass"), "store/in?to=a@b.example"),
