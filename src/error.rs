@@ -48,7 +48,7 @@ impl Error {
     }
 }
 
-/// So that `?` works in the methods of [`State`](crate::State).
+/// Lets `?` work in the methods of [`State`](crate::State).
 impl From<Error> for io::Error {
     fn from(error: Error) -> io::Error {
         match error {

@@ -1,6 +1,6 @@
 //! The `streamsort` program.
 
-/// It reuses freed blocks without returning them to the kernel, and page faults cost as much as parsing.
+/// The allocator. It reuses freed blocks without returning them to the kernel, and page faults cost as much as parsing.
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 

@@ -24,9 +24,9 @@ pub(crate) struct Inputs {
     pub blocks: BlockPool,
     /// Rows of a table that are no events: titles, empty rows and repeated headers.
     pub rows_left_out: AtomicU64,
-    /// That of the first input that has a line.
+    /// The style of the first input that has a line.
     pub style: OnceLock<Style>,
-    /// That of the first table.
+    /// The heading of the first table.
     pub heading: OnceLock<Heading>,
 }
 

@@ -70,7 +70,7 @@ struct Shared {
     encoding: Option<Box<dyn Encoding>>,
     /// What its encoding and its path take in memory.
     footprint: usize,
-    /// That of those of its events that have been made to [stand alone](Event::standalone).
+    /// The context for those of its events that have been made to [stand alone](Event::standalone).
     bare: OnceLock<Option<Context>>,
 }
 

@@ -11,7 +11,7 @@ pub(crate) enum Code {
     UnsortableKey,
     BadNumber,
     BadTimestamp,
-    /// It ends the run whatever `on_error` says, since the rest of its column is as doubtful.
+    /// A date that reads two ways. It ends the run whatever `on_error` says, since the rest of its column is as doubtful.
     AmbiguousDate,
     FutureTimestamp,
     BadLifetime,

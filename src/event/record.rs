@@ -174,7 +174,7 @@ pub(crate) enum Content {
     Plain,
     /// There is none, which deletes the key. The value is stored as `null`.
     Tombstone,
-    /// It is in the encoding of the record's context.
+    /// The value is in the encoding of the record's context.
     Encoded,
 }
 

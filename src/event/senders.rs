@@ -5,17 +5,17 @@ use crate::time::Nanos;
 /// How a sender stands. The first three are waited for. They are listed from the worst.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum SenderState {
-    /// It is steady, and has missed its turn.
+    /// The sender is steady, and has missed its turn.
     Silent,
     /// Its events are older than the delay, or its source has more of them.
     Behind,
     #[default]
     Steady,
-    /// It is too far behind, and does not gain on the clock.
+    /// The sender is too far behind, and does not gain on the clock.
     GivenUp,
-    /// It is current, and its silence says nothing.
+    /// The sender is current, but not regular enough for its silence to mean anything.
     Sporadic,
-    /// It has been silent for `source_timeout`.
+    /// The sender has been silent for `source_timeout`.
     Gone,
 }
 

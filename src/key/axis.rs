@@ -9,7 +9,7 @@ use crate::time::{Nanos, spell};
 /// direction, and a key's prefix is below a position exactly if its first key is.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Axis {
-    /// If so, values and distances are nanoseconds.
+    /// Whether the key is a time. If so, values and distances are nanoseconds.
     pub is_time: bool,
     pub descending: bool,
 }

@@ -28,7 +28,7 @@ pub(crate) struct Program {
     /// The most memory for one event as VRL values.
     limit: usize,
     compiled: Arc<vrl::compiler::Program>,
-    /// That of times with no offset.
+    /// The zone of times that have no offset.
     zone: TimeZone,
 }
 

@@ -10,7 +10,7 @@ use crate::time::{Nanos, Now, Years};
 use crate::transform::hints::{PRESENT, Watched};
 use crate::transform::{Blueprint, Extract, Extracted, Input, Machine, OnFalse, Outbox, Policy, Progress, Skip};
 
-/// They hold nothing. This only sets how large a batch they take at once.
+/// The memory budget. These transforms hold nothing, so it only sets how large a batch they take at once.
 const BUDGET: usize = 16 << 20;
 
 /// A transform that turns each event into any number of others, whatever came before it.

@@ -10,7 +10,7 @@ use crate::error::{ConfigError, Fault};
 #[derive(Default)]
 pub(crate) struct Faults {
     found: RefCell<Vec<Fault>>,
-    /// It tells where a misplaced option belongs.
+    /// All the options that exist, to tell where a misplaced one belongs.
     pub catalog: Arc<Catalog>,
 }
 

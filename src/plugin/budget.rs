@@ -10,7 +10,7 @@ use crate::transform::Share;
 /// Partitions draw on one budget as they need, so this changes between calls. When it has shrunk, the transform is woken.
 #[derive(Clone, Debug)]
 pub struct Budget {
-    /// That of all partitions together.
+    /// The budget of all partitions together.
     pub(super) whole: usize,
     own: Arc<AtomicUsize>,
 }

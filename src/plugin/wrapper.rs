@@ -15,7 +15,7 @@ use crate::transform::{Environment, Outbox, Output, Port, Share, Stage, Transfor
 /// Gives a transform its name, counts what passes through it, and keeps its state apart from that of its neighbours.
 pub(super) struct Plugin<T> {
     inner: T,
-    /// It has the counts, and deals with bad events.
+    /// The outbox that keeps the counts, and deals with bad events.
     outbox: Outbox,
     budget: Option<Budget>,
     /// The size of the state when it was last saved. It stands for the memory of a transform that reports none.

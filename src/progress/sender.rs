@@ -58,7 +58,7 @@ pub(super) enum Absence {
     #[default]
     New,
     None,
-    /// It was silent for so long. If it `was_awaited`, that was past the timeout, or something else ended the wait.
+    /// The sender was silent for so long. If it `was_awaited`, that was past the timeout, or something else ended the wait.
     Away {
         gap: Duration,
         was_awaited: bool,

@@ -36,7 +36,7 @@ pub(crate) struct Interleaver {
 /// What a source knows of an input that has nothing at hand.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Supply {
-    /// It has more, which cannot be read yet.
+    /// The input has more, which cannot be read yet.
     More,
     /// All that was written has been read.
     Dry,
@@ -62,7 +62,7 @@ impl Input {
 }
 
 impl Interleaver {
-    /// It shows its senders in `flow`.
+    /// Makes an interleaver that shows its senders in `flow`.
     pub fn new(
         keys: Arc<dyn Extract>,
         rules: Rules,

@@ -22,7 +22,7 @@ use crate::transform::Port;
 #[derive(Clone)]
 pub(crate) struct SinkType {
     pub kind: Kind,
-    /// It notes each problem in the table.
+    /// Reads the sink's options, and notes each problem in the table.
     pub read: Arc<Read>,
 }
 
@@ -52,7 +52,7 @@ pub(crate) trait SinkSettings: Any + Debug + Send + Sync {
     /// Its path, address or topic, if it has one. The journal knows a sink by this and its type.
     fn place(&self) -> Option<String>;
 
-    /// It succeeds while the receiver is down.
+    /// Opens the sink. That succeeds even while the receiver is down.
     async fn open(&self, feed: &Feed) -> Result<Box<dyn Sink>>;
 
     /// Whether its receiver can refuse events, which are then kept in `data_dir`.
@@ -137,7 +137,7 @@ pub(crate) enum Delivery {
     Unavailable(String, Duration),
     /// The answer says nothing of the events, and will stay the same until somebody mends an address or a token.
     Denied(String),
-    /// It is over a limit on the rate, which a request of this size may always be. It may have asked for a pause.
+    /// The request is over a limit on the rate, which one of this size may always be. The receiver may have asked for a pause.
     Throttled(String, Duration),
     /// The receiver could not write some of it, or any. That is an outage, or an event that it can never write.
     Unwritten(String),

@@ -21,7 +21,7 @@ pub(crate) struct SourceType {
     pub kind: Kind,
     /// Whether it runs with a journal.
     pub is_journaled: bool,
-    /// It notes each problem in the table.
+    /// Reads the source's options, and notes each problem in the table.
     pub read: Arc<Read>,
 }
 

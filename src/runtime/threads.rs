@@ -33,7 +33,7 @@ impl Failure {
     }
 }
 
-/// They are not joined, so one that is stuck in a write to a pipe cannot keep the process alive.
+/// A run's threads. They are not joined, so one that is stuck in a write to a pipe cannot keep the process alive.
 pub(super) struct ThreadGroup {
     failure: Failure,
     running: mpsc::Sender<()>,

@@ -103,7 +103,7 @@ pub(crate) struct Merge {
     cursors: Vec<Cursor>,
     contexts: Arc<Contexts>,
     tournament: Tournament,
-    /// It ends before the first key whose prefix is above this.
+    /// The merge ends before the first key whose prefix is above this.
     bound: u128,
 }
 

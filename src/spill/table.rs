@@ -33,7 +33,7 @@ pub(crate) struct DiskTable {
 }
 
 impl DiskTable {
-    /// It takes `memory` bytes, however much it holds.
+    /// Makes a table that takes `memory` bytes, however much it holds.
     pub fn new(dir: &Path, memory: usize) -> Result<DiskTable> {
         let buckets = vec![NONE; (memory / size_of::<u64>()).max(1)];
         let (dir, file) = (dir.to_owned(), RunFile::create(dir)?);

@@ -63,7 +63,7 @@ impl DateOrder {
 }
 
 impl Moment {
-    /// It may stand in brackets.
+    /// Reads a text that is a moment and nothing else, but for brackets around it.
     pub fn read(text: &[u8], order: DateOrder) -> Option<Moment> {
         let text = text.strip_prefix(b"[").and_then(|text| text.strip_suffix(b"]")).unwrap_or(text);
         let orders = match order {

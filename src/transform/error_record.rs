@@ -67,7 +67,8 @@ impl ErrorRecord<'_> {
         pieces.zip(1..).map(part).collect()
     }
 
-    /// That of a record keeps its key and headers. It has the present time, since retention may be past the record's own.
+    /// Builds the error record. One for a topic's record keeps its key and headers. It has the present time, since retention
+    /// may be past the record's own.
     fn with(self, event: Event<'_>, wall: Nanos, write_rest: impl FnOnce(&mut Vec<u8>)) -> OwnedEvent {
         let parts = event.record_parts().filter(|(record, _)| record.offset.is_some());
         let placed = Placed {

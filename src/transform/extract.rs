@@ -38,7 +38,7 @@ pub(crate) trait Extract: Send + Sync {
 #[derive(Debug)]
 pub(crate) enum Skip {
     Bypass,
-    /// It has no fields to go by, and is passed on all the same, since it deletes its key.
+    /// The event is a tombstone. It has no fields to go by, and is passed on all the same, since it deletes its key.
     Tombstone,
     Bad(Problem),
 }

@@ -98,11 +98,11 @@ enum Job {
 /// What an operator does with a tombstone whose fields it cannot read.
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum OnTombstone {
-    /// It passes it on in its turn, since it holds nothing that a tombstone could overtake.
+    /// Pass the tombstone on in its turn. The operator holds nothing that it could overtake.
     Pass,
-    /// It passes it on behind the records of its key that it holds. That goes for a tombstone that it can place, too.
+    /// Pass the tombstone on behind the held records of its key. That also goes for a tombstone that the operator can place.
     Follow,
-    /// It takes it for a bad event, since it gives a ranking and not the records that came in.
+    /// Take the tombstone for a bad event, since the operator gives a ranking and not the records that came in.
     Reject,
 }
 

@@ -47,7 +47,7 @@ pub(crate) struct Outbox {
     pub policy: Policy,
     /// The machine's clock, which paces the warnings.
     pub wall: Nanos,
-    /// It names the sender of a bad event.
+    /// The extractor that names the sender of a bad event.
     pub(super) extractor: Option<Arc<dyn Extract>>,
     pub(super) tombstones: Tombstones,
     filling: [Batch; 3],

@@ -94,14 +94,14 @@ pub(crate) struct Merging {
 
 #[allow(dead_code, reason = "only the program merges")]
 impl Merging {
-    /// That of the first stage that has one, unless an earlier stage can change the fields that it reads.
+    /// The merging of the first stage that has one, unless an earlier stage can change the fields that it reads.
     pub fn of(stages: &[Stage]) -> Option<Merging> {
         let mut blueprints = stages.iter().map(|stage| &stage.blueprint);
         blueprints.find(|stage| stage.merging.is_some() || stage.adds_fields)?.merging.clone()
     }
 
-    /// That of the first stage that keeps state, if it has one, and the number of stages before it. Those work on
-    /// each file's events before they are merged.
+    /// The merging of the first stage that keeps state, if it has one, and the number of stages before it. Those work on each
+    /// file's events before they are merged.
     pub fn of_files(stages: &[Stage]) -> Option<(usize, &Merging)> {
         let first = stages.iter().position(|stage| stage.blueprint.lineage.is_some())?;
         stages[first].blueprint.merging.as_ref().map(|merging| (first, merging))

@@ -56,7 +56,7 @@ impl Tombstones {
         self.held.is_empty()
     }
 
-    /// It goes by lengths and not by capacities, so that a replay gives the same.
+    /// The memory that the tombstones take. It goes by lengths and not by capacities, so that a replay gives the same.
     pub fn footprint(&self) -> usize {
         self.held.len() * KEY_BYTES + self.waiting_bytes
     }

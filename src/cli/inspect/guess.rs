@@ -10,7 +10,8 @@ use crate::runtime::direct::Reading;
 use crate::time::{Years, wall_clock};
 use crate::transform::Extract;
 
-/// If so many events have no readable key, it is taken for a time, and the usual warnings say what is wrong.
+/// How many events are tried. If none has a readable key, the key is taken for a time, and the usual warnings say what is
+/// wrong.
 const MOST_TRIED: usize = 20;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

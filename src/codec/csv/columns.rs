@@ -8,7 +8,7 @@ use crate::event::cell::{self, Content, Decimal, amount};
 use crate::event::{Measure, excerpt};
 use crate::time::{DateOrder, Moment, SECOND, time_of_day};
 
-/// So many different values of each sort are told apart in a column. More would change no verdict that matters.
+/// How many different values of each sort are told apart in a column. More would change no verdict that matters.
 const MOST_DISTINCT: usize = 256;
 
 /// Which decimal marks a column's numbers have shown.

@@ -131,7 +131,7 @@ const CONTENTS: [Content; 5] = [
 ];
 
 impl Header {
-    /// It has only what rows are read by.
+    /// Reads back a saved header, which has only what is needed to read rows.
     pub fn load(mut saved: &[u8]) -> io::Result<Box<dyn Encoding>> {
         let ([delimiter], is_padded) = (saved.get_array()?, saved.get_flag()?);
         let columns = saved.get_list(|saved| {

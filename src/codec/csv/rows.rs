@@ -25,7 +25,7 @@ const PAUSE: Duration = Duration::from_millis(100);
 pub(super) struct Rows {
     lines: LineReader,
     place: Place,
-    /// It starts with a row.
+    /// The bytes that have not been given out yet. They start with a row.
     held: Vec<u8>,
     scanner: Scanner,
     /// What ended the sample, which is told after the rows in it.

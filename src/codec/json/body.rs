@@ -5,7 +5,7 @@ use super::trimmed;
 use crate::codec::all_lines;
 use crate::event::{JSON, Origin, Span};
 
-/// This much of a body tells whether it holds documents.
+/// How much of a body is read to tell whether it holds documents.
 const HEAD: usize = 64 << 10;
 
 /// Where its events lie, up to `most` of them. Whatever is not JSON is an event too, so that a transform can say what is wrong with it.

@@ -82,7 +82,7 @@ pub(crate) struct Documents {
     stream: Stream,
     place: Place,
     max_event: usize,
-    /// It starts between events.
+    /// The bytes that are being cut into events. They start between two events.
     block: Vec<u8>,
     scanner: Scanner,
     has_ended: bool,

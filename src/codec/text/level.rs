@@ -72,7 +72,7 @@ impl Level {
         }
     }
 
-    /// That of an entry. Java's own logging has it at the start of the second line.
+    /// The level of an entry. Java's own logging has it at the start of the second line.
     pub(super) fn of(entry: &[u8]) -> Option<Level> {
         let mut lines = entry.split(|byte| *byte == b'\n');
         Level::in_line(lines.next()?).or_else(|| {

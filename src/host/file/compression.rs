@@ -48,7 +48,7 @@ impl Compression {
         Ok(None)
     }
 
-    /// That of a file that starts with these bytes.
+    /// The compression of a file that starts with these bytes.
     pub fn of_start(start: &[u8]) -> Option<Compression> {
         Compression::fitting(start).filter(|(magic, _)| magic.len() <= start.len()).map(|(_, compression)| compression)
     }

@@ -41,7 +41,7 @@ pub(crate) struct InputPath {
     /// `None` is standard input.
     path: Option<PathBuf>,
     pub name: String,
-    /// That of its archive, if it is a member of one.
+    /// The file's metadata, or that of its archive if it is a member of one.
     pub metadata: Metadata,
     pub(super) member: Option<Member>,
 }

@@ -165,7 +165,7 @@ pub(crate) enum Target {
 }
 
 impl Target {
-    /// That of a sink, if it writes lines.
+    /// The target of a sink, if that sink writes lines.
     pub fn of(sink: &SinkEntry) -> Option<&Target> {
         (&*sink.settings as &dyn Any).downcast_ref().map(|lines: &Lines| &lines.target)
     }

@@ -23,7 +23,7 @@ static CONNECTED: Mutex<BTreeMap<Option<String>, Arc<Controller>>> = Mutex::cons
 /// Why a topic cannot be used, in words for the user.
 #[derive(Debug, thiserror::Error)]
 pub(super) enum Unusable {
-    /// It may pass by itself.
+    /// The cluster does not answer, which may pass by itself.
     #[error("{0}")]
     Unreachable(String),
     /// The user has to act.

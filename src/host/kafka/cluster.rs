@@ -25,8 +25,8 @@ const USUAL_RECORD_LIMIT: usize = 1 << 20;
 
 pub(super) struct Cluster {
     servers: String,
-    /// It reads no record, so it may be told of offsets that are not committed. It asks before `admin` does, since an admin client
-    /// reports no trouble with its connection.
+    /// A consumer that only asks questions. It reads no record, so it may be told of offsets that are not committed. It asks
+    /// before `admin` does, since an admin client reports no trouble with its connection.
     pub scout: Arc<BaseConsumer<Reports>>,
     pub admin: AdminClient<Reports>,
 }
@@ -36,11 +36,11 @@ pub(super) struct Cluster {
 pub(super) struct Layout {
     pub partitions: u32,
     pub replicas: usize,
-    /// That of its first partition.
+    /// The leader of the topic's first partition.
     leader: i32,
     /// The partitions that have replicas out of sync, each with the number that are in sync.
     pub degraded: Vec<(u32, usize)>,
-    /// It is known only for a topic that is read.
+    /// The topic's id, which is known only for a topic that is read.
     pub id: Option<u128>,
 }
 

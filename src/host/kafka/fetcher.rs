@@ -51,7 +51,8 @@ pub(super) struct Fetcher {
     pub cluster: Arc<Cluster>,
     pub settings: Consumer,
     pub registry: Option<SchemaRegistry>,
-    /// It is replaced only when a topic or a partition has come or gone, or a topic has another id.
+    /// The partitions that there are to read. They are replaced only when a topic or a partition has come or gone, or a topic
+    /// has another id.
     inputs: Mutex<Arc<Inputs>>,
     contact: Mutex<Contact>,
     /// By topic and partition. One that has not been probed yet is missing.

@@ -211,7 +211,8 @@ impl Input {
         out.put_bytes(&zstd::bulk::compress(&order, 1)?).map(|()| out)
     }
 
-    /// It must come before any [`Input::read`]. `None` if records are missing.
+    /// Reads the records of a receipt a second time, or gives `None` if some are missing. It must come before any
+    /// [`Input::read`].
     pub fn read_again(&mut self, mut receipt: &[u8]) -> Attempt<Option<Batch>> {
         let mut parse = || {
             let pattern_hash = receipt.get_u64()?;

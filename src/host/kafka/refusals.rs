@@ -47,7 +47,7 @@ pub(super) struct Refusal {
 /// What to do with a record.
 pub(super) enum Verdict {
     Refused(Refusal),
-    /// It is to be sent in one batch with others of the same part, or else with those that are not suspect.
+    /// Send the record in one batch with others of the same part, or else with those that are not suspect.
     Send(Option<usize>),
 }
 

@@ -17,7 +17,7 @@ use crate::event::Event;
 use crate::runtime::grouped::{Attempt, LogError};
 use crate::runtime::{Delivery, Feed, Request, Sink, SourceTopic};
 
-/// It fits the producer's queue, so that a request is always handed over whole.
+/// The most bytes in a request. That many fit the producer's queue, so a request is always handed over whole.
 const REQUEST_SIZE: usize = 4 << 20;
 /// How long a request may stand still before that is warned of.
 const SLOW: Duration = Duration::from_secs(3);
@@ -32,7 +32,7 @@ pub(super) struct KafkaSink {
     partition: (u32, bool),
     usual: UsualPartitioning,
     link: Link,
-    /// That of the last writer.
+    /// The batch size of the last writer.
     batch_size: usize,
     /// The unconfirmed events that were written before a failure, as the count of each hash. The next requests leave them out.
     written: HashMap<u128, usize>,
@@ -47,7 +47,8 @@ enum Link {
 
 /// The default of `partition_by`. It is settled once for a journal, since a key that moved to another partition would lose its order.
 struct UsualPartitioning {
-    /// It holds `key` or `source`. Until the cluster has answered, it holds the number of the source's partitions. With none, it is `source`.
+    /// The file that stores the choice, as `key` or `source`. Until the cluster has answered, it holds the number of the
+    /// source's partitions. With no file, the choice is `source`.
     file: Option<PathBuf>,
     text: String,
 }

@@ -67,7 +67,7 @@ impl Schemas {
 /// The contexts of one topic's records.
 pub(super) struct Values {
     topic: String,
-    /// That of the values that have no schema, and what those are.
+    /// The context and the kind of content of the values that have no schema.
     usual: (Context, Content),
     by_schema: HashMap<u32, Context>,
     /// Room to work in.

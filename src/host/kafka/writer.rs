@@ -71,7 +71,7 @@ pub(super) type Outgoing<'a> = BaseRecord<'a, [u8], [u8], usize>;
 pub(super) enum Unwritten {
     /// The cluster made no progress in the time given. They are still on their way.
     Waiting(String),
-    /// It will never take one of them: why not, and the fix.
+    /// The broker will never take one of the records. The text has the cause and the fix.
     Refused(String),
     Failed(String),
 }

@@ -19,7 +19,7 @@ pub(crate) struct Share {
 }
 
 impl Budget {
-    /// It refuses rather than waits, or half-read requests could wait for each other.
+    /// Reserves `bytes`. It refuses rather than waits, or half-read requests could wait for each other.
     pub fn take(&self, bytes: usize) -> Result<Share, Flaw> {
         let mut share = Share { budget: self.clone(), bytes: 0 };
         share.grow(bytes).map(|()| share)

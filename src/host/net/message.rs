@@ -37,14 +37,14 @@ pub(crate) enum Coding {
 /// Why a request was not read.
 #[derive(Debug)]
 pub(crate) enum Flaw {
-    /// It did not all arrive.
+    /// The body did not all arrive.
     Cut(String),
-    /// It is whole, and cannot be unpacked.
+    /// The body is whole, but cannot be unpacked.
     Damaged(String),
     TooLarge,
     /// The budget is taken by other requests.
     Busy,
-    /// It is compressed in this way, which is not known.
+    /// The body has this content coding, which we do not know.
     Coding(String),
 }
 

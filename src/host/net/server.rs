@@ -219,7 +219,7 @@ pub(crate) fn note_request(request: &http::Request<Body>) -> Connection {
     slot.connection.clone()
 }
 
-/// It reads the request first, since some clients take an earlier answer for a failure.
+/// Answers a health check. It reads the request first, since some clients take an earlier answer for a failure.
 pub(crate) async fn answer_probe(request: http::Request<Body>, status: &[u8]) -> http::Response<Body> {
     let _ = timeout(HANDSHAKE_TIMEOUT, Limited::new(request.into_body(), 1 << 10).collect()).await;
     message::answer(status)

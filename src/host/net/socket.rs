@@ -29,7 +29,7 @@ pub(crate) struct Socket {
     stream: TcpStream,
     slot: Arc<Slot>,
     silent_at: Instant,
-    /// It is moved on to `silent_at` only when it fires, since reads are many.
+    /// The timer for silence. It is moved on to `silent_at` only when it fires, since reads are many.
     timer: Pin<Box<Sleep>>,
 }
 

@@ -9,7 +9,7 @@ pub(crate) const TOKEN: Setting =
     option("token", Shape::Text, "What a request must have after Authorization: Bearer; it reaches no log")
         .unless_set("none");
 
-/// It is marked as sensitive, so not even `Debug` shows it.
+/// The secret, as a header's value. It is marked as sensitive, so not even `Debug` shows it.
 #[derive(Clone, Debug)]
 pub(crate) struct Token(HeaderValue);
 

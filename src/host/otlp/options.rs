@@ -127,7 +127,7 @@ impl Protocol {
 pub(super) struct Export {
     pub client: Client,
     pub protocol: Protocol,
-    /// If not, `protocol` is only the likelier one.
+    /// Whether the configuration settles the protocol. If not, `protocol` is only the likelier one.
     pub is_protocol_known: bool,
     pub headers: HeaderMap,
     pub gzips: bool,

@@ -50,7 +50,7 @@ const SENDER_PATHS: [&str; 16] = [
 pub(crate) struct Inspection {
     pub late_target: f64,
     budget: usize,
-    /// It has one key.
+    /// The fields to read, among which is exactly one key.
     fields: Fields,
     max_future: Option<Nanos>,
 }

@@ -11,9 +11,9 @@ const LEVEL_SHIFT: u32 = 48;
 const LEVELS: usize = 512;
 /// How many rounds are remembered.
 const ROUNDS: usize = 8;
-/// So many times a round's share of late events is unlikely to be chance, and the range grows at once.
+/// A multiple of a round's share of late events. That many are unlikely to be chance, so the range grows at once.
 const ALARM: f64 = 3.0;
-/// So many times its share is a burst, after which the rounds may be lengthened.
+/// The multiple that counts as a burst, after which the rounds may be lengthened.
 const BURST: f64 = 8.0;
 /// For so many rounds at most after a burst, the range does not sink.
 const WARY_ROUNDS: u64 = 64;

@@ -43,7 +43,7 @@ impl Alive {
         }
     }
 
-    /// It may have been pruned already.
+    /// Removes a candidate, which may have been pruned already.
     pub fn remove(&mut self, entry: Entry<'_>) {
         self.bytes -=
             self.events.remove(&(entry.key.into(), entry.arrival)).map_or(0, |(_, candidate)| cost(&candidate));

@@ -129,7 +129,7 @@ pub(super) struct Panes<S: Summary> {
 }
 
 impl<S: Summary> Panes<S> {
-    /// It has no room until [`Panes::set_budget`].
+    /// Makes empty panes, which have no room until [`Panes::set_budget`].
     pub fn new(rules: S::Rules, grid: Grid, disk: &SpillSettings) -> Panes<S> {
         let (panes, blocks, runs) = (BTreeMap::new(), Vec::new(), Runs::new(disk));
         Panes { rules, grid, budget: 0, panes, blocks, runs, closed: DAWN, due: None, bytes: 0 }

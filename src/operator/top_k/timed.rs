@@ -57,7 +57,7 @@ impl Reopened {
         Box::new(Reopened { ranking, first, last: first, is_closing: false })
     }
 
-    /// They leave once no more have come for a while, and a steady trickle does not keep them for ever.
+    /// When the late events leave: once no more have come for a while. A steady trickle does not keep them for ever.
     fn deadline(&self, settings: &Settings) -> Duration {
         let quiet = settings.timing.idle_timeout.map_or(LATE_PAUSE, |idle| idle.min(LATE_PAUSE));
         (self.last + quiet).min(self.first + LONGEST_LATE_WAIT)

@@ -61,7 +61,7 @@ pub(crate) type Watcher = Box<dyn FnMut(usize) + Send>;
 
 pub(super) struct Outlets {
     outlets: Vec<Outlet>,
-    /// It ends when every sink's thread has.
+    /// The sinks' failures. The channel closes when every sink's thread has ended.
     failures: mpsc::UnboundedReceiver<Error>,
     /// Set at the close.
     is_complete: Arc<OnceLock<bool>>,

@@ -29,7 +29,7 @@ pub(super) enum Turn {
 }
 
 impl SideBySide {
-    /// It may be cancelled without loss.
+    /// Waits for the next turn. The wait may be cancelled without loss.
     pub async fn next(&mut self, reading: &mut Reading) -> Result<Turn> {
         loop {
             if let Poll::Ready(turn) = poll_fn(|context| Poll::Ready(self.poll(reading, context))).await {

@@ -141,7 +141,7 @@ impl Log for Simulated {
         self.cluster.write()
     }
 
-    /// It lags, as the end of what is committed can.
+    /// The offsets lag here, as the end of what is committed can in a real log.
     fn state_offsets(&mut self) -> Attempt<std::ops::Range<u64>> {
         let cluster = self.cluster.get();
         Ok(cluster.state_start..cluster.state_end.saturating_sub(3))

@@ -34,7 +34,7 @@ pub(super) enum Then {
     GoOn,
     /// All that is held leaves. A checkpoint with empty transforms comes next.
     Drain,
-    /// They give way to the transforms with this configuration.
+    /// The transforms give way to those with this configuration.
     HandOver(String),
 }
 

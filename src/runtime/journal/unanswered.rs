@@ -76,7 +76,7 @@ impl Drop for Promise {
 /// What a request is, going by its bytes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Admission {
-    /// It is added, and noted in its step, to be known if it comes again.
+    /// The request is new. It is added, and noted in its step, to be known if it comes again.
     First,
     /// Its events are in the journal already.
     Repeat,

@@ -20,7 +20,7 @@ const FILE_SIZE: u64 = 16 << 20;
 pub(crate) struct DeadLetterWriter {
     disk: Arc<dyn Disk>,
     sink: SinkId,
-    /// It ends the names of the files.
+    /// The sink's tag, which ends the names of its files.
     tag: String,
     file: Option<FrameFile>,
 }

@@ -20,7 +20,7 @@ const TAIL: usize = 4 << 10;
 pub(super) struct Trail {
     head: Vec<u8>,
     pub offset: u64,
-    /// It ends at `offset`.
+    /// The bytes that were read last. They end at `offset`.
     tail: Vec<u8>,
 }
 

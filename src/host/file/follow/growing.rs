@@ -13,7 +13,7 @@ use crate::host::file::Identity;
 
 /// How long a deleted file is still read, since its writer may not have noticed.
 const LINGER: Duration = Duration::from_secs(5);
-/// It takes little at a time, since many files hold what they have read until it is their turn.
+/// How much is read at a time. It is small, since many files hold what they have read until it is their turn.
 const READ_SIZE: usize = 32 << 10;
 
 /// Never waits: at the end of what there is, a read fails with `WouldBlock`. Its clones are the same stream.

@@ -45,15 +45,15 @@ struct Known {
 
 #[derive(Clone, Copy)]
 enum Verdict {
-    /// It has nothing of this log that has not been read.
+    /// The file has nothing of this log that has not been read.
     Spent(u64),
-    /// It is an archive of this log, and not worth unpacking while the log has a file.
+    /// The file is an archive of this log, and not worth unpacking while the log has a file.
     Spare(u64),
-    /// It has next to nothing yet, or was not asked for.
+    /// The file is still almost empty, or was not asked for.
     Nothing,
-    /// It is looked at again soon. This is when it was first.
+    /// The file is to be looked at again soon. The instant is that of the first look.
     Undecided(Instant),
-    /// It is looked at again, and has been warned of.
+    /// The file could not be read. The user has been warned, and it is tried again.
     Unreadable,
 }
 
