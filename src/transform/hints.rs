@@ -34,7 +34,7 @@ const ADDRESS: Seen = 8192;
 const ANY_TEXT: Seen = NUMERIC_TEXT | TEXT | DATE_TEXT | AMOUNT_TEXT | PADDED_TEXT;
 
 /// How long a live stream is given to show a path.
-const PATIENCE: Duration = Duration::from_secs(2);
+const SAMPLING_TIME: Duration = Duration::from_secs(2);
 /// A larger event is not searched for a name to suggest.
 const MAX_SAMPLE: usize = 64 << 10;
 const MAX_NAMED_FILES: usize = 5;
@@ -202,7 +202,7 @@ impl Hints {
         if self.sample.is_none() {
             let valid = batch.iter().map(|event| event.json()).find(|text| json::is_valid(text));
             self.sample = valid.map(|text| if text.len() <= MAX_SAMPLE { text.into_owned() } else { Vec::new() });
-            self.settles_at = self.sample.as_ref().map(|_| waited + PATIENCE);
+            self.settles_at = self.sample.as_ref().map(|_| waited + SAMPLING_TIME);
         }
     }
 

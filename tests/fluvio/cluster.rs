@@ -20,7 +20,7 @@ use tempfile::TempDir;
 
 const HOST: &str = "127.0.0.1";
 const BROKER_ID: i32 = 5001;
-pub const PATIENCE: Duration = Duration::from_secs(300);
+pub const WAIT_LIMIT: Duration = Duration::from_secs(300);
 
 /// A process that gets SIGKILL when this is dropped.
 pub struct Running(pub Child);
@@ -46,7 +46,7 @@ pub async fn eventually<T>(what: &str, mut attempt: impl AsyncFnMut() -> Option<
         if let Some(value) = attempt().await {
             return value;
         }
-        assert!(start.elapsed() < PATIENCE, "gave up waiting for {what}");
+        assert!(start.elapsed() < WAIT_LIMIT, "gave up waiting for {what}");
         tokio::time::sleep(Duration::from_millis(10)).await;
     }
 }

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use fluvio::{SmartModuleContextData, SmartModuleInvocation, SmartModuleInvocationWasm, SmartModuleKind};
 use futures_util::{Stream, StreamExt};
 
-use crate::cluster::{Cluster, PATIENCE, consumer, topic, topic_with_segments};
+use crate::cluster::{Cluster, WAIT_LIMIT, consumer, topic, topic_with_segments};
 use crate::{REORDER, command_line, jittered, sorted, values};
 
 const FLUSH: &str = r#"{"streamsort":"flush"}"#;
@@ -32,7 +32,7 @@ async fn through_module(
 }
 
 async fn first<T>(count: usize, stream: impl Stream<Item = T>) -> Vec<T> {
-    tokio::time::timeout(PATIENCE, stream.take(count).collect()).await.expect("records never came")
+    tokio::time::timeout(WAIT_LIMIT, stream.take(count).collect()).await.expect("records never came")
 }
 
 #[tokio::test]

@@ -28,7 +28,7 @@ pub(crate) use codec::Raw;
 pub const PUSH_EVENTS: &str = "/vector.Vector/PushEvents";
 
 /// Long enough for a busy machine. A test that passes does not wait for it.
-const PATIENCE: Duration = Duration::from_secs(120);
+const WAIT_LIMIT: Duration = Duration::from_secs(120);
 
 /// Waits until `probe` gives something.
 #[track_caller]
@@ -37,7 +37,7 @@ pub fn eventually<T>(what: &str, mut probe: impl FnMut() -> Option<T>) -> T {
     loop {
         match probe() {
             Some(found) => return found,
-            None if start.elapsed() > PATIENCE => panic!("gave up waiting for {what}"),
+            None if start.elapsed() > WAIT_LIMIT => panic!("gave up waiting for {what}"),
             None => std::thread::sleep(Duration::from_millis(10)),
         }
     }
@@ -80,7 +80,7 @@ impl Client {
 
     fn to(endpoint: impl FnOnce() -> Endpoint) -> Client {
         let runtime = runtime();
-        let channel = runtime.block_on(async { endpoint().timeout(PATIENCE).connect_lazy() });
+        let channel = runtime.block_on(async { endpoint().timeout(WAIT_LIMIT).connect_lazy() });
         Client { channel, compression: None, runtime }
     }
 

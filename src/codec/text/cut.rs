@@ -8,7 +8,7 @@ use std::sync::{Arc, mpsc};
 use foldhash::HashMap;
 
 use super::entry::{Trailer, first_line};
-use super::gather::{Entry, gather};
+use super::gather::{EntryLines, gather};
 use super::writers::{Writer, Writers};
 use super::years::DateKeeper;
 use super::{View, advice};
@@ -87,7 +87,7 @@ impl Block {
         }
         self.after.send(memory).ok();
         if self.view.is_some() && self.writers.is_newest_first {
-            entries.chunk_by_mut(|one, next| one.opening.stamp == next.opening.stamp).for_each(<[Entry]>::reverse);
+            entries.chunk_by_mut(|one, next| one.opening.stamp == next.opening.stamp).for_each(<[EntryLines]>::reverse);
         }
         self.place_banners(&mut entries);
         let batch = pack(&self.data, entries, self.is_resumed, &self.place, self.view.as_ref());
@@ -96,8 +96,8 @@ impl Block {
     }
 
     /// The lines above a writer's first entry stay above it. Without writers or a timeline, they have no time, and so come first anyway.
-    fn place_banners(&self, entries: &mut [Entry]) {
-        let is_banner = |entry: &Entry| entry.opening.stamp.is_none() && entry.opening.written.is_empty();
+    fn place_banners(&self, entries: &mut [EntryLines]) {
+        let is_banner = |entry: &EntryLines| entry.opening.stamp.is_none() && entry.opening.written.is_empty();
         if (self.view.is_none() && !self.writers.are_woven) || !entries.iter().any(is_banner) {
             return;
         }
@@ -108,15 +108,16 @@ impl Block {
                 *known = if stamp.rough() < known.rough() { stamp } else { *known };
             }
         }
-        let has_banner = |(at, entry): &(usize, &mut Entry)| is_banner(entry) && (*at == 0 || self.writers.are_woven);
+        let has_banner =
+            |(at, entry): &(usize, &mut EntryLines)| is_banner(entry) && (*at == 0 || self.writers.are_woven);
         for (_, entry) in entries.iter_mut().enumerate().filter(has_banner) {
             entry.opening.stamp = least.get(&entry.writer).or(least.get(&Writer::NAMELESS)).copied();
         }
     }
 
     /// Warns of the first entry that steps far back and is followed from there.
-    fn warns_of_clock(&self, entries: &[Entry]) -> bool {
-        let is_set_back = |three: &[Entry]| {
+    fn warns_of_clock(&self, entries: &[EntryLines]) -> bool {
+        let is_set_back = |three: &[EntryLines]| {
             let times = [0, 1, 2]
                 .map(|at| three[at].opening.stamp.filter(|_| three[at].writer == three[0].writer).map(Stamp::rough));
             let [Some(before), Some(own), Some(next)] = times else { return None };
@@ -135,7 +136,7 @@ impl Block {
 
     /// Gives the time of the first of `entries` its date. In a timeline it gets its zone too, since each file may have its own.
     #[inline]
-    fn settle(&self, entries: &[Entry], memory: &mut Memory) -> Option<Stamp> {
+    fn settle(&self, entries: &[EntryLines], memory: &mut Memory) -> Option<Stamp> {
         let (entry, times) = (entries.first()?, &self.writers.whole.times);
         let Some(written) = entry.opening.stamp else {
             // The rest of an entry that began in the block before.
@@ -178,7 +179,7 @@ impl Block {
 /// Makes events of the entries that the view keeps. With `is_resumed`, the first line of `text` has left already.
 pub(super) fn pack(
     text: &[u8],
-    mut entries: Vec<Entry>,
+    mut entries: Vec<EntryLines>,
     is_resumed: bool,
     place: &Place,
     view: Option<&View>,
@@ -186,12 +187,12 @@ pub(super) fn pack(
     if let Some(view) = view {
         entries.retain_mut(|entry| view.place(&mut entry.opening.stamp));
     }
-    let lines = |entry: &Entry| entry.text.len() + entry.more.iter().map(|more| 1 + more.len()).sum::<usize>();
+    let lines = |entry: &EntryLines| entry.text.len() + entry.more.iter().map(|more| 1 + more.len()).sum::<usize>();
     let size: usize = entries.iter().map(|entry| lines(entry) + Trailer::LEN).sum();
     let is_full = (BLOCK_SIZE / 8 * 7..=BLOCK_SIZE).contains(&size);
     let mut data = if is_full { place.inputs.blocks.take() } else { Vec::with_capacity(size) };
     let mut spans = Vec::with_capacity(entries.len());
-    for Entry { text: first, more, line, opening, .. } in entries {
+    for EntryLines { text: first, more, line, opening, .. } in entries {
         let (start, is_resumed) = (data.len(), is_resumed && first.start == 0);
         data.extend_from_slice(&text[first]);
         // The line end before each is taken along.

@@ -21,7 +21,7 @@ use crate::error::{Error, Result};
 use crate::time::RateLimit;
 
 /// How long the last entry of a live stream waits for more of its lines.
-const PATIENCE: Duration = Duration::from_millis(100);
+const CONTINUATION_WAIT: Duration = Duration::from_millis(100);
 
 /// A layout is learnt from fewer lines if they are this long.
 const MOST_SAMPLED: usize = 8 << 20;
@@ -100,7 +100,8 @@ impl Entries {
         sample.extend_from_slice(&self.held[new..]);
         match read {
             LineRead::Lines(_) if self.lines.next_line <= SAMPLE as u64 && sample.len() < MOST_SAMPLED => {
-                let is_due = self.is_prompt && self.sampled_since.get_or_insert_with(Instant::now).elapsed() > PATIENCE;
+                let is_due =
+                    self.is_prompt && self.sampled_since.get_or_insert_with(Instant::now).elapsed() > CONTINUATION_WAIT;
                 if is_due { self.learn().or(Ok(())) } else { Ok(()) }
             }
             LineRead::Oversized(_) => self.learn().or(Ok(())),
@@ -221,7 +222,7 @@ impl Framer for Entries {
                 return Ok(Some(Frame::Oversized(self.first_line)));
             } else if self.is_skipping && !self.held.is_empty() {
                 return Ok(Some(self.release(Vec::new())));
-            } else if has_news && self.is_prompt && self.lines.stays_quiet(PATIENCE) {
+            } else if has_news && self.is_prompt && self.lines.stays_quiet(CONTINUATION_WAIT) {
                 // Lines with no time so far are passed on, but a timeline has no place for them.
                 match self.learn() {
                     Err(error) if self.view.is_some() => {

@@ -9,7 +9,8 @@ use super::layout::Opening;
 use super::writers::{Writer, Writers};
 use crate::codec::lines::each_line;
 
-pub(super) struct Entry {
+/// Where the lines of one entry lie in their block.
+pub(super) struct EntryLines {
     pub text: Range<usize>,
     /// Its further lines, where those of others lie between.
     pub more: Vec<Range<usize>>,
@@ -19,7 +20,7 @@ pub(super) struct Entry {
     pub opening: Opening,
 }
 
-impl Entry {
+impl EntryLines {
     pub fn end(&self) -> usize {
         self.more.last().unwrap_or(&self.text).end
     }
@@ -34,8 +35,12 @@ impl Entry {
 }
 
 /// The entries of whole lines, and the first line that looks like one and is not.
-pub(super) fn gather<'a>(data: &'a [u8], first_line: u64, writers: &Writers) -> (Vec<Entry>, Option<(u64, &'a [u8])>) {
-    let (mut entries, mut doubted) = (Vec::<Entry>::with_capacity(data.len() / 96), None);
+pub(super) fn gather<'a>(
+    data: &'a [u8],
+    first_line: u64,
+    writers: &Writers,
+) -> (Vec<EntryLines>, Option<(u64, &'a [u8])>) {
+    let (mut entries, mut doubted) = (Vec::<EntryLines>::with_capacity(data.len() / 96), None);
     let (mut above, mut last_of) = (None, HashMap::<Writer, usize>::default());
     for (number, (start, written)) in (first_line..).zip(each_line(data)) {
         let (line, text) = (without_return(written), start..start + written.len());
@@ -57,7 +62,7 @@ pub(super) fn gather<'a>(data: &'a [u8], first_line: u64, writers: &Writers) -> 
             (None, None) if line.trim_ascii().is_empty() => None,
             (opening, _) => {
                 last_of.extend((writer != Writer::NAMELESS).then_some((writer, entries.len())));
-                entries.push(Entry {
+                entries.push(EntryLines {
                     text,
                     more: Vec::new(),
                     line: number,

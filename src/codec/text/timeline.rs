@@ -8,7 +8,7 @@ use regex::bytes::Regex;
 
 use super::cut::pack;
 use super::entry::Shown;
-use super::gather::Entry;
+use super::gather::EntryLines;
 use super::layout::Layout;
 use super::writers::Writer;
 use super::{Level, TextDecoder, time_of};
@@ -105,7 +105,7 @@ fn as_entries(records: &Batch, place: &Place, view: &View) -> Batch {
         let (start, json) = (text.len(), record.json());
         text.extend_from_slice(&json);
         let (line, opening) = (record.origin.line(), layout.opening(&json).unwrap_or_default());
-        Entry { text: start..text.len(), more: Vec::new(), line, writer: Writer::NAMELESS, opening }
+        EntryLines { text: start..text.len(), more: Vec::new(), line, writer: Writer::NAMELESS, opening }
     });
     let entries = entries.collect();
     pack(&text, entries, false, place, Some(view))

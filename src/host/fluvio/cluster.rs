@@ -15,7 +15,7 @@ use tokio::sync::Mutex;
 
 use super::options::Topic;
 
-const PATIENCE: Duration = Duration::from_secs(10);
+const CONTROLLER_TIMEOUT: Duration = Duration::from_secs(10);
 
 /// One connection for each endpoint, because each makes the controller stream all its metadata.
 static CONNECTED: Mutex<BTreeMap<Option<String>, Arc<Controller>>> = Mutex::const_new(BTreeMap::new());
@@ -102,7 +102,7 @@ where
             }
         }
     };
-    let answer = tokio::time::timeout(PATIENCE, question(Arc::clone(&controller))).await;
+    let answer = tokio::time::timeout(CONTROLLER_TIMEOUT, question(Arc::clone(&controller))).await;
     let answer = answer.unwrap_or_else(|_| Err(controller.unreachable("no answer")));
     if let Err(Unusable::Unreachable(_)) = answer {
         CONNECTED.lock().await.retain(|_, other| !Arc::ptr_eq(other, &controller));
@@ -113,7 +113,7 @@ where
 impl Controller {
     async fn connect(endpoint: Option<&str>) -> Result<Controller, Unusable> {
         let profile = endpoint.map_or_else(users_profile, |endpoint| Ok(FluvioClusterConfig::new(endpoint)))?;
-        match tokio::time::timeout(PATIENCE, FluvioAdmin::connect_with_config(&profile)).await {
+        match tokio::time::timeout(CONTROLLER_TIMEOUT, FluvioAdmin::connect_with_config(&profile)).await {
             Ok(Ok(admin)) => Ok(Controller { admin, profile }),
             Ok(Err(error)) => Err(unreachable(&profile, error)),
             Err(_) => Err(unreachable(&profile, "no answer")),

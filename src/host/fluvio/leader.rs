@@ -19,7 +19,7 @@ use super::options::Topic;
 /// A batch as the broker stores it.
 pub(super) type Stored = Batch<RawRecords>;
 
-const PATIENCE: Duration = Duration::from_secs(60);
+const REQUEST_TIMEOUT: Duration = Duration::from_secs(60);
 const TIME_FOR_REPLICAS: Duration = Duration::from_secs(30);
 
 pub(super) struct Leader {
@@ -103,7 +103,7 @@ impl Leader {
 }
 
 async fn patiently<T>(address: &str, exchange: impl Future<Output = Result<T, SocketError>>) -> Result<T, String> {
-    let cause = match tokio::time::timeout(PATIENCE, exchange).await {
+    let cause = match tokio::time::timeout(REQUEST_TIMEOUT, exchange).await {
         Ok(Ok(answer)) => return Ok(answer),
         Ok(Err(SocketError::Io { source, .. })) => source.to_string(),
         Ok(Err(_)) => "the connection was closed".to_owned(),

@@ -10,7 +10,7 @@ use fluvio::metadata::topic::CompressionAlgorithm;
 use super::cluster::{self, Unusable};
 use super::leader::{Leader, Stored};
 use super::options::Topic;
-use super::wire::{COUNT_SIZE, Entry, MILLISECOND};
+use super::wire::{COUNT_SIZE, MILLISECOND, WireRecord};
 use crate::error::{Error, Result};
 use crate::runtime::{Delivery, Request, Sink};
 use crate::time::wall_clock;
@@ -99,7 +99,7 @@ fn pack(events: &Request<'_>, partition: &PartitionSpec, now: i128) -> Result<Ve
         let value = &*event.text();
         let (key, time) = event.record().map_or((None, Some(now)), |record| (record.key, record.time));
         let time = time.and_then(|time| i64::try_from(time.div_euclid(MILLISECOND)).ok()).unwrap_or(NO_TIMESTAMP);
-        let entry = Entry { time_delta: 0, key, value };
+        let entry = WireRecord { time_delta: 0, key, value };
         if let Some(full) = open.take_if(|open| !open.takes(time, entry.size(), limit)) {
             batches.push(full.seal(compression)?);
         }
@@ -138,8 +138,8 @@ impl OpenBatch {
             && time.abs_diff(self.first_time) <= i32::MAX as u64
     }
 
-    fn push(&mut self, time: i64, entry: Entry<'_>) {
-        Entry { time_delta: time - self.first_time, ..entry }.write(self.count, &mut self.bytes);
+    fn push(&mut self, time: i64, entry: WireRecord<'_>) {
+        WireRecord { time_delta: time - self.first_time, ..entry }.write(self.count, &mut self.bytes);
         self.count += 1;
         self.max_time = self.max_time.max(time);
     }

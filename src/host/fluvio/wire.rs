@@ -2,7 +2,7 @@
 
 /// A record as it lies in a batch.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Entry<'a> {
+pub struct WireRecord<'a> {
     /// Milliseconds after the batch's time.
     pub time_delta: i64,
     pub key: Option<&'a [u8]>,
@@ -13,7 +13,7 @@ pub struct Entry<'a> {
 pub const COUNT_SIZE: usize = 4;
 
 /// Splits a count and that many records. `None` if the bytes are anything else.
-pub fn entries(bytes: &[u8]) -> Option<Vec<Entry<'_>>> {
+pub fn entries(bytes: &[u8]) -> Option<Vec<WireRecord<'_>>> {
     let (count, mut rest) = bytes.split_first_chunk()?;
     let count = u32::from_be_bytes(*count) as usize;
     let mut entries = Vec::with_capacity(count.min(rest.len() / 7));
@@ -26,13 +26,13 @@ pub fn entries(bytes: &[u8]) -> Option<Vec<Entry<'_>>> {
             0 => None,
             _ => Some(take_sized(&mut body)?),
         };
-        entries.push(Entry { time_delta, key, value: take_sized(&mut body)? });
+        entries.push(WireRecord { time_delta, key, value: take_sized(&mut body)? });
     }
     Some(entries)
 }
 
-impl Entry<'_> {
-    /// An upper bound on what [`Entry::write`] appends.
+impl WireRecord<'_> {
+    /// An upper bound on what [`WireRecord::write`] appends.
     pub fn size(&self) -> usize {
         const FRAMING: usize = 28;
         FRAMING + self.key.map_or(0, <[u8]>::len) + self.value.len()

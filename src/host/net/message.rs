@@ -98,8 +98,8 @@ pub(crate) async fn read(
 /// Throws away the rest of a refused body, while the answer is on its way. In HTTP/1, a sender that is still writing would else
 /// get a broken connection in place of that answer.
 pub(crate) fn discard(mut body: Body) {
-    const PATIENCE: Duration = Duration::from_secs(10);
-    tokio::spawn(tokio::time::timeout(PATIENCE, async move { while let Some(Ok(_)) = body.frame().await {} }));
+    const DISCARD_TIMEOUT: Duration = Duration::from_secs(10);
+    tokio::spawn(tokio::time::timeout(DISCARD_TIMEOUT, async move { while let Some(Ok(_)) = body.frame().await {} }));
 }
 
 /// An answer in plain HTTP that says why a request was not taken.

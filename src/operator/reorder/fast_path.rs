@@ -1,6 +1,6 @@
 //! The fast path of an event, for when the three bounds are all there is, and senders are not followed.
 
-use super::queue::Entry;
+use super::queue::HeldEvent;
 use super::{Range, Reorder, STRIDE};
 use crate::transform::Outbox;
 
@@ -8,7 +8,7 @@ impl Reorder {
     #[inline(always)]
     pub(super) fn place(&mut self, index: usize, out: &mut Outbox) {
         let handle = self.feeding.0.plus(index);
-        let entry = Entry::new(handle, &self.store);
+        let entry = HeldEvent::new(handle, &self.store);
         let id = self.group_of(index);
         let group = &mut self.groups[id];
         if group.is_late(&entry, &self.store) {

@@ -3,7 +3,7 @@
 use std::mem::take;
 
 use super::optional::OptionalState;
-use super::queue::Entry;
+use super::queue::HeldEvent;
 use super::sequence::Gap;
 use super::store::Handle;
 use super::{Range, Reorder, Settings};
@@ -79,7 +79,7 @@ impl Reorder {
     /// Holds an event that is not set aside, or finds it late. Either way it tells of its sender and of the disorder.
     #[inline(never)]
     pub(super) fn take_in(&mut self, id: u32, handle: Handle, sender: &[u8], out: &mut Outbox) {
-        let entry = Entry::new(handle, &self.store);
+        let entry = HeldEvent::new(handle, &self.store);
         let is_late = self.groups[id].is_late(&entry, &self.store);
         let wrapping = self.settings.sequence.filter(|sequence| sequence.wrap.is_some());
         if let Some(axis) = self.settings.max_jump.map(|jump| jump.axis).or(wrapping.map(|sequence| sequence.axis)) {
@@ -174,7 +174,7 @@ impl Reorder {
         format!("its key, {own}, is {distance} behind the last one released; {advice}")
     }
 
-    pub(super) fn send_late(&mut self, id: u32, entry: Entry, out: &mut Outbox) {
+    pub(super) fn send_late(&mut self, id: u32, entry: HeldEvent, out: &mut Outbox) {
         self.emit_released(out);
         let (settings, group, name) = (&self.settings, &self.groups[id], self.groups.name(id));
         let cause = || self.explain_late(entry.prefix(), group.last_key);
@@ -212,7 +212,7 @@ impl Reorder {
 
     /// To be called just before `entry` becomes the last key released.
     #[inline(never)]
-    pub(super) fn note_release(&mut self, id: u32, entry: &Entry, out: &mut Outbox) {
+    pub(super) fn note_release(&mut self, id: u32, entry: &HeldEvent, out: &mut Outbox) {
         if let Some(sequence) = self.settings.sequence {
             if let Some(gap) = sequence.gap(self.groups[id].last_key, entry.prefix()) {
                 self.report_gap(id, &gap, entry.handle(), out);

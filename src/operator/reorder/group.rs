@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::optional::OptionalState;
-use super::queue::{Entry, Queue};
+use super::queue::{HeldEvent, Queue};
 use super::store::{Handle, Store};
 use super::waits::Waits;
 
@@ -34,23 +34,23 @@ impl Group {
     }
 
     #[inline(always)]
-    pub fn is_late(&self, entry: &Entry, store: &Store) -> bool {
+    pub fn is_late(&self, entry: &HeldEvent, store: &Store) -> bool {
         entry.prefix() < self.last_key
             || (entry.prefix() == self.last_key && entry.rest(store) < &self.last_key_rest[..])
     }
 
-    pub fn has_last_key(&self, entry: &Entry, store: &Store) -> bool {
+    pub fn has_last_key(&self, entry: &HeldEvent, store: &Store) -> bool {
         entry.prefix() == self.last_key && entry.rest(store) == self.last_key_rest
     }
 
     #[inline(always)]
-    pub fn hold(&mut self, entry: Entry, is_ahead: bool, store: &Store) {
+    pub fn hold(&mut self, entry: HeldEvent, is_ahead: bool, store: &Store) {
         if is_ahead { self.ahead.get_or_insert_default().push(entry, store) } else { self.queue.push(entry, store) }
     }
 
     /// The lowest event, and whether it is one of those ahead.
     #[inline(always)]
-    pub fn lowest(&self, store: &Store) -> Option<(&Entry, bool)> {
+    pub fn lowest(&self, store: &Store) -> Option<(&HeldEvent, bool)> {
         let usual = self.queue.lowest(store);
         match self.ahead.as_ref().and_then(|ahead| ahead.lowest(store)) {
             Some(ahead) if usual.is_none_or(|usual| ahead.precedes(usual, store)) => Some((ahead, true)),
@@ -59,12 +59,12 @@ impl Group {
     }
 
     /// The event that [`Group::pop`] would give.
-    pub fn first(&self, from_ahead: bool, store: &Store) -> Option<&Entry> {
+    pub fn first(&self, from_ahead: bool, store: &Store) -> Option<&HeldEvent> {
         if from_ahead { self.ahead.as_ref()?.lowest(store) } else { self.queue.lowest(store) }
     }
 
     #[inline(always)]
-    pub fn pop(&mut self, from_ahead: bool, store: &Store) -> Option<Entry> {
+    pub fn pop(&mut self, from_ahead: bool, store: &Store) -> Option<HeldEvent> {
         if !from_ahead {
             return self.queue.pop_if(|_| true, store);
         }
@@ -74,7 +74,7 @@ impl Group {
     }
 
     #[inline(always)]
-    pub fn note_last_key(&mut self, entry: &Entry, store: &Store) {
+    pub fn note_last_key(&mut self, entry: &HeldEvent, store: &Store) {
         self.last_key = entry.prefix();
         self.last_key_rest.clear();
         if let rest @ [_, ..] = entry.rest(store) {

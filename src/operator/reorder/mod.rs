@@ -23,7 +23,7 @@ use std::time::Duration;
 use self::auto::Auto;
 use self::general_path::Deferred;
 use self::group::Group;
-use self::queue::Entry;
+use self::queue::HeldEvent;
 use self::store::{Handle, Store};
 use self::waits::Waiting;
 use crate::error::Result;
@@ -147,7 +147,7 @@ impl Reorder {
     }
 
     #[inline(always)]
-    fn hold(&mut self, id: u32, entry: Entry, is_ahead: bool) {
+    fn hold(&mut self, id: u32, entry: HeldEvent, is_ahead: bool) {
         let group = &mut self.groups[id];
         self.empty_groups -= usize::from(group.len() == 0);
         self.group_bytes -= group.footprint();
@@ -176,7 +176,7 @@ impl Reorder {
 
     #[inline(always)]
     fn release(&mut self, id: u32, from_ahead: bool, out: &mut Outbox) {
-        let sets_last_key = |entry: &Entry, horizon: u128| !from_ahead || entry.prefix() <= horizon;
+        let sets_last_key = |entry: &HeldEvent, horizon: u128| !from_ahead || entry.prefix() <= horizon;
         if !self.has_fast_path
             && let Some(&entry) = self.groups[id].first(from_ahead, &self.store)
             && sets_last_key(&entry, self.horizon)
@@ -344,7 +344,7 @@ impl Reorder {
         }
         // A backlog fills any budget with events that have had their range, and only wait in case a sender has older ones.
         let has_had_range = self.store.oldest().is_some_and(|(_, id)| {
-            let is_due = |(lowest, _): (&Entry, bool)| lowest.prefix() < self.bound_by_range(id);
+            let is_due = |(lowest, _): (&HeldEvent, bool)| lowest.prefix() < self.bound_by_range(id);
             self.paces(id).iter().flatten().any(|pace| pace.is_firm)
                 && self.groups[id].lowest(&self.store).is_some_and(is_due)
         });

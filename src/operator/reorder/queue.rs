@@ -9,22 +9,22 @@ use crate::key::PREFIX_LEN;
 
 /// A held event: the first bytes of its key, and its handle.
 #[derive(Clone, Copy, Debug)]
-pub(super) struct Entry {
+pub(super) struct HeldEvent {
     /// Two words, since a `u128` would pad the entry by a third.
     prefix: [u64; 2],
     /// The handle, and in the lowest bit whether the key goes on past the prefix.
     tail: u64,
 }
 
-impl Entry {
+impl HeldEvent {
     #[inline(always)]
-    pub fn new(handle: Handle, store: &Store) -> Entry {
-        Entry::with_prefix(handle, store.prefix(handle))
+    pub fn new(handle: Handle, store: &Store) -> HeldEvent {
+        HeldEvent::with_prefix(handle, store.prefix(handle))
     }
 
     #[inline(always)]
-    pub fn with_prefix(handle: Handle, (prefix, len): (u128, usize)) -> Entry {
-        Entry { prefix: [prefix as u64, (prefix >> 64) as u64], tail: handle.0 << 1 | u64::from(len > PREFIX_LEN) }
+    pub fn with_prefix(handle: Handle, (prefix, len): (u128, usize)) -> HeldEvent {
+        HeldEvent { prefix: [prefix as u64, (prefix >> 64) as u64], tail: handle.0 << 1 | u64::from(len > PREFIX_LEN) }
     }
 
     #[inline]
@@ -45,12 +45,12 @@ impl Entry {
 
     /// By key, and then by arrival.
     #[inline(always)]
-    pub fn precedes(&self, other: &Entry, store: &Store) -> bool {
+    pub fn precedes(&self, other: &HeldEvent, store: &Store) -> bool {
         if self.prefix() != other.prefix() { self.prefix() < other.prefix() } else { self.wins_tie(other, store) }
     }
 
     #[cold]
-    fn wins_tie(&self, other: &Entry, store: &Store) -> bool {
+    fn wins_tie(&self, other: &HeldEvent, store: &Store) -> bool {
         (self.rest(store), self.tail) < (other.rest(store), other.tail)
     }
 }
@@ -61,7 +61,7 @@ const REACH: usize = 8;
 /// Entries that come in order, or almost, join a sorted run in O(1). Stragglers are kept apart, so that any order is O(log n).
 #[derive(Debug, Default)]
 pub(super) struct Queue {
-    run: VecDeque<Entry>,
+    run: VecDeque<HeldEvent>,
     /// Never empty.
     stragglers: Option<Box<Stragglers>>,
 }
@@ -73,7 +73,7 @@ impl Queue {
     }
 
     #[inline(always)]
-    pub fn push(&mut self, entry: Entry, store: &Store) {
+    pub fn push(&mut self, entry: HeldEvent, store: &Store) {
         if self.run.back().is_none_or(|last| last.precedes(&entry, store)) {
             self.run.push_back(entry);
         } else {
@@ -81,7 +81,7 @@ impl Queue {
         }
     }
 
-    fn push_behind(&mut self, entry: Entry, store: &Store) {
+    fn push_behind(&mut self, entry: HeldEvent, store: &Store) {
         let len = self.run.len();
         if len <= REACH || self.run[len - 1 - REACH].precedes(&entry, store) {
             let later = self.run.iter().rev().take_while(|held| entry.precedes(held, store)).count();
@@ -94,18 +94,18 @@ impl Queue {
     }
 
     #[inline(always)]
-    fn straggler_first(&self, store: &Store) -> Option<&Entry> {
+    fn straggler_first(&self, store: &Store) -> Option<&HeldEvent> {
         let lowest = &self.stragglers.as_ref()?.lowest;
         self.run.front().is_none_or(|first| lowest.precedes(first, store)).then_some(lowest)
     }
 
     #[inline(always)]
-    pub fn lowest(&self, store: &Store) -> Option<&Entry> {
+    pub fn lowest(&self, store: &Store) -> Option<&HeldEvent> {
         self.straggler_first(store).or(self.run.front())
     }
 
     #[inline(always)]
-    pub fn pop_if(&mut self, is_due: impl FnOnce(&Entry) -> bool, store: &Store) -> Option<Entry> {
+    pub fn pop_if(&mut self, is_due: impl FnOnce(&HeldEvent) -> bool, store: &Store) -> Option<HeldEvent> {
         if let Some(&straggler) = self.straggler_first(store) {
             return is_due(&straggler).then(|| {
                 self.stragglers.take_if(|stragglers| !stragglers.pop(store));
@@ -127,7 +127,7 @@ impl Queue {
 
     #[inline]
     pub fn footprint(&self) -> usize {
-        self.run.capacity() * size_of::<Entry>()
+        self.run.capacity() * size_of::<HeldEvent>()
             + self.stragglers.as_ref().map_or(0, |stragglers| stragglers.footprint())
     }
 }

@@ -4,7 +4,7 @@ use std::collections::{BTreeSet, VecDeque};
 use std::io::{self, Read, Write};
 
 use super::Reorder;
-use super::queue::Entry;
+use super::queue::HeldEvent;
 use super::store::Handle;
 use crate::event::Event;
 use crate::event::binary::{Get, Put};
@@ -61,7 +61,7 @@ impl Reorder {
     }
 
     /// The rank of an event in a sequence in which nothing else tells events apart.
-    fn rank(&self, entry: &Entry) -> Option<i128> {
+    fn rank(&self, entry: &HeldEvent) -> Option<i128> {
         self.settings.sequence.filter(|_| self.settings.has_one_key)?.rank(entry.prefix())
     }
 
@@ -71,7 +71,7 @@ impl Reorder {
     }
 
     /// Whether an event that has just come repeats one that has left.
-    pub(super) fn repeats_released(&self, id: u32, entry: &Entry) -> bool {
+    pub(super) fn repeats_released(&self, id: u32, entry: &HeldEvent) -> bool {
         let group = &self.groups[id];
         let Some(optional) = group.optional.as_ref().filter(|_| self.settings.unique.is_some()) else { return false };
         let is_known = |own: u128| optional.released.ties.contains(&own) || self.last_identity(id) == Some(own);
@@ -81,7 +81,7 @@ impl Reorder {
     }
 
     /// To be called just before `entry` becomes the last event released.
-    pub(super) fn remember_released(&mut self, id: u32, entry: &Entry) {
+    pub(super) fn remember_released(&mut self, id: u32, entry: &HeldEvent) {
         let tie = self.groups[id].has_last_key(entry, &self.store).then(|| self.last_identity(id));
         let rank = self.rank(entry);
         self.edit_optional(id, |optional| {
@@ -99,10 +99,10 @@ impl Reorder {
 
     /// Takes the events whose keys equal those of `first` out of its group, and releases those of them all that are no repeats.
     #[inline(never)]
-    pub(super) fn release_without_repeats(&mut self, id: u32, first: Entry, out: &mut Outbox) {
+    pub(super) fn release_without_repeats(&mut self, id: u32, first: HeldEvent, out: &mut Outbox) {
         let next_tie = |reorder: &Reorder| {
             let (group, store) = (&reorder.groups[id], &reorder.store);
-            let is_equal = |next: &Entry| next.prefix() == first.prefix() && next.rest(store) == first.rest(store);
+            let is_equal = |next: &HeldEvent| next.prefix() == first.prefix() && next.rest(store) == first.rest(store);
             [false, true].into_iter().find(|is_ahead| group.first(*is_ahead, store).is_some_and(is_equal))
         };
         if next_tie(self).is_none() || self.identity(self.store.event(first.handle())).is_none() {

@@ -7,7 +7,7 @@ use std::time::Duration;
 use super::auto::Auto;
 use super::group::Group;
 use super::optional::{JumpState, OptionalState};
-use super::queue::Entry;
+use super::queue::HeldEvent;
 use super::repeats::Released;
 use super::waits::Waits;
 use super::{Range, Reorder};
@@ -88,7 +88,7 @@ impl Reorder {
                     self.groups[id].edit_optional(&mut self.group_bytes, |optional| optional.jump.aside = Some(handle));
                     self.store.assign(handle, id);
                 } else {
-                    self.hold(id, Entry::new(handle, &self.store), self.came_ahead(handle));
+                    self.hold(id, HeldEvent::new(handle, &self.store), self.came_ahead(handle));
                 }
             }
         }

@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 use std::ops::Range;
 use std::time::Duration;
 
-use super::queue::Entry;
+use super::queue::HeldEvent;
 use crate::event::prefetch::{EVENTS_AHEAD, prefetch};
 use crate::event::{Batch, ContextUse, Event, Span};
 use crate::key::Column;
@@ -192,9 +192,9 @@ impl Store {
 
     /// Entries for events of the newest batch, which begins at `first`.
     #[inline(always)]
-    pub fn entries(&self, first: Handle, indexes: Range<usize>) -> impl Iterator<Item = Entry> {
+    pub fn entries(&self, first: Handle, indexes: Range<usize>) -> impl Iterator<Item = HeldEvent> {
         let keys = &self.block(first).keys;
-        indexes.map(move |index| Entry::with_prefix(first.plus(index), keys.prefix(index, 0)))
+        indexes.map(move |index| HeldEvent::with_prefix(first.plus(index), keys.prefix(index, 0)))
     }
 
     pub fn clock_at_arrival(&self, handle: Handle) -> u128 {

@@ -3,24 +3,24 @@
 use std::cmp::Ordering;
 use std::mem::take;
 
-use super::queue::Entry;
+use super::queue::HeldEvent;
 use super::store::Store;
 
 /// Entries pile up unsorted until one of them is the lowest. Then the pile is sorted at once, which is several times
 /// faster than a heap, and becomes a run. Runs of like length are merged, so there are O(log n) of them.
 #[derive(Debug)]
 pub(super) struct Stragglers {
-    pub lowest: Entry,
+    pub lowest: HeldEvent,
     pub len: usize,
-    pile: Vec<Entry>,
-    pile_lowest: Entry,
+    pile: Vec<HeldEvent>,
+    pile_lowest: HeldEvent,
     /// Each has its lowest entry last, and is not empty.
-    runs: Vec<Vec<Entry>>,
+    runs: Vec<Vec<HeldEvent>>,
     /// The capacity of all the runs.
     run_room: usize,
 }
 
-fn descending(a: &Entry, b: &Entry, store: &Store) -> Ordering {
+fn descending(a: &HeldEvent, b: &HeldEvent, store: &Store) -> Ordering {
     if b.precedes(a, store) {
         Ordering::Less
     } else if a.handle() == b.handle() {
@@ -32,12 +32,12 @@ fn descending(a: &Entry, b: &Entry, store: &Store) -> Ordering {
 
 impl Stragglers {
     /// `first` must then be pushed.
-    pub fn new(first: Entry) -> Stragglers {
+    pub fn new(first: HeldEvent) -> Stragglers {
         Stragglers { lowest: first, len: 0, pile: Vec::new(), pile_lowest: first, runs: Vec::new(), run_room: 0 }
     }
 
     #[inline]
-    pub fn push(&mut self, entry: Entry, store: &Store) {
+    pub fn push(&mut self, entry: HeldEvent, store: &Store) {
         if self.pile.is_empty() || entry.precedes(&self.pile_lowest, store) {
             self.pile_lowest = entry;
             if entry.precedes(&self.lowest, store) {
@@ -53,7 +53,7 @@ impl Stragglers {
         if !self.pile.is_empty() && self.pile_lowest.handle() == self.lowest.handle() {
             self.sort_pile(store);
         }
-        let is_lowest = |run: &Vec<Entry>| run.last().is_some_and(|last| last.handle() == self.lowest.handle());
+        let is_lowest = |run: &Vec<HeldEvent>| run.last().is_some_and(|last| last.handle() == self.lowest.handle());
         if let Some(at) = self.runs.iter().position(is_lowest) {
             let run = &mut self.runs[at];
             run.pop();
@@ -87,7 +87,7 @@ impl Stragglers {
     #[inline]
     pub fn footprint(&self) -> usize {
         size_of::<Stragglers>()
-            + self.runs.capacity() * size_of::<Vec<Entry>>()
-            + (self.pile.capacity() + self.run_room) * size_of::<Entry>()
+            + self.runs.capacity() * size_of::<Vec<HeldEvent>>()
+            + (self.pile.capacity() + self.run_room) * size_of::<HeldEvent>()
     }
 }

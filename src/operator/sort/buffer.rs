@@ -5,7 +5,7 @@ use std::ops::Range;
 use std::time::Duration;
 
 use super::block::{Block, Events};
-use super::order::{self, Entry, HANDLE_BITS};
+use super::order::{self, HANDLE_BITS, SortEntry};
 use crate::error::Result;
 use crate::event::prefetch::{EVENTS_AHEAD, PAGES_AT_ONCE, prefetch};
 use crate::event::{Batch, BlockPool, ContextUse, Event};
@@ -27,7 +27,7 @@ pub(super) struct Stretch {
 /// One window's events, sorted. It must be given back with [`SortBuffer::release`].
 pub(super) struct Sorted {
     pub window: Nanos,
-    pub entries: Vec<Entry>,
+    pub entries: Vec<SortEntry>,
     stretches: Vec<Stretch>,
 }
 
@@ -43,7 +43,7 @@ pub(super) struct SortBuffer {
     in_files: usize,
     events: usize,
     /// The entries of the last spill, emptied. A new array for each would leave holes that the process keeps.
-    pub spare_entries: Vec<Entry>,
+    pub spare_entries: Vec<SortEntry>,
     /// Emptied blocks wait in it, since a sort that spills is about to fill as many again.
     pool: Option<BlockPool>,
 }
@@ -120,7 +120,7 @@ impl SortBuffer {
         let len: usize = stretches.iter().map(|stretch| stretch.indexes.len()).sum();
         let spare = Some(std::mem::take(&mut self.spare_entries)).filter(|spare| spare.capacity() >= len);
         let mut entries = spare.unwrap_or_else(|| Vec::with_capacity(len + (len / 32).min(SLACK)));
-        stretches.iter().for_each(|stretch| entries.extend(self.handles(stretch).map(Entry::from)));
+        stretches.iter().for_each(|stretch| entries.extend(self.handles(stretch).map(SortEntry::from)));
         order::sort(&mut entries, self, workers);
         Some(Sorted { window, entries, stretches })
     }
@@ -132,7 +132,7 @@ impl SortBuffer {
 
     /// Shows `waited` each stretch's arrival and length, and frees what only this window kept alive.
     /// Returns the emptied entries.
-    pub fn release(&mut self, mut sorted: Sorted, mut waited: impl FnMut(Duration, u64)) -> Vec<Entry> {
+    pub fn release(&mut self, mut sorted: Sorted, mut waited: impl FnMut(Duration, u64)) -> Vec<SortEntry> {
         self.bytes -= sorted.stretches.capacity() * size_of::<Stretch>();
         self.events -= sorted.entries.len();
         for stretch in sorted.stretches {
@@ -175,11 +175,11 @@ impl SortBuffer {
     #[inline(always)]
     pub fn gather(
         &self,
-        entries: &[Entry],
+        entries: &[SortEntry],
         with_keys: bool,
         mut each: impl FnMut(&[u8], Event<'_>) -> Result<bool>,
     ) -> Result<usize> {
-        let (locate, mut room) = (|entry: &Entry| self.locate(order::handle(*entry)), Vec::new());
+        let (locate, mut room) = (|entry: &SortEntry| self.locate(order::handle(*entry)), Vec::new());
         for (at, entry) in entries.iter().enumerate() {
             if let Some((block, index)) = entries.get(at + 3 * PAGES_AT_ONCE).map(locate) {
                 block.prefetch_position(index);
@@ -220,7 +220,7 @@ impl SortBuffer {
         self.bytes
             + self.contexts.footprint()
             + self.in_files
-            + self.events.max(self.spare_entries.capacity()) * size_of::<Entry>()
+            + self.events.max(self.spare_entries.capacity()) * size_of::<SortEntry>()
             + self.blocks.capacity() * size_of::<Block>()
             + self.windows.len() * WINDOW_BYTES
     }

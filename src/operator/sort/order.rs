@@ -10,7 +10,7 @@ use std::sync::Mutex;
 use super::buffer::SortBuffer;
 use crate::key::PREFIX_LEN;
 
-pub(super) type Entry = u128;
+pub(super) type SortEntry = u128;
 
 pub(super) const HANDLE_BITS: u32 = 40;
 /// How many bytes of a key fit in an entry, and how many are looked at to choose them.
@@ -22,12 +22,12 @@ const LEAST_SHARE: usize = 2048;
 const FEW: usize = 12;
 
 #[inline]
-pub(super) fn handle(entry: Entry) -> u64 {
+pub(super) fn handle(entry: SortEntry) -> u64 {
     entry as u64 % (1 << HANDLE_BITS)
 }
 
 /// `entries` come as bare handles.
-pub(super) fn sort(entries: &mut [Entry], buffer: &SortBuffer, workers: usize) {
+pub(super) fn sort(entries: &mut [SortEntry], buffer: &SortBuffer, workers: usize) {
     let workers = workers.min(entries.len() / LEAST_SHARE).max(1);
     let Some(depth) = sort_from(entries, 0, buffer, workers) else { return };
     side_by_side(split_between_ties(entries, workers), |part| {
@@ -46,12 +46,12 @@ pub(super) fn sort(entries: &mut [Entry], buffer: &SortBuffer, workers: usize) {
     });
 }
 
-fn is_tie(a: &Entry, b: &Entry) -> bool {
+fn is_tie(a: &SortEntry, b: &SortEntry) -> bool {
     (a ^ b) >> HANDLE_BITS == 0
 }
 
 /// Sorts entries whose keys agree before `depth`. If ties may not be real, returns the depth to which they agree.
-fn sort_from(entries: &mut [Entry], mut depth: usize, buffer: &SortBuffer, workers: usize) -> Option<usize> {
+fn sort_from(entries: &mut [SortEntry], mut depth: usize, buffer: &SortBuffer, workers: usize) -> Option<usize> {
     let share = entries.len().div_ceil(workers).max(1);
     loop {
         let sample = view(*entries.first()?, depth, buffer).0;
@@ -72,7 +72,7 @@ fn sort_from(entries: &mut [Entry], mut depth: usize, buffer: &SortBuffer, worke
         side_by_side(entries.chunks_mut(share).collect(), |part| {
             part.iter_mut().for_each(|entry| pack(entry, &places, depth, buffer))
         });
-        side_by_side(partition(entries, workers), <[Entry]>::sort_unstable);
+        side_by_side(partition(entries, workers), <[SortEntry]>::sort_unstable);
         return differing.get(PACKED).map(|unused| depth + unused).or((longest > VIEW).then_some(depth + VIEW));
     }
 }
@@ -81,7 +81,7 @@ fn sort_from(entries: &mut [Entry], mut depth: usize, buffer: &SortBuffer, worke
 type View = ([u128; 2], usize);
 
 #[inline(always)]
-fn view(entry: Entry, depth: usize, buffer: &SortBuffer) -> View {
+fn view(entry: SortEntry, depth: usize, buffer: &SortBuffer) -> View {
     let (keys, index) = buffer.keys_of(handle(entry));
     let (first, len) = keys.prefix(index, depth);
     ([first, if len > PREFIX_LEN { keys.prefix(index, depth + PREFIX_LEN).0 } else { 0 }], len)
@@ -101,14 +101,14 @@ fn bytes_of([first, second]: [u128; 2]) -> [u8; VIEW] {
 }
 
 #[inline]
-fn pack(entry: &mut Entry, places: &[usize; PACKED], depth: usize, buffer: &SortBuffer) {
+fn pack(entry: &mut SortEntry, places: &[usize; PACKED], depth: usize, buffer: &SortBuffer) {
     let bytes = bytes_of(view(*entry, depth, buffer).0);
     let join = |places: &[usize]| places.iter().fold(0u64, |word, at| word << 8 | u64::from(bytes[at % VIEW]));
     *entry = u128::from(join(&places[..8])) << 64 | u128::from(join(&places[8..]) << HANDLE_BITS | handle(*entry));
 }
 
 /// Cuts entries into parts, each of which is wholly below the next.
-fn partition(entries: &mut [Entry], parts: usize) -> Vec<&mut [Entry]> {
+fn partition(entries: &mut [SortEntry], parts: usize) -> Vec<&mut [SortEntry]> {
     let mut pieces = vec![(entries, parts)];
     while pieces.len() < parts {
         let halves = side_by_side(pieces, |(entries, parts)| {
@@ -125,7 +125,7 @@ fn partition(entries: &mut [Entry], parts: usize) -> Vec<&mut [Entry]> {
     pieces.into_iter().map(|(entries, _)| entries).collect()
 }
 
-fn split_between_ties(mut entries: &mut [Entry], parts: usize) -> Vec<&mut [Entry]> {
+fn split_between_ties(mut entries: &mut [SortEntry], parts: usize) -> Vec<&mut [SortEntry]> {
     let share = entries.len().div_ceil(parts);
     let next = || {
         let last = *entries.get(share - 1).or(entries.last())?;

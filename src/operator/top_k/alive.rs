@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BinaryHeap};
 use std::io;
 
 use super::best::Candidate;
-use super::panes::{Entry, get_entries, put_entry};
+use super::panes::{SummaryItem, get_entries, put_entry};
 use super::ranker::{Cut, Ranks, Ties};
 use crate::event::binary::{Get, Put};
 use crate::event::{SnapshotReader, SnapshotWriter};
@@ -34,7 +34,7 @@ impl Alive {
         Alive { since, events: BTreeMap::new(), kept: 0, bytes: 0 }
     }
 
-    pub fn insert(&mut self, entry: Entry<'_>, end: Nanos, cut: Cut) {
+    pub fn insert(&mut self, entry: SummaryItem<'_>, end: Nanos, cut: Cut) {
         let candidate = Candidate::new(entry);
         self.bytes += cost(&candidate);
         self.events.insert((entry.key.into(), entry.arrival), (end, candidate));
@@ -43,8 +43,8 @@ impl Alive {
         }
     }
 
-    /// Removes a candidate, which may have been pruned already.
-    pub fn remove(&mut self, entry: Entry<'_>) {
+    /// Removes an entry, which may have been pruned already.
+    pub fn remove(&mut self, entry: SummaryItem<'_>) {
         self.bytes -=
             self.events.remove(&(entry.key.into(), entry.arrival)).map_or(0, |(_, candidate)| cost(&candidate));
         self.kept = self.kept.min(self.events.len());
@@ -74,7 +74,7 @@ impl Alive {
     }
 
     /// The winners, with their ranks.
-    pub fn winners(&self, cut: Cut) -> impl Iterator<Item = (Entry<'_>, usize)> {
+    pub fn winners(&self, cut: Cut) -> impl Iterator<Item = (SummaryItem<'_>, usize)> {
         let (mut ranks, mut previous) = (Ranks::default(), &[][..]);
         self.entries().map_while(move |(_, entry)| {
             let is_tie = std::mem::replace(&mut previous, entry.key) == entry.key;
@@ -83,7 +83,7 @@ impl Alive {
     }
 
     /// With their ends.
-    pub fn entries(&self) -> impl Iterator<Item = (Nanos, Entry<'_>)> {
+    pub fn entries(&self) -> impl Iterator<Item = (Nanos, SummaryItem<'_>)> {
         self.events.values().map(|(end, candidate)| (*end, candidate.entry()))
     }
 

@@ -1,6 +1,6 @@
 //! The events of one group that may still win.
 
-use super::panes::{Entry, Summary};
+use super::panes::{Summary, SummaryItem};
 use super::ranker::{Cut, Ranks, Ties};
 use crate::error::Result;
 use crate::event::{Context, Event, Origin};
@@ -16,7 +16,7 @@ pub(super) struct Candidate {
 }
 
 impl Candidate {
-    pub fn new(entry: Entry<'_>) -> Candidate {
+    pub fn new(entry: SummaryItem<'_>) -> Candidate {
         let bytes = [entry.key, entry.event.bytes].concat().into();
         Candidate {
             bytes,
@@ -32,9 +32,9 @@ impl Candidate {
         (&self.bytes[..self.key_len], self.arrival)
     }
 
-    pub fn entry(&self) -> Entry<'_> {
+    pub fn entry(&self) -> SummaryItem<'_> {
         let (key, bytes) = self.bytes.split_at(self.key_len);
-        Entry {
+        SummaryItem {
             key,
             arrival: self.arrival,
             event: Event { bytes, origin: self.origin, context: self.context.as_ref() },
@@ -73,7 +73,7 @@ pub(super) struct Best {
 
 impl Best {
     #[inline(always)]
-    pub fn refuses(&self, entry: Entry<'_>, cut: Cut) -> bool {
+    pub fn refuses(&self, entry: SummaryItem<'_>, cut: Cut) -> bool {
         self.has_bar && {
             let (bar, arrival) = self.candidates[self.kept - 1].order();
             (entry.key, entry.arrival) > (bar, if cut.ties == Ties::First { arrival } else { u64::MAX })
@@ -99,7 +99,7 @@ impl Summary for Best {
     const HAS_KEYS: bool = true;
 
     #[inline]
-    fn add(&mut self, entry: Entry<'_>, cut: &Cut) {
+    fn add(&mut self, entry: SummaryItem<'_>, cut: &Cut) {
         if self.refuses(entry, *cut) {
             return;
         }
@@ -111,7 +111,7 @@ impl Summary for Best {
         }
     }
 
-    fn combine(parts: &[&Best], cut: &Cut, mut put: impl FnMut(Entry<'_>) -> Result<()>) -> Result<()> {
+    fn combine(parts: &[&Best], cut: &Cut, mut put: impl FnMut(SummaryItem<'_>) -> Result<()>) -> Result<()> {
         let keep_winners = |all: &mut Vec<&Candidate>| {
             all.sort_unstable_by_key(|candidate| candidate.order());
             let (kept, is_full) = winners(all.iter().copied(), *cut);

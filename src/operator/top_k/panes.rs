@@ -16,7 +16,7 @@ use crate::time::Nanos;
 
 /// What goes into a summary, and comes out of one.
 #[derive(Clone, Copy)]
-pub(super) struct Entry<'a> {
+pub(super) struct SummaryItem<'a> {
     pub key: &'a [u8],
     /// Counts up, and so orders equal keys.
     pub arrival: u64,
@@ -27,11 +27,11 @@ pub(super) struct Entry<'a> {
 pub(super) struct RunRecord<'a> {
     /// The window and the name, which tell one ranking from the next.
     pub ranking: &'a [u8],
-    pub entry: Entry<'a>,
+    pub entry: SummaryItem<'a>,
 }
 
 impl<'a> RunRecord<'a> {
-    pub fn key_parts<T>(window: Nanos, name: &[u8], entry: Entry<'_>, then: impl FnOnce(&[&[u8]]) -> T) -> T {
+    pub fn key_parts<T>(window: Nanos, name: &[u8], entry: SummaryItem<'_>, then: impl FnOnce(&[&[u8]]) -> T) -> T {
         then(&[&window_key(window), name, entry.key, &entry.arrival.to_be_bytes(), &(name.len() as u32).to_be_bytes()])
     }
 
@@ -40,7 +40,7 @@ impl<'a> RunRecord<'a> {
         let (key, name_len) = key.split_last_chunk()?;
         let (key, arrival) = key.split_last_chunk()?;
         let (ranking, key) = key.split_at_checked(TIME_LEN + u32::from_be_bytes(*name_len) as usize)?;
-        Some(RunRecord { ranking, entry: Entry { key, arrival: u64::from_be_bytes(*arrival), event } })
+        Some(RunRecord { ranking, entry: SummaryItem { key, arrival: u64::from_be_bytes(*arrival), event } })
     }
 
     /// Where the entry's key starts in a record's.
@@ -65,10 +65,10 @@ pub(super) trait Summary: Default {
     const HAS_KEYS: bool;
 
     /// Takes in an entry, also one that [`Summary::combine`] gave.
-    fn add(&mut self, entry: Entry<'_>, rules: &Self::Rules);
+    fn add(&mut self, entry: SummaryItem<'_>, rules: &Self::Rules);
 
     /// Gives `put` the entries of the whole, in order.
-    fn combine(parts: &[&Self], rules: &Self::Rules, put: impl FnMut(Entry<'_>) -> Result<()>) -> Result<()>;
+    fn combine(parts: &[&Self], rules: &Self::Rules, put: impl FnMut(SummaryItem<'_>) -> Result<()>) -> Result<()>;
 
     fn len(&self) -> usize;
 
@@ -304,7 +304,7 @@ fn renew_blocks<S: Summary>(
 fn combine<'p, S: Summary + 'p>(
     panes: impl Iterator<Item = &'p Pane<S>> + Clone,
     rules: &S::Rules,
-    mut put: impl FnMut(&[u8], Entry<'_>) -> Result<()>,
+    mut put: impl FnMut(&[u8], SummaryItem<'_>) -> Result<()>,
 ) -> Result<()> {
     let mut listed: Vec<Listed<'_, S>> = Vec::with_capacity(panes.clone().map(|pane| pane.summaries.len()).sum());
     for Pane { summaries, .. } in panes {
@@ -323,7 +323,7 @@ fn combine<'p, S: Summary + 'p>(
 pub(super) fn put_entry(
     time: Nanos,
     name: &[u8],
-    entry: Entry<'_>,
+    entry: SummaryItem<'_>,
     out: &mut SnapshotWriter<'_>,
 ) -> std::io::Result<()> {
     out.put_option(Some(time))?;
@@ -337,13 +337,13 @@ pub(super) fn put_entry(
 pub(super) fn get_entries(
     input: &mut SnapshotReader<'_>,
     key_start: impl Fn(&[u8]) -> Option<usize>,
-    mut each: impl FnMut(Nanos, &[u8], Entry<'_>),
+    mut each: impl FnMut(Nanos, &[u8], SummaryItem<'_>),
 ) -> std::io::Result<()> {
     while input.get_flag()? {
         let (time, name, mut key, arrival) =
             (input.get_time()?, input.get_bytes()?, input.get_bytes()?, input.get_u64()?);
         key_start(&key).into_iter().for_each(|start| input.renew(&mut key, start));
-        each(time, &name, Entry { key: &key, arrival, event: input.get_event()?.as_event() });
+        each(time, &name, SummaryItem { key: &key, arrival, event: input.get_event()?.as_event() });
     }
     Ok(())
 }

@@ -2,7 +2,7 @@
 
 use super::Settings;
 use super::best::Best;
-use super::panes::{Entry, Panes, RunRecord, Summary};
+use super::panes::{Panes, RunRecord, Summary, SummaryItem};
 use super::ranker::{Ranks, ResultWriter};
 use super::rows::Rows;
 use super::totals::Totals;
@@ -100,7 +100,7 @@ impl Ranking {
             totals.update(pane, &self.name, |totals, functions| totals.count(arrival, amounts, functions));
             return totals.keep_within_budget(counts);
         }
-        let entry = Entry { key: extracted.keys.get(index), arrival, event };
+        let entry = SummaryItem { key: extracted.keys.get(index), arrival, event };
         if self.best.get(pane, group).is_some_and(|best| best.refuses(entry, self.best.rules)) {
             return Ok(());
         }

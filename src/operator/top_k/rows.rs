@@ -4,7 +4,7 @@ use std::cell::OnceCell;
 
 use super::Totalling;
 use super::best::Best;
-use super::panes::{Entry, Panes, RunRecord, Summary};
+use super::panes::{Panes, RunRecord, Summary, SummaryItem};
 use super::totals::{Function, Totals};
 use crate::error::Result;
 use crate::event::cell::Decimal;
@@ -91,7 +91,7 @@ impl Rows {
             match skip {
                 Some(skip) => out.skip(event, skip)?,
                 None => {
-                    let entry = Entry { key: extracted.keys.get(index), arrival, event };
+                    let entry = SummaryItem { key: extracted.keys.get(index), arrival, event };
                     ranking.update(pane, extracted.groups.get(index), |best, cut| best.add(entry, cut));
                     ranking.keep_within_budget(&mut out.counts)?;
                 }

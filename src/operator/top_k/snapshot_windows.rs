@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use super::Settings;
 use super::living::Living;
-use super::panes::{Entry, RunRecord, get_entries, put_entry};
+use super::panes::{RunRecord, SummaryItem, get_entries, put_entry};
 use super::ranker::ResultWriter;
 use crate::error::{Error, Result};
 use crate::event::binary::{Get, Put};
@@ -110,7 +110,7 @@ impl SnapshotTopK {
         let end = self.extracted.ends.get(index).copied().unwrap_or(start + self.lifetime.unwrap_or(1));
         self.watermark.observe(index, start, start, end);
         self.arrivals += 1;
-        let entry = Entry { key: self.extracted.keys.get(index), arrival: self.arrivals, event };
+        let entry = SummaryItem { key: self.extracted.keys.get(index), arrival: self.arrivals, event };
         let edges = [(start, [event.bytes, &window_key(end)].concat()), (end, Vec::new())].map(|(time, body)| Edge {
             key: RunRecord::key_parts(time, self.extracted.groups.get(index), entry, |parts| parts.concat().into()),
             event: OwnedEvent { bytes: body, origin: event.origin, context: event.context.cloned() },
@@ -143,7 +143,7 @@ impl SnapshotTopK {
             }
             match entry.event.bytes.split_last_chunk::<TIME_LEN>() {
                 Some((bytes, end)) => {
-                    alive.insert(Entry { event: Event { bytes, ..entry.event }, ..entry }, window_of(end), cut)
+                    alive.insert(SummaryItem { event: Event { bytes, ..entry.event }, ..entry }, window_of(end), cut)
                 }
                 None => alive.remove(entry),
             }
@@ -234,7 +234,7 @@ impl Machine for SnapshotTopK {
             self.watermark.save(out)?;
             out.put_u64(self.arrivals)?;
             for Reverse(edge) in &self.edges {
-                put_entry(0, &[], Entry { key: &edge.key, arrival: 0, event: edge.event.as_event() }, out)?;
+                put_entry(0, &[], SummaryItem { key: &edge.key, arrival: 0, event: edge.event.as_event() }, out)?;
             }
             out.put_option(None)
         })?;
@@ -247,7 +247,7 @@ impl Machine for SnapshotTopK {
         loading(|| {
             self.watermark.load(input)?;
             self.arrivals = input.get_u64()?;
-            get_entries(input, RunRecord::key_start, |_, _, Entry { key, event, .. }| {
+            get_entries(input, RunRecord::key_start, |_, _, SummaryItem { key, event, .. }| {
                 self.queue(Edge { key: key.into(), event: event.to_owned() });
             })
         })?;

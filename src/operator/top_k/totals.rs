@@ -2,7 +2,7 @@
 
 use std::io;
 
-use super::panes::{Entry, Summary};
+use super::panes::{Summary, SummaryItem};
 use super::sum::Sum;
 use crate::error::Result;
 use crate::event::binary::{Get, Put};
@@ -128,7 +128,7 @@ impl Summary for Totals {
 
     const HAS_KEYS: bool = false;
 
-    fn add(&mut self, entry: Entry<'_>, functions: &Vec<Function>) {
+    fn add(&mut self, entry: SummaryItem<'_>, functions: &Vec<Function>) {
         // The state is one that `combine` wrote, so it is whole.
         let _ = self.add_state(entry.arrival, entry.event.bytes, functions);
     }
@@ -136,7 +136,7 @@ impl Summary for Totals {
     fn combine(
         parts: &[&Totals],
         functions: &Vec<Function>,
-        mut put: impl FnMut(Entry<'_>) -> Result<()>,
+        mut put: impl FnMut(SummaryItem<'_>) -> Result<()>,
     ) -> Result<()> {
         let (mut whole, mut state) = (Totals::default(), Vec::with_capacity(64));
         let whole = if let [only] = parts {
@@ -149,7 +149,7 @@ impl Summary for Totals {
             &whole
         };
         let _ = whole.write_state(&mut state);
-        put(Entry { key: &[], arrival: whole.first, event: Event { bytes: &state, ..Event::default() } })
+        put(SummaryItem { key: &[], arrival: whole.first, event: Event { bytes: &state, ..Event::default() } })
     }
 
     #[inline]

@@ -26,24 +26,25 @@ enum Kind {
     Step,
 }
 
-struct Entry<'a> {
+/// One entry of the log that holds the state.
+struct StateRecord<'a> {
     kind: Kind,
     generation: u64,
     number: u64,
     payload: &'a [u8],
 }
 
-impl<'a> Entry<'a> {
+impl<'a> StateRecord<'a> {
     fn put(&self, log: &mut dyn Log) -> Attempt<()> {
         let key = if self.kind == Kind::Claim { "claim".to_owned() } else { self.number.to_string() };
         let head = [FORMAT, self.kind as u8];
         log.put(&key, &[&head[..], &self.generation.to_le_bytes(), &self.number.to_le_bytes(), self.payload].concat())
     }
 
-    fn parse(mut bytes: &'a [u8]) -> Option<Entry<'a>> {
+    fn parse(mut bytes: &'a [u8]) -> Option<StateRecord<'a>> {
         let [FORMAT, kind] = bytes.get_array().ok()? else { return None };
         let kind = *[Kind::Claim, Kind::Part, Kind::Step].get(usize::from(kind))?;
-        Some(Entry { kind, generation: bytes.get_u64().ok()?, number: bytes.get_count().ok()?, payload: bytes })
+        Some(StateRecord { kind, generation: bytes.get_u64().ok()?, number: bytes.get_count().ok()?, payload: bytes })
     }
 }
 
@@ -75,7 +76,7 @@ pub(crate) fn stored_position(entries: impl Iterator<Item = Attempt<Vec<u8>>>) -
     let mut start = Vec::new();
     for bytes in entries {
         let bytes = bytes?;
-        let Some(part) = Entry::parse(&bytes).filter(|entry| entry.kind == Kind::Part) else { continue };
+        let Some(part) = StateRecord::parse(&bytes).filter(|entry| entry.kind == Kind::Part) else { continue };
         if part.number == 0 {
             start.clear();
         } else if start.is_empty() {
@@ -133,13 +134,13 @@ impl Generation {
     /// Commits a claim, and reads up to it. Gives the last generation before it, if there is one, and its steps.
     pub fn find(log: &mut dyn Log) -> Attempt<Option<(Generation, Vec<Step>)>> {
         let claim = RandomState::new().hash_one(());
-        Entry { kind: Kind::Claim, generation: claim, number: 0, payload: &[] }.put(log)?;
+        StateRecord { kind: Kind::Claim, generation: claim, number: 0, payload: &[] }.put(log)?;
         log.commit()?;
         let (mut last, mut steps, mut is_whole) = (None::<Generation>, Vec::new(), true);
         for item in log.entries(None)? {
             let (offset, bytes) = item?;
-            let entry =
-                Entry::parse(&bytes).ok_or_else(|| damaged(log, "it has an entry that this version does not know"))?;
+            let entry = StateRecord::parse(&bytes)
+                .ok_or_else(|| damaged(log, "it has an entry that this version does not know"))?;
             match (entry.kind, entry.number, &mut last) {
                 (Kind::Claim, ..) if entry.generation == claim => {
                     // Entries are trimmed only before a checkpoint, so with none left something else has removed them.
@@ -174,7 +175,7 @@ impl Generation {
 
     fn put(&mut self, kind: Kind, payload: &[u8], log: &mut dyn Log) -> Attempt<()> {
         self.entries += 1;
-        Entry { kind, generation: self.id, number: self.entries - 1, payload }.put(log)
+        StateRecord { kind, generation: self.id, number: self.entries - 1, payload }.put(log)
     }
 
     /// Commits a checkpoint, which begins the next generation.
@@ -264,8 +265,8 @@ impl Checkpoint {
     fn next_part(&mut self) -> Attempt<Vec<u8>> {
         for item in &mut self.entries {
             let (_, bytes) = item?;
-            let own =
-                Entry::parse(&bytes).filter(|entry| entry.kind == Kind::Part && entry.generation == self.generation);
+            let own = StateRecord::parse(&bytes)
+                .filter(|entry| entry.kind == Kind::Part && entry.generation == self.generation);
             match own {
                 Some(entry) if entry.number == self.parts => {
                     self.parts += 1;
