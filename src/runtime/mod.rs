@@ -19,6 +19,7 @@ pub(crate) mod metrics;
 mod permits;
 mod pipeline;
 mod readers;
+mod replay;
 mod report;
 pub(crate) mod resend;
 mod retry;
@@ -29,9 +30,6 @@ mod source;
 mod stop;
 mod threads;
 
-/// The name of the span in which steps are replayed. What the transforms say in it, they have said before.
-pub(crate) const REPLAY: &str = "replay";
-
 pub(crate) use control::{Control, Reloads};
 pub(crate) use data_dir::PartitionId;
 pub(crate) use intake::{Connection, Intake, Retry};
@@ -40,6 +38,7 @@ pub(crate) use interleave::{Interleaver, Supply};
 pub(crate) use journal::tests::check_journal;
 pub(crate) use listeners::Listeners;
 pub(crate) use pipeline::{Pipeline, SinkEntry, SourceEntry, has_sink};
+pub(crate) use replay::REPLAY;
 pub(crate) use report::Report;
 pub(crate) use sink::{Delivery, Feed, Request, Sink, SinkSettings, SinkType, SourceTopic};
 pub(crate) use source::{Needs, Source, SourceSettings, SourceType};

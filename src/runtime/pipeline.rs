@@ -6,8 +6,9 @@ use tokio::task::JoinSet;
 
 use super::data_dir::DataDir;
 use super::grouped::GroupSettings;
-use super::journal::{Plan, SinkId};
+use super::journal::SinkId;
 use super::metrics::{Metrics, serve};
+use super::replay::Plan;
 use super::service::Service;
 use super::sink::OpenSink;
 use super::{Feed, Listeners, Needs, PartitionId, SinkSettings, Source, SourceSettings, SourceTopic};

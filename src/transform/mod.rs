@@ -25,6 +25,8 @@ use crate::time::Now;
 
 pub(crate) use budget::{Budget, MEMORY, Share};
 pub use chain::Chain;
+#[cfg(feature = "cli")]
+pub(crate) use chain::Transfer;
 pub use environment::Environment;
 pub(crate) use environment::SenderKind;
 pub(crate) use error_record::ErrorRecord;

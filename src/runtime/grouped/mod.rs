@@ -22,8 +22,8 @@ use tracing::Instrument;
 
 use self::owner::Owner;
 use super::clock::Clock;
-use super::journal::Plan;
 use super::metrics::{Flow, Meters, Metrics};
+use super::replay::Plan;
 use super::shares::Shares;
 use super::threads::{Failure, ThreadGroup};
 use super::{Control, Listeners, Pipeline, Report, Stop};

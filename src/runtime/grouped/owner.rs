@@ -13,11 +13,10 @@ use super::log::{Attempt, Log, LogError, Reading};
 use super::state::{Generation, Head, Step};
 use crate::error::{Error, Result};
 use crate::event::{Batch, Counts};
-use crate::runtime::REPLAY;
-use crate::runtime::journal::Plan;
+use crate::runtime::replay::{Plan, REPLAY, ReplayableChain, StepInput};
 use crate::runtime::shares::Member;
 use crate::time::{Nanos, Now, SECOND};
-use crate::transform::{Chain, Output, Port, Transform};
+use crate::transform::{Output, Port, Transform};
 
 /// Steps are replaced by a checkpoint once they are this old, and a second more for each megabyte of state. Until then the
 /// input must keep their events.
@@ -26,22 +25,16 @@ const LONGEST_REPLAY: Nanos = 60 * SECOND;
 const LONGEST_REST: Nanos = 3600 * SECOND;
 
 /// The state is a checkpoint and the steps since, as in a journal. A step is committed together with all its output, so the
-/// next owner loads the checkpoint, replays the steps, and sends none of what they give. That is right only if the replay is
-/// exact, so:
+/// next owner loads the checkpoint, replays the steps, and sends none of what they give. Beside the rules of a
+/// [`ReplayableChain`], that needs two more:
 ///
-/// - A step holds all that the transforms saw, the time included.
-/// - After a checkpoint, the transforms go on from what was written, not from what they had in memory.
 /// - After any error of its log the owner is dropped.
-/// - Steps that another build wrote, or whose events have changed, are not trusted. The input is read again from the checkpoint,
-///   and all that it gives is sent.
+/// - If another build wrote the steps, or their events have changed, the input is read again from the checkpoint, and all that
+///   it gives is sent.
 pub(super) struct Owner {
-    plan: Plan,
-    chain: Chain,
-    /// Those of `chain`, which an idle partition is asked for often.
-    counts: Vec<Counts>,
+    state: ReplayableChain,
     sender: Sender,
     generation: Generation,
-    waited: Duration,
     /// The machine's clock at the first step since the checkpoint, and the bytes of input since then.
     replay: Option<(Nanos, u64)>,
     has_uncommitted: bool,
@@ -54,12 +47,9 @@ impl Owner {
     pub async fn take_over(mut log: Box<dyn Log>, plan: Plan, wall: Nanos) -> Attempt<Owner> {
         let found = Generation::find(&mut *log)?;
         let mut owner = Owner {
-            chain: (plan.build)(&plan.transforms)?,
-            counts: Vec::new(),
-            plan,
+            state: ReplayableChain::new(plan)?,
             sender: Sender { log, is_muted: true, sent: Default::default(), log_error: None },
             generation: Generation::default(),
-            waited: Duration::ZERO,
             replay: None,
             has_uncommitted: false,
             last_busy: wall,
@@ -71,7 +61,7 @@ impl Owner {
         };
         owner.generation = generation;
         let head = owner.rewind()?;
-        let is_own_build = head.version == owner.plan.version;
+        let is_own_build = head.version == owner.state.plan.version;
         let doubt = match steps.is_empty() {
             false if !is_own_build => Some(format!("streamsort {} did not stop cleanly", head.version)),
             false if !owner.replay(steps).await? => {
@@ -84,26 +74,25 @@ impl Owner {
             tracing::warn!("{doubt}, so the output since the last checkpoint may come twice");
         }
         owner.sender.is_muted = false;
-        let has_changed = head.transforms != owner.plan.transforms;
+        let has_changed = !owner.state.is_as_planned();
         if has_changed {
-            let (next, now) = ((owner.plan.build)(&owner.plan.transforms)?, Now { wall, waited: owner.waited });
-            let handed = owner.chain.hand_over(next, now, &mut owner.sender, &mut transfer).await;
+            let (next, now) = (owner.state.plan.transforms.clone(), Now { wall, waited: owner.state.waited });
+            let handed = owner.state.hand_over(next, now, &mut owner.sender, &mut transfer).await;
             owner.sender.outcome(handed)?;
         }
         if has_changed || !is_own_build || doubt.is_some() {
             owner.checkpoint()?;
         }
-        owner.counts = owner.chain.counts();
         Ok(owner)
     }
 
     /// Goes back to the checkpoint, with the transforms that wrote it.
     fn rewind(&mut self) -> Attempt<Head> {
         let head = self.generation.load(&mut *self.sender.log, |head, snapshot| {
-            self.chain = (self.plan.build)(&head.transforms)?;
-            self.chain.restore(snapshot)
+            self.state.reset(head.transforms.clone())?;
+            self.state.restore(snapshot)
         })?;
-        (self.waited, self.replay) = (head.waited, None);
+        (self.state.waited, self.replay) = (head.waited, None);
         self.log().seek(Some(&head.position))?;
         Ok(head)
     }
@@ -125,10 +114,10 @@ impl Owner {
 
     /// Gives the transforms what was read, and wakes them if that is due.
     pub async fn step(&mut self, reading: Reading, now: Now, shares: &mut Member) -> Attempt<()> {
-        let now = Now { waited: now.waited.max(self.waited), ..now };
+        let now = Now { waited: now.waited.max(self.state.waited), ..now };
         let incoming = if let Reading::Events { batch, .. } = &reading { Some(batch) } else { None };
-        let (share, has_shrunk) = shares.share(&self.counts, incoming.into_iter());
-        let wakes = has_shrunk || self.chain.deadline().is_some_and(|deadline| deadline <= now.waited);
+        let (share, has_shrunk) = shares.share(self.counts(), incoming.into_iter());
+        let wakes = has_shrunk || self.state.chain.deadline().is_some_and(|deadline| deadline <= now.waited);
         let (batch, receipt) = match reading {
             Reading::Events { batch, receipt } => (Some(batch), Some(receipt)),
             Reading::Quiet if wakes => (None, None),
@@ -142,22 +131,11 @@ impl Owner {
     }
 
     async fn apply(&mut self, step: &Step, batch: Option<Batch>) -> Attempt<()> {
-        self.waited = step.now.waited;
         self.replay.get_or_insert((step.now.wall, 0)).1 += batch.as_ref().map_or(0, |batch| batch.data.len() as u64);
-        self.chain.set_share(step.share);
-        if let Some(batch) = batch {
-            // A transform must not be able to tell from a batch's spare room how it was read.
-            let mut exact = Batch::with_capacity(batch.len(), batch.iter().map(|event| event.bytes.len() + 1).sum());
-            batch.iter().for_each(|event| exact.push(event));
-            let processed = self.chain.process(exact, step.now, &mut self.sender).await;
-            self.sender.outcome(processed)?;
-        }
-        if step.wakes {
-            let woken = self.chain.wake(step.now, &mut self.sender).await;
-            self.sender.outcome(woken)?;
-        }
-        self.counts = self.chain.counts();
-        Ok(())
+        let batches = batch.as_ref().map(exact_copy).into_iter().collect();
+        let input = StepInput { now: step.now, share: Some(step.share), batches, wakes: step.wakes };
+        let applied = self.state.apply(input, &mut self.sender).await;
+        self.sender.outcome(applied)
     }
 
     /// Gives the number of events that each output has had since the last call.
@@ -168,16 +146,15 @@ impl Owner {
         Ok(take(&mut self.sender.sent))
     }
 
-    /// Checkpoints come in proportion to the state, so that each byte of input causes a bounded amount of copying.
     pub fn wants_checkpoint(&mut self, wall: Nanos) -> bool {
         let has_rested = self.replay.is_none() && (wall - self.last_busy).abs() >= LONGEST_REST;
         if has_rested || self.replay.is_some() {
             self.last_busy = wall;
         }
-        let state_size: u64 = self.counts().iter().map(|counts| counts.held_bytes + counts.spilled_bytes).sum();
+        let state_size = self.state.state_size();
         has_rested
             || self.replay.is_some_and(|(since, bytes)| {
-                bytes >= self.plan.least_size + 3 * state_size
+                self.state.plan.is_worth_a_checkpoint(bytes, state_size)
                     || (wall - since).abs() >= LONGEST_REPLAY + Nanos::from(state_size >> 20) * SECOND
             })
     }
@@ -185,21 +162,20 @@ impl Owner {
     /// Replaces the steps with a checkpoint, and goes on from it.
     pub fn checkpoint(&mut self) -> Attempt<()> {
         self.write_checkpoint()?;
-        self.generation.load(&mut *self.sender.log, |_, snapshot| self.chain.restore(snapshot))?;
-        self.counts = self.chain.counts();
+        self.generation.load(&mut *self.sender.log, |_, snapshot| self.state.restore(snapshot))?;
         Ok(())
     }
 
     /// Leaves no steps behind, so that the next owner starts quickly, and exactly also if it is another release.
     pub fn close(mut self, waited: Duration) -> Attempt<()> {
-        self.waited = self.waited.max(waited);
+        self.state.waited = self.state.waited.max(waited);
         if self.replay.is_some() { self.write_checkpoint() } else { Ok(()) }
     }
 
     fn write_checkpoint(&mut self) -> Attempt<()> {
-        let Plan { version, transforms, .. } = self.plan.clone();
-        let head = Head { version, transforms, waited: self.waited, position: self.log().position() };
-        self.generation = self.generation.next(&head, &mut *self.sender.log, |out| self.chain.snapshot(out))?;
+        let Plan { version, transforms, .. } = self.state.plan.clone();
+        let head = Head { version, transforms, waited: self.state.waited, position: self.log().position() };
+        self.generation = self.generation.next(&head, &mut *self.sender.log, |out| self.state.chain.snapshot(out))?;
         (self.replay, self.has_uncommitted) = (None, false);
         Ok(())
     }
@@ -210,16 +186,23 @@ impl Owner {
 
     /// The waiting clock at the last step.
     pub fn waited(&self) -> Duration {
-        self.waited
+        self.state.waited
     }
 
     pub fn counts(&self) -> &[Counts] {
-        &self.counts
+        self.state.counts()
     }
 
     pub fn held_events(&self) -> u64 {
         self.counts().iter().map(|counts| counts.held_events).sum()
     }
+}
+
+/// A copy with no spare room, from which a transform could tell a batch that is read from one that is read again.
+fn exact_copy(batch: &Batch) -> Batch {
+    let mut exact = Batch::with_capacity(batch.len(), batch.iter().map(|event| event.bytes.len() + 1).sum());
+    batch.iter().for_each(|event| exact.push(event));
+    exact
 }
 
 fn digest(batch: &Batch) -> u64 {

@@ -8,7 +8,7 @@ use super::log::{Attempt, Entries, Log, LogError, Reading};
 use super::owner::Owner;
 use crate::event::Batch;
 use crate::registry::load_encoding;
-use crate::runtime::journal::Plan;
+use crate::runtime::replay::Plan;
 use crate::runtime::shares::Shares;
 use crate::time::{Now, SECOND};
 use crate::transform::Port;

@@ -27,10 +27,11 @@ use self::file::FrameFile;
 use self::pending::PendingOutput;
 use self::quarantine::Quarantine;
 use self::step::Then;
+use super::replay::{Plan, ReplayableChain, StepInput};
 use crate::error::{Error, Result};
-use crate::event::{BLOCK_SIZE, Batch, Counts, LoadEncoding};
+use crate::event::{Batch, Counts};
 use crate::time::Now;
-use crate::transform::{Chain, Output, Port, Preparer, Transform};
+use crate::transform::{Output, Port, Transform};
 
 pub(crate) use cursor::SinkId;
 pub(crate) use disk::{Directory, Disk, is_disk_full, remove};
@@ -44,47 +45,23 @@ const PORTS: [Port; 3] = Port::ALL;
 /// Free space that input never takes, so that wake-ups can still be logged.
 const SPARE_ROOM: u64 = 256 << 10;
 
-/// Builds empty transforms from their configuration, which may be that of an earlier start.
-pub(crate) type Build = Arc<dyn Fn(&str) -> Result<Chain> + Send + Sync>;
-
-/// What a journal is to run, and within what limits.
-#[derive(Clone)]
-pub(crate) struct Plan {
-    /// Tells builds apart.
-    pub version: String,
-    pub transforms: String,
-    pub build: Build,
-    pub load_encoding: LoadEncoding,
-    /// How many batches are parsed at once.
-    pub cores: usize,
-    /// The most memory for events that wait for a sink.
-    pub pending_memory: usize,
-    /// A journal smaller than this is not worth a checkpoint.
-    pub least_size: u64,
-}
-
 /// The file `journal` is a checkpoint, then a log of the [`Step`]s since. Each sink's cursor counts the outputs that it has confirmed.
 ///
-/// Recovery loads the checkpoint, replays the steps, and sends what lies beyond the cursors. That is right only if the replay
-/// gives the very same outputs, so:
+/// Recovery loads the checkpoint, replays the steps, and sends what lies beyond the cursors. Beside the rules of a
+/// [`ReplayableChain`], that needs three more:
 ///
-/// - A step is synced before it is applied, and holds all that the transforms see, the time included.
-/// - After a checkpoint, the transforms go on from what was written, not from what they had in memory.
+/// - A step is synced before it is applied.
 /// - After any failure but that of a commit, the state in memory is *stale*, and nothing happens until it has been recovered.
 ///   That is also how a full disk is waited out.
-/// - A log that another build wrote is not trusted: all that it gives is sent.
+/// - All that another build's log gives is sent, whatever the cursors say.
 pub(crate) struct Journal {
     disk: Arc<dyn Disk>,
-    plan: Plan,
     file: FrameFile,
-    chain: Chain,
-    /// The configuration of `chain`.
-    transforms: String,
+    state: ReplayableChain,
     emitter: Emitter,
     /// The tags and queues of sinks that were removed, until what waited for them is kept as undeliverable.
     orphans: Vec<(String, SinkQueue)>,
     quarantine: Quarantine,
-    waited: Duration,
     position: Option<Vec<u8>>,
     pub unanswered: Unanswered,
     /// Taken out of `unanswered`, but not yet on disk.
@@ -92,7 +69,6 @@ pub(crate) struct Journal {
     has_recovered: bool,
     is_stale: bool,
     is_drained: bool,
-    counts: Vec<Counts>,
     checkpoint_size: u64,
     /// What [`Journal::state_size`] was at the checkpoint.
     checkpoint_state_size: u64,
@@ -100,8 +76,7 @@ pub(crate) struct Journal {
 
 impl Journal {
     fn restore(&mut self, snapshot: u64) -> Result<()> {
-        ((), self.checkpoint_size) = section::read(&self.file, snapshot, |from| self.chain.restore(from))?;
-        self.counts = self.chain.counts();
+        ((), self.checkpoint_size) = section::read(&self.file, snapshot, |from| self.state.restore(from))?;
         self.checkpoint_state_size = self.state_size();
         Ok(())
     }
@@ -122,36 +97,24 @@ impl Journal {
 
     pub async fn apply(&mut self, step: Step) -> Result<()> {
         let was_stale = std::mem::replace(&mut self.is_stale, true);
-        self.waited = step.now.waited;
-        self.position = step.position.or(self.position.take());
-        step.share.into_iter().for_each(|share| self.chain.set_share(share));
-        let mut batches = step.batches.into_iter().filter(|batch| !batch.is_empty()).peekable();
-        while batches.peek().is_some() {
-            let next = batches.by_ref().take(self.plan.cores.max(1)).map(Batch::into_stored);
-            let mut next = next.collect::<io::Result<Vec<_>>>().map_err(Error::io("take in a batch"))?;
-            self.chain.preparer().inspect(|preparer| prepare_together(preparer, &mut next, step.now));
-            for batch in next {
-                self.chain.process(batch, step.now, &mut self.emitter).await?;
-            }
-        }
-        if step.wakes {
-            self.chain.wake(step.now, &mut self.emitter).await?;
-        }
-        match step.then {
+        let Step { now, batches, position, wakes, share, then, .. } = step;
+        self.position = position.or(self.position.take());
+        let batches = batches.into_iter().filter(|batch| !batch.is_empty()).map(Batch::into_stored);
+        let batches = batches.collect::<io::Result<_>>().map_err(Error::io("take in a batch"))?;
+        self.state.apply(StepInput { now, share, batches, wakes }, &mut self.emitter).await?;
+        match then {
             Then::GoOn => {}
             Then::Drain => {
-                self.chain.finish(step.now, &mut self.emitter).await?;
+                self.state.drain(now, &mut self.emitter).await?;
                 self.is_drained = true;
             }
             Then::HandOver(transforms) => {
-                let (next, disk) = ((self.plan.build)(&transforms)?, &*self.disk);
-                self.chain
-                    .hand_over(next, step.now, &mut self.emitter, &mut |from, to| transfer(disk, from, to))
+                let disk = &*self.disk;
+                self.state
+                    .hand_over(transforms, now, &mut self.emitter, &mut |from, to| transfer(disk, from, to))
                     .await?;
-                self.transforms = transforms;
             }
         }
-        self.counts = self.chain.counts();
         self.emitter.pending.ring();
         self.is_stale = was_stale;
         Ok(())
@@ -178,34 +141,32 @@ impl Journal {
         let is_current = self.file.size() == self.checkpoint_size
             && self.settled.is_empty()
             && self.state_size() == self.checkpoint_state_size;
-        self.waited = waited;
+        self.state.waited = waited;
         if self.is_stale || is_current { Ok(()) } else { self.write_checkpoint().map(drop) }
     }
 
     /// Gives the offset of the snapshot.
     fn write_checkpoint(&mut self) -> Result<u64> {
         if std::mem::take(&mut self.is_drained) {
-            self.chain = (self.plan.build)(&self.plan.transforms)?;
-            self.transforms.clone_from(&self.plan.transforms);
+            self.state.reset(self.state.plan.transforms.clone())?;
         }
         let checkpoint = Checkpoint {
-            version: self.plan.version.clone(),
-            transforms: self.transforms.clone(),
-            waited: self.waited,
+            version: self.state.plan.version.clone(),
+            transforms: self.state.transforms.clone(),
+            waited: self.state.waited,
             position: self.position.clone(),
             unanswered: self.unanswered.all(),
             outputs: self.emitter.pending.stored(),
         };
         let snapshot;
-        (self.file, snapshot) = checkpoint.write(&*self.disk, &mut self.chain)?;
+        (self.file, snapshot) = checkpoint.write(&*self.disk, &mut self.state.chain)?;
         self.settled.clear();
         Ok(snapshot)
     }
 
     /// About how large a checkpoint would be now.
     pub fn state_size(&self) -> u64 {
-        let held: u64 = self.counts.iter().map(|counts| counts.held_bytes + counts.spilled_bytes).sum();
-        held + self.backlog().memory
+        self.state.state_size() + self.backlog().memory
     }
 
     /// Whether the log has grown to `1/share` of the checkpoint, or the state has halved. Either pays for a new checkpoint.
@@ -214,10 +175,9 @@ impl Journal {
             || state_size < self.checkpoint_state_size / 2
     }
 
-    /// Checkpoints come in proportion to the state, so that each byte of input causes a bounded amount of copying.
     pub fn wants_checkpoint(&self) -> bool {
         let state_size = self.state_size();
-        self.file.size() >= self.plan.least_size + 3 * state_size && self.is_outdated(state_size, 1)
+        self.state.plan.is_worth_a_checkpoint(self.file.size(), state_size) && self.is_outdated(state_size, 1)
     }
 
     /// Whether an early checkpoint would fit on the disk, and give some of it back.
@@ -240,12 +200,12 @@ impl Journal {
     }
 
     pub fn deadline(&self) -> Option<Duration> {
-        self.chain.deadline()
+        self.state.chain.deadline()
     }
 
     /// The waiting clock at the last step.
     pub fn waited(&self) -> Duration {
-        self.waited
+        self.state.waited
     }
 
     pub fn position(&self) -> Option<&[u8]> {
@@ -253,7 +213,7 @@ impl Journal {
     }
 
     pub fn counts(&self) -> &[Counts] {
-        &self.counts
+        self.state.counts()
     }
 
     pub fn backlog(&self) -> Backlog {
@@ -268,20 +228,6 @@ impl Journal {
     pub fn place(&self) -> &str {
         self.file.place()
     }
-}
-
-/// Parses batches side by side, if more than one is worth a thread.
-fn prepare_together(preparer: &Preparer, batches: &mut [Batch], now: Now) {
-    let mut large = batches.iter_mut().filter(|batch| batch.data.len() >= BLOCK_SIZE / 4).peekable();
-    let Some(first) = large.next().filter(|_| large.peek().is_some()) else { return };
-    let span = tracing::Span::current();
-    std::thread::scope(|scope| {
-        for batch in large {
-            // A batch that gets no thread is parsed in its turn.
-            std::thread::Builder::new().spawn_scoped(scope, || span.in_scope(|| preparer.prepare(batch, now))).ok();
-        }
-        preparer.prepare(first, now);
-    });
 }
 
 /// Takes a transform's state to its heir, through a file that the next start would remove.

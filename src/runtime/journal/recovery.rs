@@ -1,7 +1,6 @@
 //! A journal's start: from the files on disk to the state that they stand for.
 
 use std::sync::Arc;
-use std::time::Duration;
 
 use tracing::Instrument;
 
@@ -15,14 +14,15 @@ use super::undeliverable::DeadLetterWriter;
 use super::{Disk, Emitter, JOURNAL, Journal, Plan, SinkId, SinkQueue, Step, Unanswered, disk};
 use crate::error::{Error, Result};
 use crate::event::Batch;
-use crate::runtime::REPLAY;
+use crate::runtime::replay::{REPLAY, ReplayableChain};
 use crate::time::{Nanos, Now};
-use crate::transform::{Chain, Port, Transform};
+use crate::transform::{Port, Transform};
 
 impl Journal {
     /// Opens or creates a journal, which is stale until [`Journal::recover`]. Gives a queue for each sink; every output needs one.
     pub fn open(disk: Arc<dyn Disk>, plan: Plan, sinks: &[SinkId]) -> Result<(Journal, Vec<SinkQueue>)> {
-        let mut chain = (plan.build)(&plan.transforms)?;
+        let mut state = ReplayableChain::new(plan)?;
+        let ReplayableChain { plan, chain, .. } = &mut state;
         if !chain.can_snapshot() {
             return Err(Error::Failed(format!(
                 "{} cannot save its state, so it cannot run with a journal",
@@ -43,7 +43,7 @@ impl Journal {
                 transforms: plan.transforms.clone(),
                 ..Checkpoint::default()
             };
-            empty.write(&*disk, &mut chain)?;
+            empty.write(&*disk, chain)?;
         }
         let file = FrameFile::open(&*disk, JOURNAL)?;
         let (checkpoint, _) = Checkpoint::read(&file, plan.load_encoding)?;
@@ -62,7 +62,7 @@ impl Journal {
             }
         }
         let confirmed: Vec<_> = cursors.iter().map(|(port, _, cursor)| (*port, cursor.count())).collect();
-        let pending = Arc::new(PendingOutput::open(disk.clone(), &plan, checkpoint.outputs, &confirmed)?);
+        let pending = Arc::new(PendingOutput::open(disk.clone(), plan, checkpoint.outputs, &confirmed)?);
         let queues = cursors.into_iter().enumerate().map(|(index, (port, _, cursor))| {
             SinkQueue::new(
                 pending.clone(),
@@ -75,15 +75,11 @@ impl Journal {
         let orphans = tags.into_iter().zip(queues.split_off(sinks.len())).collect();
         let journal = Journal {
             disk,
-            plan,
             file,
-            counts: chain.counts(),
-            chain,
-            transforms: checkpoint.transforms,
+            state,
             emitter: Emitter { pending, next: Default::default() },
             orphans,
             quarantine,
-            waited: Duration::ZERO,
             position: None,
             unanswered: Unanswered::default(),
             settled: Vec::new(),
@@ -113,9 +109,9 @@ impl Journal {
         }
         self.quarantine.end(&*self.disk);
         self.retire_orphans()?;
-        if self.transforms != self.plan.transforms {
-            let then = Then::HandOver(self.plan.transforms.clone());
-            let mut step = Step { then, ..Step::at(Now { wall, waited: self.waited }) };
+        if !self.state.is_as_planned() {
+            let then = Then::HandOver(self.state.plan.transforms.clone());
+            let mut step = Step { then, ..Step::at(Now { wall, waited: self.state.waited }) };
             self.commit(&mut step)?;
             self.apply(step).await?;
             self.checkpoint()?;
@@ -147,14 +143,14 @@ impl Journal {
         // Nothing may leave before its causes are synced, and a killed process may have written without syncing.
         self.file.sync()?;
         disk::sync(&*self.disk)?;
-        let (checkpoint, snapshot) = Checkpoint::read(&self.file, self.plan.load_encoding)?;
-        self.chain = self.build_stored(&checkpoint.transforms)?;
+        let (checkpoint, snapshot) = Checkpoint::read(&self.file, self.state.plan.load_encoding)?;
+        self.state.reset(checkpoint.transforms).map_err(|error| self.unbuildable(&error))?;
         self.restore(snapshot)?;
         self.emitter.next = checkpoint.outputs.map(|output| output.next);
-        (self.transforms, self.waited, self.position) = (checkpoint.transforms, checkpoint.waited, checkpoint.position);
+        (self.state.waited, self.position) = (checkpoint.waited, checkpoint.position);
         self.is_drained = false;
         let mut unanswered = Unanswered::default();
-        unanswered.replay(&checkpoint.unanswered, &[], self.waited);
+        unanswered.replay(&checkpoint.unanswered, &[], self.state.waited);
         if !self.has_recovered && self.checkpoint_size < self.file.size() {
             self.look_for_culprits().await?;
         }
@@ -179,23 +175,21 @@ impl Journal {
         if !std::mem::replace(&mut self.has_recovered, true) {
             self.unanswered = unanswered;
         }
-        Ok(checkpoint.version == self.plan.version && !self.quarantine.has_culprits())
+        Ok(checkpoint.version == self.state.plan.version && !self.quarantine.has_culprits())
     }
 
-    fn build_stored(&self, transforms: &str) -> Result<Chain> {
-        (self.plan.build)(transforms).map_err(|error| {
-            Error::Failed(format!(
-                "the transforms stored in {} cannot be built; drain them with the streamsort that wrote them: {error}",
-                self.file.place()
-            ))
-        })
+    fn unbuildable(&self, cause: &Error) -> Error {
+        Error::Failed(format!(
+            "the transforms stored in {} cannot be built; drain them with the streamsort that wrote them: {cause}",
+            self.file.place()
+        ))
     }
 
     /// The step at `offset`, and its end.
     fn read_step(&self, offset: u64) -> Result<Option<(Step, u64)>> {
         let mut payload = Vec::new();
         let Some(end) = self.file.read_committed(offset, &mut payload)? else { return Ok(None) };
-        let step = Step::get(&mut &payload[..], self.plan.load_encoding);
+        let step = Step::get(&mut &payload[..], self.state.plan.load_encoding);
         Ok(Some((step.map_err(|error| self.file.damaged(format_args!("at byte {offset}, {error}")))?, end)))
     }
 
@@ -205,7 +199,7 @@ impl Journal {
                 "the last start ended while it replayed {}, so each event is tried first",
                 self.file.place()
             );
-            let (mut scratch, mut offset) = (self.build_stored(&self.transforms)?, self.checkpoint_size);
+            let (mut scratch, mut offset) = ((self.state.plan.build)(&self.state.transforms)?, self.checkpoint_size);
             while let Some((step, end)) = self.read_step(offset)? {
                 self.quarantine.try_each(offset, &step, &mut scratch).instrument(tracing::error_span!(REPLAY)).await;
                 offset = end;

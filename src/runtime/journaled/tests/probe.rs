@@ -4,7 +4,7 @@ use std::io::{self, Read, Write};
 
 use super::*;
 use crate::runtime::Retry;
-use crate::runtime::journal::Build;
+use crate::runtime::replay::Build;
 use crate::runtime::service::OnShutdown;
 use crate::time::Now;
 use crate::transform::{Chain, Output, Transform};
