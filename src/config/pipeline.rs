@@ -4,7 +4,7 @@ use std::fs::File;
 use std::io;
 use std::sync::{Arc, LazyLock};
 
-use xxhash_rust::xxh3::{Xxh3, xxh3_64_with_seed};
+use xxhash_rust::xxh3::{Xxh3, xxh3_64, xxh3_64_with_seed};
 
 use super::{syntax, transforms};
 use crate::error::{Error, Result};
@@ -137,10 +137,7 @@ impl Registry {
             let known = faults.count();
             let Some(sink) = self.sink(node, written, None, &signals, faults) else { continue };
             let is_same = |earlier: &SinkEntry| {
-                (earlier.input == sink.input || !sink.settings.can_be_shared())
-                    && (signals.is_empty()
-                        || signals.iter().any(|own| earlier.takes(Some(own)) && sink.takes(Some(own))))
-                    && format!("{:?}", earlier.settings) == format!("{:?}", sink.settings)
+                share_a_place(earlier, &sink, &signals) && earlier.settings.tenant() == sink.settings.tenant()
             };
             if faults.count() == known && sinks.iter().any(is_same) {
                 faults.add(node.line, "", "two sinks write to the same place; give each its own");
@@ -150,6 +147,7 @@ impl Registry {
             }
             sinks.push(sink);
         }
+        name_tenants(&mut sinks, &signals);
         if sinks.iter().all(|sink| sink.input != Port::Main) {
             sinks.extend(self.sink(&EMPTY, &EMPTY, self.sinks.first().map(|sink| sink.kind.name), &signals, faults));
         }
@@ -157,6 +155,24 @@ impl Registry {
             stages.iter().for_each(|stage| check_routes(stage, &sinks, &signals, faults));
         }
         sinks
+    }
+}
+
+/// Whether two sinks would write the same events to one place, or any events to a place that cannot be shared.
+fn share_a_place(one: &SinkEntry, other: &SinkEntry, signals: &[&str]) -> bool {
+    (one.kind, one.settings.place()) == (other.kind, other.settings.place())
+        && (one.input == other.input || !one.settings.can_be_shared())
+        && (signals.is_empty() || signals.iter().any(|own| one.takes(Some(own)) && other.takes(Some(own))))
+}
+
+/// Gives sinks that share a place a name each, since the journal keeps one cursor for a name. The name ends in a hash of the
+/// tenant, so it shows no secret, and does not change when the sinks are listed in another order.
+fn name_tenants(sinks: &mut [SinkEntry], signals: &[&str]) {
+    for index in 0..sinks.len() {
+        if sinks.iter().filter(|other| share_a_place(other, &sinks[index], signals)).count() > 1 {
+            let sink = &mut sinks[index];
+            sink.name += &format!(" #{:08x}", xxh3_64(&sink.settings.tenant()) as u32);
+        }
     }
 }
 
@@ -210,4 +226,38 @@ fn ends_as_text(root: &Node) -> String {
     let ends = members.iter().filter(|(name, _)| name != super::TRANSFORMS.name);
     ends.flat_map(|(name, node)| node.items().iter().map(move |item| format!("{name} = {}\n", item.canonical())))
         .collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn names(sinks: &[&str]) -> Result<Vec<String>> {
+        let sinks: String = sinks.iter().map(|sink| format!("[[sinks]]\n{}\n", sink.replace(';', "\n"))).collect();
+        let text = format!("{sinks}[[transforms]]\ntype = 'select'\npaths = ['.a']");
+        let pipeline = Registry::new().parse(&text, "test.toml", &Environment::default())?;
+        Ok(pipeline.sinks.into_iter().map(|sink| sink.name).collect())
+    }
+
+    #[test]
+    fn two_sinks_with_one_receiver_are_refused() {
+        for sinks in [
+            ["type = 'vector'; address = 'a:1'", "type = 'vector'; address = 'http://a:1'"],
+            ["type = 'file'; path = 'a'", "type = 'file'; path = 'a'; input = 'late'"],
+            ["type = 'http'; address = 'http://a/b'", "type = 'http'; address = 'http://a/b'; compression = 'gzip'"],
+        ] {
+            assert!(names(&sinks).unwrap_err().to_string().contains("two sinks write to the same place"), "{sinks:?}");
+        }
+    }
+
+    #[test]
+    fn tenants_of_one_address_have_a_name_each_in_any_order() {
+        for sink in ["type = 'http'; address = 'http://a/b'", "type = 'otlp'; address = 'a:4317'"] {
+            let [red, blue] = ["red", "blue"].map(|tenant| format!("{sink}; headers = {{ x-tenant = '{tenant}' }}"));
+            let (forward, backward) = (names(&[&red, &blue]).unwrap(), names(&[&blue, &red]).unwrap());
+            assert_ne!(forward[0], forward[1]);
+            assert!(forward.iter().eq(backward.iter().rev()));
+            assert!(!names(&[&red]).unwrap()[0].contains('#'));
+        }
+    }
 }

@@ -2,7 +2,6 @@
 
 use std::any::Any;
 use std::collections::VecDeque;
-use std::fmt::Debug;
 use std::ops::Range;
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -46,11 +45,17 @@ impl SinkType {
     }
 }
 
-/// A sink's checked options. Two that print alike write to the same place.
+/// A sink's checked options.
 #[async_trait]
-pub(crate) trait SinkSettings: Any + Debug + Send + Sync {
-    /// Its path, address or topic, if it has one. The journal knows a sink by this and its type.
+pub(crate) trait SinkSettings: Any + Send + Sync {
+    /// The sink's path, address or topic, if it has one. The journal knows a sink by this and its type.
     fn place(&self) -> Option<String>;
+
+    /// What tells two receivers with the same place apart, such as a topic's cluster or the headers that name a tenant. It may
+    /// hold secrets.
+    fn tenant(&self) -> Vec<u8> {
+        Vec::new()
+    }
 
     /// Opens the sink. That succeeds even while the receiver is down.
     async fn open(&self, feed: &Feed) -> Result<Box<dyn Sink>>;

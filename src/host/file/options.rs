@@ -1,7 +1,6 @@
 //! The options of the `file` source, and of the `file` and `stdout` sinks.
 
 use std::any::Any;
-use std::fmt::{self, Debug};
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex, PoisonError};
 
@@ -149,14 +148,7 @@ pub(crate) struct Lines {
     pub spelling: Spelling,
 }
 
-impl Debug for Lines {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.target.fmt(f)
-    }
-}
-
 /// Where lines are written.
-#[derive(Debug)]
 pub(crate) enum Target {
     Stdout,
     File(PathBuf),

@@ -81,6 +81,10 @@ impl SinkSettings for Topic {
         Some(self.name.clone())
     }
 
+    fn tenant(&self) -> Vec<u8> {
+        self.endpoint.clone().unwrap_or_default().into_bytes()
+    }
+
     async fn open(&self, _feed: &Feed) -> Result<Box<dyn Sink>> {
         #[cfg(feature = "fluvio")]
         return Ok(Box::new(super::sink::FluvioSink::open(self, _feed.partition).await?));

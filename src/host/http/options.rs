@@ -113,6 +113,10 @@ impl SinkSettings for Post {
         Some(self.endpoint.place())
     }
 
+    fn tenant(&self) -> Vec<u8> {
+        [self.endpoint.client.path.as_bytes(), &http::header_lines(&self.endpoint.headers)].concat()
+    }
+
     async fn open(&self, _: &Feed) -> Result<Box<dyn Sink>> {
         self.endpoint.client.check()?;
         Ok(Box::new(HttpSink::new(self.clone())))

@@ -309,6 +309,10 @@ impl SinkSettings for Producer {
         Some(self.topic.clone())
     }
 
+    fn tenant(&self) -> Vec<u8> {
+        self.brokers.servers.clone().into_bytes()
+    }
+
     async fn open(&self, _feed: &Feed) -> Result<Box<dyn Sink>> {
         #[cfg(feature = "kafka")]
         return Ok(Box::new(super::sink::KafkaSink::open(self, _feed).await?));

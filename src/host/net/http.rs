@@ -70,6 +70,15 @@ impl Endpoint {
     }
 }
 
+/// The headers as lines in sorted order, so that two maps with the same headers give the same bytes.
+pub(crate) fn header_lines(headers: &HeaderMap) -> Vec<u8> {
+    let line =
+        |(name, value): (&HeaderName, &HeaderValue)| [name.as_ref(), &b":"[..], value.as_bytes(), b"\n"].concat();
+    let mut lines: Vec<Vec<u8>> = headers.iter().map(line).collect();
+    lines.sort();
+    lines.concat()
+}
+
 /// Parts a URL with no scheme into its login and the rest. A password may hold any sign, and a path or a query an `@`, so each
 /// `@` is tried. A wrong choice would send the password to a stranger, so a doubt is refused.
 fn split_login(url: &str, is_address: impl Fn(&str) -> bool) -> Parsed<(Option<&str>, &str)> {

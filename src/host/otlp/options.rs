@@ -140,6 +140,10 @@ impl SinkSettings for Export {
         Some(format!("{}{}", self.client.address, self.client.path))
     }
 
+    fn tenant(&self) -> Vec<u8> {
+        http::header_lines(&self.headers)
+    }
+
     async fn open(&self, feed: &Feed) -> Result<Box<dyn Sink>> {
         self.client.check()?;
         Ok(Box::new(OtlpSink::new(self.clone(), feed.ordered_by.clone())))

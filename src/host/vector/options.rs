@@ -59,7 +59,6 @@ impl SourceSettings for Listen {
     }
 }
 
-#[derive(Debug)]
 struct Connect(Client);
 
 #[async_trait]
@@ -88,8 +87,9 @@ mod tests {
         Registry::new().parse(&text, "test.toml", &Environment::default()).map_err(|error| error.to_string())
     }
 
-    fn sink(options: &str) -> Result<String, String> {
-        parse(&format!("[[sinks]]\ntype = 'vector'\n{options}")).map(|config| format!("{:?}", config.sinks[0].settings))
+    fn sink(options: &str) -> Result<Client, String> {
+        let config = parse(&format!("[[sinks]]\ntype = 'vector'\n{options}"))?;
+        Ok((&*config.sinks[0].settings as &dyn std::any::Any).downcast_ref::<Connect>().unwrap().0.clone())
     }
 
     #[test]
@@ -100,7 +100,7 @@ mod tests {
             ("https://v.test:443", "v.test:443", true),
         ] {
             let wanted = Client { address: address.to_owned(), path: String::new(), tls: has_tls.then(Tls::default) };
-            assert_eq!(sink(&format!("address = '{written}'")), Ok(format!("{:?}", Connect(wanted))));
+            assert_eq!(sink(&format!("address = '{written}'")), Ok(wanted));
         }
     }
 
