@@ -56,9 +56,12 @@ pub(super) fn forced_status() -> Option<u8> {
 
 /// Whether whoever started us asked that hang-ups be ignored, which a handler would undo.
 fn is_under_nohup() -> bool {
-    let status = std::fs::read_to_string("/proc/self/status").unwrap_or_default();
-    let ignored = status.lines().find_map(|line| u64::from_str_radix(line.strip_prefix("SigIgn:")?.trim(), 16).ok());
-    ignored.is_some_and(|mask| mask & 1 == 1)
+    // SAFETY: all zeros is a valid `sigaction`, and with no new action the call only fills in the present one. Only Linux
+    // has a safe way to ask, in /proc.
+    unsafe {
+        let mut present: libc::sigaction = std::mem::zeroed();
+        libc::sigaction(libc::SIGHUP, std::ptr::null(), &mut present) == 0 && present.sa_sigaction == libc::SIG_IGN
+    }
 }
 
 fn listen(kind: SignalKind) -> Result<Signal> {

@@ -90,10 +90,21 @@ fn share(percent: f64, (machine, container): (u64, Option<u64>)) -> u64 {
 /// The machine's memory, and the container's limit if there is one.
 #[cfg(not(target_family = "wasm"))]
 fn machine_memory() -> (u64, Option<u64>) {
-    use sysinfo::{MemoryRefreshKind, ProcessRefreshKind, ProcessesToUpdate, System};
+    let Ok(mut system) = sysinfo::System::new() else { return (0, None) };
+    system.refresh_memory_specifics(sysinfo::MemoryRefreshKind::nothing().with_ram());
+    let machine = system.total_memory();
+    #[cfg(target_os = "linux")]
+    let container = container_limits(&mut system).filter(|limit| (1..machine).contains(limit)).min();
+    #[cfg(not(target_os = "linux"))]
+    let container = None;
+    (machine, container)
+}
 
-    let Ok(mut system) = System::new() else { return (0, None) };
-    system.refresh_memory_specifics(MemoryRefreshKind::nothing().with_ram());
+/// The limits on memory that cgroups put on this process.
+#[cfg(target_os = "linux")]
+fn container_limits(system: &mut sysinfo::System) -> impl Iterator<Item = u64> {
+    use sysinfo::{ProcessRefreshKind, ProcessesToUpdate};
+
     let own = sysinfo::Pid::from_u32(std::process::id());
     // Each partition asks, and would else list the threads of all the others.
     system.refresh_processes_specifics(
@@ -103,15 +114,13 @@ fn machine_memory() -> (u64, Option<u64>) {
     );
     let limits =
         system.process(own).and_then(sysinfo::Process::cgroup_limits).into_iter().chain(system.cgroup_limits());
-    let machine = system.total_memory();
     let membership = std::fs::read_to_string("/proc/self/cgroup").unwrap_or_default();
-    let limits = limits.map(|limits| limits.total_memory).chain(cgroup_limit("/sys/fs/cgroup".as_ref(), &membership));
-    (machine, limits.filter(|limit| (1..machine).contains(limit)).min())
+    limits.map(|limits| limits.total_memory).chain(cgroup_limit("/sys/fs/cgroup".as_ref(), &membership))
 }
 
 /// The least limit of a process's cgroup and all above it. `sysinfo` misses `memory.high`, and the parents of a cgroup
 /// that has no memory controller.
-#[cfg(not(target_family = "wasm"))]
+#[cfg(target_os = "linux")]
 fn cgroup_limit(root: &std::path::Path, membership: &str) -> Option<u64> {
     let own = std::path::Path::new(membership.lines().find_map(|line| line.strip_prefix("0::/"))?);
     let files = own.ancestors().flat_map(|group| ["memory.max", "memory.high"].map(|name| root.join(group).join(name)));
@@ -134,6 +143,7 @@ mod tests {
     }
 
     #[test]
+    #[cfg(target_os = "linux")]
     fn the_least_limit_of_a_cgroup_and_its_parents_counts() {
         let root = tempfile::tempdir().unwrap();
         std::fs::create_dir_all(root.path().join("a/b/leaf")).unwrap();

@@ -6,11 +6,10 @@
 use std::collections::BTreeMap;
 use std::fs::{self, File, Permissions};
 use std::io::{self, Seek};
-use std::os::fd::AsRawFd;
 use std::os::unix::fs::{MetadataExt, PermissionsExt, fchown};
 use std::path::{Path, PathBuf};
 
-use rustix::fs::{AtFlags, CWD, fgetxattr, flistxattr, linkat};
+use rustix::fs::{fgetxattr, flistxattr};
 use rustix::io::Errno;
 use tempfile::TempPath;
 
@@ -90,10 +89,16 @@ impl Replacement {
         if is_private {
             self.draft.set_permissions(permissions.clone())?;
         }
-        let unnamed = format!("/proc/self/fd/{}", self.draft.as_raw_fd());
-        let link = |name: &Path| Ok(linkat(CWD, &unnamed, CWD, name, AtFlags::SYMLINK_FOLLOW)?);
-        if let Ok(linked) = builder.prefix(".streamsort-").make_in(folder, link) {
-            return Ok(linked.into_temp_path());
+        builder.prefix(".streamsort-");
+        #[cfg(target_os = "linux")]
+        {
+            use rustix::fs::{AtFlags, CWD, linkat};
+            use std::os::fd::AsRawFd;
+            let unnamed = format!("/proc/self/fd/{}", self.draft.as_raw_fd());
+            let link = |name: &Path| Ok(linkat(CWD, &unnamed, CWD, name, AtFlags::SYMLINK_FOLLOW)?);
+            if let Ok(linked) = builder.make_in(folder, link) {
+                return Ok(linked.into_temp_path());
+            }
         }
         let (mut copy, name) = builder.permissions(permissions).tempfile_in(folder)?.into_parts();
         self.draft.rewind().and_then(|()| io::copy(&mut self.draft, &mut copy))?;
