@@ -1,9 +1,9 @@
 //! Names this build by a hash of its sources. A journal's log replays exactly only under the build that wrote it, and
-//! the version alone does not tell two builds apart.
+//! the version alone does not tell two builds apart. `--version` also shows the target and the optional features.
 
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::path::Path;
-use std::{fs, io};
+use std::{env, fs, io};
 
 fn add(path: &Path, hasher: &mut DefaultHasher) -> io::Result<()> {
     if path.is_dir() {
@@ -21,6 +21,13 @@ fn main() -> io::Result<()> {
         println!("cargo::rerun-if-changed={}", path.display());
         add(path, &mut hasher)?;
     }
-    println!("cargo::rustc-env=STREAMSORT_BUILD={}+{:016x}", env!("CARGO_PKG_VERSION"), hasher.finish());
+    let build = format!("{}+{:016x}", env!("CARGO_PKG_VERSION"), hasher.finish());
+    let variable = |name: &str| env::var(name).unwrap_or_default();
+    let features = variable("CARGO_CFG_FEATURE");
+    let features = features.split(',').filter(|feature| !["cli", "default"].contains(feature));
+    let target = variable("TARGET");
+    let traits: Vec<&str> = [&target[..]].into_iter().chain(features).collect();
+    println!("cargo::rustc-env=STREAMSORT_BUILD={build}");
+    println!("cargo::rustc-env=STREAMSORT_VERSION={build} ({})", traits.join(", "));
     Ok(())
 }

@@ -18,7 +18,7 @@ Examples:
 pub(super) fn all() -> Command {
     let config = file("config", "The configuration, in TOML").short('c').required(true);
     Command::new("streamsort")
-        .version(env!("CARGO_PKG_VERSION"))
+        .version(env!("STREAMSORT_VERSION"))
         .about(format!("{}.\n\n{EXAMPLES}", env!("CARGO_PKG_DESCRIPTION")))
         .subcommand_required(true)
         .arg_required_else_help(true)

@@ -66,7 +66,7 @@ fn man_page(out: &mut Vec<u8>) -> io::Result<()> {
     let plain = |command: Command| command.mut_args(|flag| flag.help_heading(None));
     all = plain(all).mut_subcommands(plain);
     all.build();
-    let top = Man::new(all.clone());
+    let top = Man::new(all.clone()).source(concat!("streamsort ", env!("CARGO_PKG_VERSION")));
     top.render_title(out)?;
     top.render_name_section(out)?;
     top.render_synopsis_section(out)?;
