@@ -54,8 +54,8 @@ pub(super) fn run_on(
         mimalloc::option_set(mimalloc::sys::mi_option_purge_delay, 0);
     }
     // A service has threads for each partition and buffers for each connection. With huge pages, each would take megabytes.
-    #[cfg(target_os = "linux")]
     if pipeline.source.is_journaled || pipeline.any_stage(|stage| stage.avoids_huge_pages) {
+        #[cfg(target_os = "linux")]
         let _ = rustix::thread::disable_transparent_huge_pages(true);
     }
     block_on(async {

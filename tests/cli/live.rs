@@ -12,7 +12,11 @@ struct Running(Child);
 impl Running {
     /// Returns once the program has passed on a bad line that follows `input`, and so has read it all.
     fn start(shell: &Shell, arguments: &str, input: &str) -> Running {
-        let mut command = shell.command(&format!("exec streamsort {arguments}"));
+        Running::start_line(shell, &format!("exec streamsort {arguments}"), input)
+    }
+
+    fn start_line(shell: &Shell, line: &str, input: &str) -> Running {
+        let mut command = shell.command(line);
         let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
         child.stdin.as_mut().unwrap().write_all(format!("{input}mark\n").as_bytes()).unwrap();
         let mut warnings = BufReader::new(child.stderr.as_mut().unwrap()).lines();
@@ -95,6 +99,18 @@ fn a_hang_up_drains_a_run_that_has_no_file_to_reload() {
 }
 
 #[test]
+fn a_hang_up_does_nothing_under_nohup() {
+    let line = "exec nohup streamsort reorder -k .n --max-events 1 --max-hold off --on-error drop";
+    let mut running = Running::start_line(&Shell::new(), line, &numbered([1]));
+    kill_process(Pid::from_child(&running.0), Signal::HUP).unwrap();
+    for n in 1..20 {
+        running.0.stdin.as_mut().unwrap().write_all(numbered([n + 1]).as_bytes()).unwrap();
+        running.expect(&numbered([n]));
+    }
+    assert_eq!(running.signal(Signal::TERM), (Some(0), numbered([20])));
+}
+
+#[test]
 fn a_hang_up_reloads_the_transforms_of_a_pipe_and_they_keep_what_they_hold() {
     let shell = Shell::new();
     let config = |most: u32| {
@@ -122,6 +138,7 @@ fn failing_on_a_bad_event_lets_the_held_ones_leave() {
 }
 
 #[test]
+#[cfg(target_os = "linux")]
 fn a_sink_that_fails_costs_the_others_nothing() {
     let shell = Shell::new();
     let mut command = shell.command("exec streamsort reorder -k .n --max-events 3 --max-hold off --late-to /dev/full");
