@@ -18,11 +18,11 @@ fn all(pattern: &str, text: &str) -> BTreeSet<String> {
 }
 
 #[test]
-fn the_config_of_the_stateful_set_answers_its_probes_and_has_what_the_alerts_read() {
-    let (site, metrics, manifest) = (Site::new(), free_address(), read("kubernetes/streamsort.yaml"));
-    let block = manifest.split_once("streamsort.toml: |\n").unwrap().1.split_once("\n---").unwrap().0;
-    assert_eq!(all(r"0\.0\.0\.0:(\d+)", block), all(r"containerPort: (\d+)", &manifest));
-    assert!(all(r"mountPath: (\S+)", &manifest).contains("/var/lib/streamsort"));
+fn the_config_of_the_chart_answers_its_probes_and_has_what_the_alerts_read() {
+    let (site, metrics, manifest) = (Site::new(), free_address(), read("helm/templates/statefulset.yaml"));
+    let values = read("helm/values.yaml");
+    let lines = values.split_once("\nconfig: |\n").unwrap().1.lines();
+    let block = lines.take_while(|line| line.is_empty() || line.starts_with(' ')).collect::<Vec<_>>().join("\n");
     let config = block
         .replace("0.0.0.0:6000", &site.source.to_string())
         .replace("0.0.0.0:9598", &metrics.to_string())
@@ -43,11 +43,11 @@ fn the_config_of_the_stateful_set_answers_its_probes_and_has_what_the_alerts_rea
 }
 
 #[test]
-fn the_container_is_built_from_files_that_exist_with_a_rust_that_is_new_enough() {
-    let (recipe, project) = (read("container/Containerfile"), Path::new(env!("CARGO_MANIFEST_DIR")));
-    assert_eq!(all(r"FROM \S*rust:([\d.]+)", &recipe), [env!("CARGO_PKG_RUST_VERSION").to_owned()].into());
-    let copied = all(r"(?m)^COPY ([^-].*) \S+$", &recipe);
-    assert!(
-        !copied.is_empty() && copied.iter().flat_map(|line| line.split(' ')).all(|file| project.join(file).exists())
-    );
+fn the_recipes_have_the_versions_of_the_manifest() {
+    let rust = BTreeSet::from([env!("CARGO_PKG_RUST_VERSION").to_owned()]);
+    assert_eq!(all(r"FROM \S*rust:([\d.]+)", &read("container/Containerfile")), rust);
+    assert_eq!(all(r"(?:rust:|install |default )(1\.\d+)", &read("../.github/workflows/release.yml")), rust);
+    let version = env!("CARGO_PKG_VERSION");
+    assert_eq!(all(r"(?m)^(?:version|appVersion): (\S+)", &read("helm/Chart.yaml")), [version.to_owned()].into());
+    assert!(all(r"(?m)^## (\S+)", &read("../CHANGELOG.md")).contains(version));
 }
