@@ -70,7 +70,7 @@ sinks:
     healthcheck:
       enabled: false
 
-  # Stands for your own sinks. See README.md for the settings that keep their order.
+  # Stands for your own sinks. docs/vector.md has the settings that keep their order.
   ordered:
     type: console
     inputs: [from_streamsort]

@@ -6,7 +6,7 @@ sources:
     address: 127.0.0.1:6001
 
 sinks:
-  # Stands for your own sinks. See README.md for the settings that keep their order.
+  # Stands for your own sinks. docs/vector.md has the settings that keep their order.
   ordered:
     type: console
     inputs: [from_streamsort]

@@ -5,8 +5,7 @@ use std::path::PathBuf;
 use crate::shell::{Shell, files_in, project};
 
 fn pages() -> Vec<(PathBuf, String)> {
-    let hosts = std::fs::read_dir(project("integration")).unwrap().map(|host| host.unwrap().path());
-    let pages = [project("."), project("docs")].into_iter().chain(hosts).flat_map(|folder| files_in(folder, "md"));
+    let pages = [".", "docs"].into_iter().flat_map(|folder| files_in(folder, "md"));
     pages.map(|page| (page.clone(), std::fs::read_to_string(page).unwrap())).collect()
 }
 
@@ -63,17 +62,23 @@ fn whole_configurations_are_valid() {
     }
 }
 
+/// The anchors that GitHub gives a page's headings.
+fn anchors(page: &str) -> Vec<String> {
+    let headings = page.lines().filter_map(|line| line.strip_prefix('#')?.trim_start_matches('#').strip_prefix(' '));
+    let is_kept = |sign: &char| sign.is_alphanumeric() || "-_".contains(*sign);
+    headings.map(|heading| heading.to_lowercase().replace(' ', "-").chars().filter(is_kept).collect()).collect()
+}
+
 #[test]
-fn links_lead_to_files() {
+fn links_lead_to_files_and_headings() {
     for (file, page) in pages() {
         let prose: String = page.split('`').step_by(2).collect();
-        let targets = prose.split("](").skip(1).filter_map(|rest| rest.split([')', '#']).next());
-        for target in targets.filter(|target| !target.is_empty() && !target.contains("://")) {
-            assert!(
-                project("").join(file.parent().unwrap()).join(target).exists(),
-                "{} links to {target}",
-                file.display()
-            );
+        let links = prose.split("](").skip(1).filter_map(|rest| rest.split(')').next());
+        for link in links.filter(|link| !link.contains("://")) {
+            let (path, anchor) = link.split_once('#').unwrap_or((link, ""));
+            let target = if path.is_empty() { file.clone() } else { file.parent().unwrap().join(path) };
+            let has_anchor = || anchors(&std::fs::read_to_string(&target).unwrap()).iter().any(|own| own == anchor);
+            assert!(target.exists() && (anchor.is_empty() || has_anchor()), "{} links to {link}", file.display());
         }
     }
 }
