@@ -35,7 +35,7 @@ def works(prefix):
     doc = f"{prefix}/share/doc/streamsort"
     assert inside(f"cd {doc}; {prefix}/bin/streamsort sort -k .timestamp samples/requests.jsonl | wc -l") == "8\n"
     notices = inside(f"cat {doc}/THIRD-PARTY-NOTICES.txt")
-    for wanted in ("vrl is under the Mozilla", "Mozilla Public License Version 2.0", "For rdkafka-sys", "openssl-src"):
+    for wanted in ("vrl is under the Mozilla", "Mozilla Public License, version 2.0", "For rdkafka-sys", "openssl-src"):
         assert wanted in notices, wanted
 
 
