@@ -3,6 +3,7 @@
 import gzip
 import shutil
 import subprocess
+import textwrap
 from pathlib import Path
 
 from prefix import DOC, MAN_PAGE, install
@@ -32,7 +33,7 @@ def make_deb(program: Program, prefix: Path, scratch: Path, dist: Path) -> None:
             architecture=DEBIAN_ARCHITECTURES[program.processor],
             kibibytes=size // 1024,
             glibc=program.glibc,
-            description=MANIFEST["description"],
+            description=textwrap.fill(MANIFEST["description"], subsequent_indent=" "),
         )
     )
     subprocess.run(["dpkg-deb", "--root-owner-group", "-Zxz", "--build", scratch, dist], check=True)
