@@ -16,7 +16,7 @@ GENERATED = {
     Path("share/fish/vendor_completions.d/streamsort.fish"): ["completions", "fish"],
 }
 # The manual, and the files that its examples use.
-MANUAL = ["*.md", "docs/*", "samples/*", "config-examples/*", "examples/*"] + [
+MANUAL = ["*.md", "docs/*", "samples/*", "config-examples/*", "examples/**/*"] + [
     f"integration/{folder}/**/*" for folder in ("helm", "http", "otlp", "prometheus", "vector")
 ]
 

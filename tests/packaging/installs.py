@@ -1,6 +1,6 @@
 """Installs the archive, the wheel and the .deb in a Debian that has no compiler and no network, and runs the README's example.
 
-    mmdebstrap --variant=essential --include=man-db,passwd,python3-venv,systemd bookworm ROOT
+    mmdebstrap --variant=essential --include=man-db,passwd,procps,python3-venv,systemd bookworm ROOT
     python tests/packaging/installs.py ROOT
 
 It needs root, and `uv` on the path.
