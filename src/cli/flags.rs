@@ -65,11 +65,11 @@ fn time_settings() -> impl Iterator<Item = Setting> {
 }
 
 pub(super) fn of(command: &str) -> Vec<Arg> {
-    let key = Arg::new("key").short('k').long("key").visible_alias("sort-paths").value_name("PATH[:desc][:TYPE]");
+    let key = Arg::new("key").short('k').long("key").visible_alias("sort-paths").value_name("PATH[:TYPE][:asc|:desc]");
     let key = key.required(true).action(ArgAction::Append);
-    let mut flags = vec![
-        key.help("A key; repeat it for more. TYPE is number, timestamp or string. An inline TOML table works too"),
-    ];
+    let mut flags = vec![key.help(
+        "A key; repeat it for more. TYPE is number, timestamp, string or natural. An inline TOML table works too",
+    )];
     flags.extend(
         transform_settings(command)
             .chain(window_settings(command))

@@ -73,6 +73,11 @@ fn unexpected(rest: &str) -> String {
         Some('/') => {
             "it looks like a file; name a field, like .timestamp, in double quotes if it has a slash".to_owned()
         }
+        Some(':') => {
+            "':' cannot stand in a plain name; put the name in double quotes, like .\"a:b\", or give a key its \
+                      direction or type in a table, like { path = \".a\", order = \"descending\" }"
+                .to_owned()
+        }
         Some(c) => format!("{c:?} cannot stand in a plain name; put the name in double quotes, like .\"user name\""),
     }
 }

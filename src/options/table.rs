@@ -98,6 +98,15 @@ impl<'a> Table<'a> {
 
     fn unknown(&self, name: &str, what: &str) -> String {
         let names = self.known.iter().map(|setting| setting.name);
+        // These two flags stand for an option and a sink, so they are the ones that cannot be written as they are.
+        if let Some((_, option, output)) = [("late_to", "on_late", "late"), ("errors_to", "on_error", "errors")]
+            .iter()
+            .find(|(flag, ..)| *flag == name)
+        {
+            return format!(
+                "it is only a flag; set {option} = \"route\", and add a [[sinks]] table with input = \"{output}\""
+            );
+        }
         match (self.faults.catalog.home_of(name), nearest(name, names.clone())) {
             (Some(home), _) => format!("{what} has no such option; it belongs {home}"),
             (_, Some(near)) => format!("unknown option; did you mean {near}?"),

@@ -30,6 +30,19 @@ fn likely_mistakes_get_a_hint() {
 }
 
 #[test]
+fn what_only_a_flag_can_say_is_translated_for_a_file() {
+    let shell = Shell::new();
+    shell.write(
+        "c.toml",
+        "[[transforms]]\ntype = 'reorder'\nsort_paths = ['.n:desc']\nrange = 5\nlate_to = 'a'\nerrors_to = 'b'",
+    );
+    let message = shell.run("streamsort validate -c c.toml").err;
+    for fix in [r#"order = "descending""#, r#"on_late = "route""#, r#"input = "errors""#] {
+        assert!(message.contains(fix), "{message}");
+    }
+}
+
+#[test]
 fn a_configuration_gets_all_its_problems_at_once() {
     let shell = Shell::new();
     shell.write(
