@@ -34,7 +34,7 @@ env:
   SINK_ADDRESS: vector:6001
 envFrom: []
 
-# Each replica orders only what it is sent. Before you remove one, stop it with on_shutdown = "drain".
+# Each replica orders only what it is sent. Before you remove one, upgrade to a config with on_shutdown = "drain".
 replicaCount: 1
 
 persistence:

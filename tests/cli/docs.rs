@@ -56,7 +56,7 @@ fn whole_configurations_are_valid() {
     for block in pages().iter().flat_map(|(_, page)| blocks(page, "toml")) {
         let is_ours = block.contains("[[transforms]]") && !block.contains("crt_file");
         if is_ours {
-            let outcome = shell.write("shown.toml", &block).run("streamsort validate -c shown.toml");
+            let outcome = shell.write("shown.toml", &block).run("TOKEN=secret streamsort validate -c shown.toml");
             assert!(outcome.status == 0 || outcome.lacks_a_feature(), "{block}\n{}", outcome.err);
         }
     }
