@@ -130,7 +130,7 @@ impl Registry {
         stages: &[Stage],
         faults: &Faults,
     ) -> Vec<SinkEntry> {
-        let (mut sinks, known_before) = (Vec::<SinkEntry>::new(), faults.count());
+        let (mut sinks, mut tables, known_before) = (Vec::<SinkEntry>::new(), Vec::new(), faults.count());
         let signals = source.map(|source| source.settings.signals()).unwrap_or_default();
         let [nodes, as_written] = roots.map(|root| root.member(SINKS.name).map_or(&[][..], Node::items));
         for (node, written) in nodes.iter().zip(as_written) {
@@ -146,8 +146,9 @@ impl Registry {
                 faults.add(node.line, option, fix);
             }
             sinks.push(sink);
+            tables.push(written);
         }
-        name_tenants(&mut sinks, &signals);
+        name_tenants(&mut sinks, &tables, &signals);
         if sinks.iter().all(|sink| sink.input != Port::Main) {
             sinks.extend(self.sink(&EMPTY, &EMPTY, self.sinks.first().map(|sink| sink.kind.name), &signals, faults));
         }
@@ -165,13 +166,12 @@ fn share_a_place(one: &SinkEntry, other: &SinkEntry, signals: &[&str]) -> bool {
         && (signals.is_empty() || signals.iter().any(|own| one.takes(Some(own)) && other.takes(Some(own))))
 }
 
-/// Gives sinks that share a place a name each, since the journal keeps one cursor for a name. The name ends in a hash of the
-/// tenant, so it shows no secret, and does not change when the sinks are listed in another order.
-fn name_tenants(sinks: &mut [SinkEntry], signals: &[&str]) {
-    for index in 0..sinks.len() {
+/// Gives sinks that share a place a name each, since the journal keeps one cursor for a name. The name ends in a hash of the sink's
+/// table as it was written. So it stays the same when the sinks change places, or a secret in a variable is replaced.
+fn name_tenants(sinks: &mut [SinkEntry], tables: &[&Node], signals: &[&str]) {
+    for (index, table) in tables.iter().enumerate() {
         if sinks.iter().filter(|other| share_a_place(other, &sinks[index], signals)).count() > 1 {
-            let sink = &mut sinks[index];
-            sink.name += &format!(" #{:08x}", xxh3_64(&sink.settings.tenant()) as u32);
+            sinks[index].name += &format!(" #{:08x}", xxh3_64(table.canonical().to_string().as_bytes()) as u32);
         }
     }
 }

@@ -34,8 +34,8 @@ pub(crate) async fn send(pipeline: &Pipeline) -> Result<()> {
     Ok(())
 }
 
-/// Sends each file of a partition to the sink that refused it, or else to the first on the same output, and then removes the file.
-/// What is refused again goes to a new file. `flow` counts both.
+/// Sends each file of a partition to the sink that refused it, or else to the only one on the same output, and then removes the file.
+/// Among several it does not guess, since they may be different tenants'. What is refused again goes to a new file. `flow` counts both.
 pub(super) async fn send_partition(
     disk: &Arc<dyn Disk>,
     sinks: Vec<OpenSink>,
@@ -48,13 +48,20 @@ pub(super) async fn send_partition(
     let mut stranded = Ok(());
     for name in undeliverable::list(&**disk)? {
         let mut kept = Kept::open(&**disk, &name)?;
-        let same_output = sinks.iter_mut().filter(|(id, _)| id.port == kept.sink.port);
-        let Some((_, sink)) = same_output.min_by_key(|(id, _)| !undeliverable::is_of(&name, id)) else {
-            let output = kept.sink.port.name();
-            stranded = Err(Error::Failed(format!(
-                "{} holds events of the {output} output; add a [[sinks]] table with input = \"{output}\"",
-                disk.place(&name)
-            )));
+        let mut candidates: Vec<_> = sinks.iter_mut().filter(|(id, _)| id.port == kept.sink.port).collect();
+        if candidates.iter().any(|(id, _)| undeliverable::is_of(&name, id)) {
+            candidates.retain(|(id, _)| undeliverable::is_of(&name, id));
+        }
+        let [(_, sink)] = &mut candidates[..] else {
+            let (output, refuser) = (kept.sink.port.name(), &kept.sink.name);
+            let fix = match candidates.len() {
+                0 => format!("; add a [[sinks]] table with input = \"{output}\""),
+                _ => format!(
+                    " for {refuser}, which is none of its sinks now; resend with a copy of the configuration in which that \
+                     output has only the sink that should get them"
+                ),
+            };
+            stranded = Err(Error::Failed(format!("{} holds events of the {output} output{fix}", disk.place(&name))));
             continue;
         };
         while let Some(batch) = kept.next_batch(load_encoding)? {

@@ -2,6 +2,7 @@
 
 mod protocol;
 mod real;
+mod tenants;
 
 use std::net::SocketAddr;
 use std::path::Path;
