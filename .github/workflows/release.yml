@@ -1,4 +1,4 @@
-# A tag such as v0.2.0 builds every package, tries them, and publishes them with their checksums.
+# A tag such as v0.2.0 builds every package, runs the programs, and publishes them with their checksums.
 name: release
 
 on:
@@ -37,17 +37,22 @@ jobs:
       - name: Install the tools
         run: |
           apt-get update -q
-          apt-get install -y -q --no-install-recommends python3-venv umoci skopeo qemu-user libc6-arm64-cross
+          apt-get install -y -q --no-install-recommends python3-venv umoci qemu-user libc6-arm64-cross
+          git config --global --add safe.directory "$PWD"
           rustup target add aarch64-unknown-linux-gnu
           python3 -m venv /opt/tools
           /opt/tools/bin/pip install -q -r integration/packaging/requirements.txt
           echo /opt/tools/bin >> "$GITHUB_PATH"
       - run: integration/packaging/build
-      - name: Try both programs
+      - name: Try the packages
         run: |
           sample=(reorder -k .timestamp --range 5s samples/requests.jsonl)
+          apt-get install -y -q ./target/dist/*_amd64.deb
+          pip install -q target/dist/*x86_64.whl
           tar -xzf target/dist/*-x86_64-linux.tar.gz --strip-components 1 -C /usr/local
-          streamsort "${sample[@]}" | cmp - <(sort samples/requests.jsonl)
+          for prefix in /usr /opt/tools /usr/local; do
+            "$prefix/bin/streamsort" "${sample[@]}" | cmp - <(sort samples/requests.jsonl)
+          done
           tar -xzf target/dist/*-aarch64-linux.tar.gz --strip-components 1 -C /opt
           qemu-aarch64 -L /usr/aarch64-linux-gnu /opt/bin/streamsort "${sample[@]}" | cmp - <(sort samples/requests.jsonl)
       - uses: actions/upload-artifact@v4

@@ -5,6 +5,7 @@
 writes the image's files alone, for ../container/Containerfile.
 """
 
+import json
 import shutil
 import subprocess
 import sys
@@ -91,6 +92,22 @@ def write_root(program: Program, root: Path, scratch: Path) -> None:
         (root / folder).chmod(mode)
 
 
+def name_for_engines(layout: Path) -> None:
+    """Lets `docker load` and `podman load` take the archive as it is. Docker without containerd reads only a manifest.json."""
+
+    def blob(descriptor: dict[str, str]) -> str:
+        return f"blobs/{descriptor['digest'].replace(':', '/')}"
+
+    index = json.loads((layout / "index.json").read_text())
+    (image,) = index["manifests"]
+    image["annotations"]["io.containerd.image.name"] = f"docker.io/library/streamsort:{VERSION}"
+    (layout / "index.json").write_text(json.dumps(index))
+    parts = json.loads((layout / blob(image)).read_text())
+    layers = [blob(layer) for layer in parts["layers"]]
+    entry = {"Config": blob(parts["config"]), "RepoTags": [f"streamsort:{VERSION}"], "Layers": layers}
+    (layout / "manifest.json").write_text(json.dumps([entry]))
+
+
 def make_image(program: Program, scratch: Path, dist: Path) -> None:
     root, layer, image = scratch / "root", scratch / "layer.tar", f"{scratch}/layout:{VERSION}"
     write_root(program, root, scratch / "apt")
@@ -103,9 +120,13 @@ def make_image(program: Program, scratch: Path, dist: Path) -> None:
         ["umoci", "new", "--image", image],
         ["umoci", "raw", "add-layer", "--image", image, str(layer)],
         ["umoci", "config", "--image", image, "--os=linux", architecture, *CONFIG],
-        ["skopeo", "copy", "-q", f"oci:{image}", f"oci-archive:{dist}/{program.stem}.oci.tar:streamsort:{VERSION}"],
     ):
         subprocess.run(command, check=True)
+    subprocess.run(["umoci", "gc", "--layout", scratch / "layout"], check=True)
+    name_for_engines(scratch / "layout")
+    with tarfile.open(dist / f"{program.stem}.oci.tar", "w") as archive:
+        for top in sorted((scratch / "layout").iterdir()):
+            archive.add(top, top.name, filter=lambda member: owned_by(0, member))
 
 
 if __name__ == "__main__":

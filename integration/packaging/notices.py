@@ -60,7 +60,12 @@ def texts(crate: Crate, standard_texts: Path) -> list[str]:
     files = [file for file in sorted(folder.rglob("*")) if NOTICE.match(file.name) and file.is_file()]
     files = [file for file in files if UNLINKED.isdisjoint(file.relative_to(folder).parts)]
     if all(file.parent != folder for file in files):
-        files += [standard_texts / f"{name}.txt" for name in licences(crate)]
+        usual = [file for name in licences(crate) if (file := standard_texts / f"{name}.txt").exists()]
+        if not usual or (" AND " in crate["license"] and len(usual) < len(licences(crate))):
+            raise SystemExit(
+                f"{crate['name']} comes with no text of its licence, and Rust has none for {crate['license']}"
+            )
+        files += usual
     return [text for file in files if not GPL.match(text := file.read_text("utf-8", "replace").strip())]
 
 

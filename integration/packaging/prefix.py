@@ -16,8 +16,8 @@ GENERATED = {
     Path("share/fish/vendor_completions.d/streamsort.fish"): ["completions", "fish"],
 }
 # The manual, and the files that its examples use.
-MANUAL = ["*.md", "docs/*", "samples/*", "config-examples/*", "examples/**/*"] + [
-    f"integration/{folder}/**/*" for folder in ("helm", "http", "otlp", "prometheus", "vector")
+MANUAL = [":(glob)*.md", "docs", "samples", "config-examples", "examples"] + [
+    f"integration/{folder}" for folder in ("helm", "http", "otlp", "prometheus", "vector")
 ]
 
 
@@ -37,8 +37,9 @@ def install_manual(runnable: Program, prefix: Path) -> None:
     for name, arguments in GENERATED.items():
         (prefix / name).parent.mkdir(parents=True, exist_ok=True)
         (prefix / name).write_text(output_of(runnable.path, *arguments))
-    for file in (file for pattern in MANUAL for file in PROJECT.glob(pattern) if file.is_file()):
-        install(file, prefix / DOC / file.relative_to(PROJECT))
+    # Only what git tracks is taken, since the examples leave journals in those folders.
+    for file in output_of("git", "ls-files", *MANUAL).splitlines():
+        install(PROJECT / file, prefix / DOC / file)
 
 
 def owned_by(user: int, member: tarfile.TarInfo) -> tarfile.TarInfo:

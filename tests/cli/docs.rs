@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use crate::shell::{Shell, files_in, project};
+use crate::shell::{Shell, files_in};
 
 fn pages() -> Vec<(PathBuf, String)> {
     let pages = [".", "docs"].into_iter().flat_map(|folder| files_in(folder, "md"));

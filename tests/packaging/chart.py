@@ -91,7 +91,7 @@ def installs():
             "config": "\ufeff" + (otlp + METRICS).replace("\n", "\r\n"),
             "image": {"repository": "example.org/streamsort", "tag": "1"},
             "imagePullSecrets": [{"name": "pull"}],
-            "env": {"COUNT": 7, "TEXT": 'a: "b"\n# c'},
+            "env": {"COUNT": "7", "TEXT": 'a: "b"\n# c'},
             "envFrom": [{"secretRef": {"name": "tokens"}}],
             "extraVolumes": [{"name": "tls", "secret": {"secretName": "tls"}}],
             "extraVolumeMounts": [{"name": "tls", "mountPath": "/etc/tls"}],
@@ -117,7 +117,10 @@ def refusals():
         ({"config": 'data_dir = "journal"'}, "no [metrics]"),
         ({"config": '[source]\naddress = "127.0.0.1:6000"' + METRICS}, "nothing outside the pod"),
         ({"config": '[source]\naddress = "${LISTEN}"' + METRICS}, "whose port"),
-        ({"config": 'data_dir = "/data"' + METRICS}, "not on the pod's volume"),
+        ({"config": 'data_dir = "/data"' + METRICS}, "the pod's volume"),
+        ({"config": 'data_dir = "../x"' + METRICS}, "the pod's volume"),
+        ({"config": 'data_dir = "${DATA:-/data}"' + METRICS}, "the pod's volume"),
+        ({"env": {"COUNT": 1000000}}, "COUNT"),
         ({"replicas": 2}, "replicas"),
     ]:
         command = ["helm", "template", CHART, "--values", "-"]

@@ -145,7 +145,9 @@ def as_instructions(config):
 with tempfile.TemporaryDirectory() as name:
     scratch = Path(name)
     layout = f"{scratch}/layout:image"
-    run("skopeo", "copy", f"oci-archive:{only('*-x86_64-linux.oci.tar')}", f"oci:{layout}")
+    archive = only("*-x86_64-linux.oci.tar")
+    run("skopeo", "copy", f"docker-archive:{archive}:streamsort:{archive.name.split('-')[1]}", f"dir:{scratch}/docker")
+    run("skopeo", "copy", f"oci-archive:{archive}", f"oci:{layout}")
     bundle = Bundle(scratch, layout)
     check(bundle, scratch)
     print("image: ok")

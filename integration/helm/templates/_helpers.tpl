@@ -42,8 +42,9 @@ app.kubernetes.io/managed-by: {{ .Release.Service }}
 {{- end }}
 {{- end }}
 {{- with $config.data_dir }}
-{{- if and (isAbs .) (not (hasPrefix "/var/lib/streamsort/" (print . "/"))) }}
-{{- fail (printf "config has data_dir = %q, which is not on the pod's volume; write \"/var/lib/streamsort/journal\"" .) }}
+{{- $path := isAbs . | ternary . (print "/var/lib/streamsort/" .) | clean }}
+{{- if or (contains "${" .) (not (hasPrefix "/var/lib/streamsort/" (print $path "/"))) }}
+{{- fail (printf "config has data_dir = %q, which may not be on the pod's volume; write \"/var/lib/streamsort/journal\"" .) }}
 {{- end }}
 {{- end }}
 {{- dict "ports" $ports "hasJournal" (hasKey $config "data_dir") | toJson }}
