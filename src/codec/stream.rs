@@ -4,7 +4,6 @@ use std::io::{self, Cursor, Read};
 use std::time::Duration;
 
 use encoding_rs_io::DecodeReaderBytesBuilder;
-use zstd::zstd_safe::zstd_sys::ZSTD_ErrorCode;
 
 use crate::error::{Error, Result};
 use crate::event::{BLOCK_SIZE, FileOffset};
@@ -102,10 +101,9 @@ impl Stream {
         };
         let read = read.map_err(|source| match source.raw_os_error() {
             Some(_) => Error::Io { doing: format!("read {}", self.name), source },
-            None if is_long_zstd_window(&source) => Error::Failed(format!(
-                "cannot unpack {}: it was compressed with a window of over 128 MiB; pipe it through `zstd -dc --long=31`",
-                self.name
-            )),
+            None if source.kind() == io::ErrorKind::Unsupported => {
+                Error::Failed(format!("cannot unpack {}: {source}", self.name))
+            }
             None => {
                 Error::Failed(format!("cannot unpack {}: {source}; the archive is cut short or damaged", self.name))
             }
@@ -129,12 +127,6 @@ impl Stream {
     pub fn stays_quiet(&self, wait: Duration) -> bool {
         matches!(&self.bytes, Bytes::Plain(input) if self.is_live && !self.has_ended && input.stays_quiet(wait))
     }
-}
-
-/// Whether zstd refused a frame for the memory that its window would take.
-fn is_long_zstd_window(error: &io::Error) -> bool {
-    let cause = error.get_ref().and_then(|cause| cause.downcast_ref::<zstd::Error>());
-    cause.is_some_and(|cause| cause.is(ZSTD_ErrorCode::ZSTD_error_frameParameter_windowTooLarge))
 }
 
 fn returns_to_line_feeds(text: &mut [u8]) {

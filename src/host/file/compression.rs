@@ -4,6 +4,7 @@ use std::fs::File;
 use std::io::{self, BufRead, Read, Write};
 
 use flate2::bufread::GzDecoder;
+use zstd::zstd_safe::zstd_sys::ZSTD_ErrorCode::ZSTD_error_frameParameter_windowTooLarge as WINDOW_TOO_LARGE;
 
 use super::input::OpenFile;
 use crate::codec::Bytes;
@@ -62,7 +63,7 @@ impl Compression {
         let input = io::BufReader::with_capacity(BLOCK_SIZE / 4, input);
         Ok(match self {
             Compression::Gzip => Box::new(Members(Some(GzDecoder::new(input)))),
-            Compression::Zstd => Box::new(zstd::Decoder::with_buffer(input)?),
+            Compression::Zstd => Box::new(Frames(zstd::Decoder::with_buffer(input)?)),
             Compression::Xz => Box::new(liblzma::bufread::XzDecoder::new_multi_decoder(input)),
             Compression::Bzip2 => Box::new(bzip2::bufread::MultiBzDecoder::new(input)),
         })
@@ -122,6 +123,23 @@ impl Write for Encoder {
     /// All is written by [`Encoder::finish`].
     fn flush(&mut self) -> io::Result<()> {
         Ok(())
+    }
+}
+
+/// The frames of a zstd file. One whose window would take too much memory is `Unsupported`, since the file is not damaged.
+struct Frames<R>(zstd::Decoder<'static, R>);
+
+impl<R: BufRead> Read for Frames<R> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        self.0.read(buffer).map_err(|error| {
+            match error.get_ref().and_then(|cause| cause.downcast_ref::<zstd::Error>()) {
+                Some(cause) if cause.is(WINDOW_TOO_LARGE) => io::Error::new(
+                    io::ErrorKind::Unsupported,
+                    "it was compressed with a window of over 128 MiB; pipe it through `zstd -dc --long=31`",
+                ),
+                _ => error,
+            }
+        })
     }
 }
 
