@@ -33,7 +33,7 @@ fn the_man_page_has_every_command_and_its_flags() {
             page.split(".SH").find(|section| section.starts_with(&format!(" \"streamsort {command}\""))).unwrap();
         let help = Folder::new().run(&format!("{command} --help")).clean();
         assert!(help.starts_with("Examples:"), "{help}");
-        for flag in help.lines().map(str::trim).filter(|line| line.starts_with("--")) {
+        for flag in help.lines().filter(|line| line.starts_with("      --")).map(str::trim) {
             assert!(section.contains(flag.split([' ', '[']).next().unwrap()), "{command} {flag}");
         }
     }
