@@ -9,7 +9,7 @@ use streamsort::{Batch, Environment, Error, Now, Record, Result, Transform};
 use crate::outbox::Outbox;
 use crate::params::Params;
 use crate::protocol::{Failure, Input};
-use crate::wire::{self, Entry};
+use crate::wire::{self, WireRecord};
 
 /// The value of the record that releases everything. Spaces in it do not matter.
 const FLUSH: &[u8] = br#"{"streamsort":"flush"}"#;
@@ -56,7 +56,7 @@ impl Module {
             let flushed = self.failure.is_none() && self.accept(input).unwrap_or_else(|error| self.fail(input, &error));
             let mut answer = self.outbox.take(mem::take(&mut self.last_answer));
             if let Some(filler) = self.params.filler.as_ref().filter(|_| answer.is_empty()) {
-                answer.push(Entry { time_delta: 0, key: None, value: filler.as_bytes() });
+                answer.push(WireRecord { time_delta: 0, key: None, value: filler.as_bytes() });
             }
             if let (true, more @ 1..) = (flushed, self.outbox.answers_waiting()) {
                 tracing::warn!(
@@ -110,7 +110,7 @@ impl Module {
         self.feed(input, &entries)
     }
 
-    fn feed(&mut self, input: Input<'_>, entries: &[Entry<'_>]) -> Result<bool> {
+    fn feed(&mut self, input: Input<'_>, entries: &[WireRecord<'_>]) -> Result<bool> {
         let mut events = Batch::new();
         let mut flushed = false;
         for (index, entry) in entries.iter().enumerate() {
@@ -148,7 +148,7 @@ fn chain(params: &Params) -> Result<Box<dyn Transform>> {
     streamsort::from_toml_in(&params.config, &environment)
 }
 
-fn entries(input: Input<'_>) -> Result<Vec<Entry<'_>>> {
+fn entries(input: Input<'_>) -> Result<Vec<WireRecord<'_>>> {
     wire::entries(input.records)
         .ok_or_else(|| Error::Failed("the batch is malformed; check what produced it".to_owned()))
 }

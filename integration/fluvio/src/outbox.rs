@@ -6,7 +6,7 @@ use std::mem;
 use streamsort::{Batch, Error, Output, Port, Result, async_trait};
 
 use crate::protocol::Answer;
-use crate::wire::{COUNT_SIZE, Entry};
+use crate::wire::{COUNT_SIZE, WireRecord};
 
 /// Half of what a broker lets a module have.
 const MAX_WAITING: usize = 512 << 20;
@@ -61,7 +61,7 @@ impl Output for Outbox {
         for event in events.iter() {
             let text = event.text();
             // The broker gives a module's records no time, whatever is written here.
-            let entry = Entry { time_delta: 0, key: event.record().and_then(|record| record.key), value: &text };
+            let entry = WireRecord { time_delta: 0, key: event.record().and_then(|record| record.key), value: &text };
             if self.open.size() + entry.size() > self.max_bytes {
                 self.make_room(entry.size())?;
             }

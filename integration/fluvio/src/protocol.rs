@@ -1,6 +1,6 @@
 //! What the engine and a module say to each other. Numbers are big-endian, and a string follows its 16-bit length.
 
-use crate::wire::{COUNT_SIZE, Entry};
+use crate::wire::{COUNT_SIZE, WireRecord};
 
 /// The first version of the protocol whose input ends with the batch's time.
 const VERSION_WITH_TIMES: u32 = 22;
@@ -65,7 +65,7 @@ impl Answer {
         self.count == 0
     }
 
-    pub fn push(&mut self, entry: Entry<'_>) {
+    pub fn push(&mut self, entry: WireRecord<'_>) {
         entry.write(self.count, &mut self.bytes);
         self.count += 1;
     }
