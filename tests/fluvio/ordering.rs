@@ -101,8 +101,9 @@ async fn every_operator_gives_what_the_command_line_gives_across_a_restart() {
         format!(r#"{{"t":{t},"n":{place},"host":"h{host}","size":{}}}"#, scatter(index + 1, 1000))
     };
     let events: Vec<_> = (0..2000).map(event).collect();
-    let window = "window = { type = 'tumbling', size = '10s', time_path = '.t', allowed_lateness = '1s' }";
-    // A topic's backlog is waited for, and a pipe's is not, so fewer events would be late here.
+    // A topic's backlog is waited for, and a file's is not, so without `catch_up = 'off'` fewer events would be late here.
+    let window =
+        "window = { type = 'tumbling', size = '10s', time_path = '.t', allowed_lateness = '1s', catch_up = 'off' }";
     let reorder = "type = 'reorder'\nmax_hold = 'off'\ncatch_up = 'off'";
     for (index, transform) in [
         format!("type = 'sort'\nsort_paths = ['.size']\n{window}"),

@@ -111,19 +111,22 @@ async fn a_topic_made_anew_is_read_from_its_start_whether_shorter_or_longer() {
 #[ignore = "needs FLUVIO_RUN_BIN"]
 async fn a_value_that_is_not_json_is_named_and_passed_on_or_routed() {
     let cluster = with_topics(topic(2), topic(2)).await;
-    let events = [r#"{"t":1}"#, "not JSON", "", "{\n  \"t\": 2\n}"];
+    // The first empty value has a key, which makes it a tombstone and no error. The second has none.
+    let events = [r#"{"t":1}"#, "not JSON", "", "", "{\n  \"t\": 2\n}"];
     cluster.produce("in", 1, &events).await;
     let mut worker = Worker::start(&cluster, "forward", &in_to_out(&cluster, AS_THEY_COME));
     worker.writes(&cluster, 2, events.len()).await;
     let log = worker.stop().await;
     assert!(["partition 1", "offset 1", "JSON"].iter().all(|part| log.contains(part)), "{log}");
     println!("{log}");
-    assert_eq!(values(&cluster.consume("out", 1).await), [r#"{"t":1}"#, "not JSON", "", r#"{"t":2}"#]);
+    assert_eq!(values(&cluster.consume("out", 1).await), [r#"{"t":1}"#, "not JSON", "", "", r#"{"t":2}"#]);
 
     let route = "on_error = 'route'\n[[sinks]]\ntype = 'file'\npath = 'errors'\ninput = 'errors'";
     let mut worker = Worker::start(&cluster, "route", &in_to_out(&cluster, &format!("{AS_THEY_COME}\n{route}")));
     let errors = || fs::read_to_string(cluster.dir().join("errors")).unwrap_or_default();
-    worker.until("the errors", async |_| errors().lines().count() == 2).await;
+    worker.until("the errors", async |_| errors().lines().count() >= 2).await;
+    worker.stop().await;
+    assert_eq!(errors().lines().count(), 2, "{}", errors());
     assert!(
         errors().contains(r#""code":"invalid_json""#) && errors().contains(r#""event":"not JSON""#),
         "{}",
