@@ -10,15 +10,13 @@ use crate::error::{Error, Result};
 use crate::event::Path;
 use crate::operator::inspect::INSPECT;
 use crate::operator::{KEY, merge, window};
-use crate::options::{Catalog, Kind, Node, Setting, Shape, Value};
+use crate::options::{Catalog, Kind, Node, ROUTES, Setting, Shape, Value};
 use crate::registry::Registry;
 
 type Members = Vec<(String, Node)>;
 
 /// Options of a key that a flag sets for every time key.
 const TIME_OPTIONS: [&str; 4] = ["format", "timezone", "unit", "precision"];
-/// A flag that names a file for an output, the output, and the option that routes to it.
-const ROUTES: [(&str, &str, &str); 2] = [("late-to", "late", "on_late"), ("errors-to", "errors", "on_error")];
 
 /// Options of a window that have flags of their own.
 const WINDOW_OPTIONS: [&str; 4] = ["time_path", "allowed_lateness", "idle_timeout", "hop"];

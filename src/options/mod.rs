@@ -14,6 +14,10 @@ pub(crate) use table::{Faults, Table, choose};
 
 use std::iter::once;
 
+/// A flag that names a file for an output, the output, and the option that routes to it.
+pub(crate) const ROUTES: [(&str, &str, &str); 2] =
+    [("late-to", "late", "on_late"), ("errors-to", "errors", "on_error")];
+
 /// What an option's value looks like.
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum Shape {

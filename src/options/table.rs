@@ -3,7 +3,7 @@
 use std::cell::RefCell;
 use std::sync::Arc;
 
-use super::{Catalog, Fallback, Kind, Node, Parsed, Setting, Shape, Value, normalize, read};
+use super::{Catalog, Fallback, Kind, Node, Parsed, ROUTES, Setting, Shape, Value, normalize, read};
 use crate::error::{ConfigError, Fault};
 
 /// The problems found so far.
@@ -99,10 +99,7 @@ impl<'a> Table<'a> {
     fn unknown(&self, name: &str, what: &str) -> String {
         let names = self.known.iter().map(|setting| setting.name);
         // These two flags stand for an option and a sink, so they are the ones that cannot be written as they are.
-        if let Some((_, option, output)) = [("late_to", "on_late", "late"), ("errors_to", "on_error", "errors")]
-            .iter()
-            .find(|(flag, ..)| *flag == name)
-        {
+        if let Some((_, output, option)) = ROUTES.iter().find(|(flag, ..)| flag.replace('-', "_") == name) {
             return format!(
                 "it is only a flag; set {option} = \"route\", and add a [[sinks]] table with input = \"{output}\""
             );
