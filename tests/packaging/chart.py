@@ -117,9 +117,9 @@ def refusals():
         ({"config": 'data_dir = "journal"'}, "no [metrics]"),
         ({"config": '[source]\naddress = "127.0.0.1:6000"' + METRICS}, "nothing outside the pod"),
         ({"config": '[source]\naddress = "${LISTEN}"' + METRICS}, "whose port"),
-        ({"config": 'data_dir = "/data"' + METRICS}, "the pod's volume"),
-        ({"config": 'data_dir = "../x"' + METRICS}, "the pod's volume"),
-        ({"config": 'data_dir = "${DATA:-/data}"' + METRICS}, "the pod's volume"),
+        ({"config": 'data_dir = "/data"' + METRICS}, "may not be on the pod's volume"),
+        ({"config": 'data_dir = "../x"' + METRICS}, "may not be on the pod's volume"),
+        ({"config": 'data_dir = "${DATA:-/data}"' + METRICS}, "may not be on the pod's volume"),
         ({"env": {"COUNT": 1000000}}, "COUNT"),
         ({"replicas": 2}, "replicas"),
     ]:
